@@ -1,0 +1,38 @@
+/*
+ * matcher.h
+ *	  Finds the entries that a row may satisfy, among millions.
+ *
+ * An entry is a number with one or more clauses.  A clause is a rectangle and a set of terms,
+ *either of which may be missing.  A row satisfies it if one of the row's rectangles meets the
+ *clause's and the row has all of its terms.  Terms are compared exactly; rectangles may err towards
+ *meeting.
+ */
+#ifndef TORNADO_MATCHER_H
+#define TORNADO_MATCHER_H
+
+#include "geo/rect.h"
+#include "text/term.h"
+
+typedef struct Matcher Matcher;
+
+/* All of the matcher's memory is in the context; deleting that frees it. */
+extern Matcher *matcher_create(MemoryContext context);
+
+/*
+ * Add a clause to an entry, or remove one that was added with the same arguments.  A NULL rectangle
+ * asks nothing of a row's place, not even that it has one.  Terms may repeat, and so may clauses.
+ * Entries are small, dense numbers.  Neither call checks for interrupts.
+ */
+extern void matcher_add(Matcher *matcher, uint32 entry, const Rect *rect, const Term *terms,
+						int nterms);
+extern bool matcher_remove(Matcher *matcher, uint32 entry, const Rect *rect, const Term *terms,
+						   int nterms);
+
+/*
+ * The entries with a clause that the row satisfies, each once, in no particular order.  The array
+ * is the matcher's, and is good until the next call of any kind.
+ */
+extern int matcher_probe(Matcher *matcher, const Rect *rects, int nrects, const Term *terms,
+						 int nterms, const uint32 **entries);
+
+#endif
