@@ -4,20 +4,63 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" tornado.contro
 MODULE_big = tornado
 OBJS := $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
 DATA_built = sql/tornado--$(EXTVERSION).sql
-EXTRA_CLEAN = $(OBJS:.o=.d)
+EXTRA_CLEAN = $(OBJS:.o=.d) .build
 
-PG_CPPFLAGS = -Isrc
+# "make installcheck" runs these against a running server that preloads tornado.
+REGRESS = $(sort $(basename $(notdir $(filter-out sql/tornado--%,$(wildcard sql/*.sql)))))
+REGRESS_OPTS = --encoding=UTF8 --no-locale
+ISOLATION = $(sort $(basename $(notdir $(wildcard test/isolation/specs/*.spec))))
+ISOLATION_OPTS = --encoding=UTF8 --no-locale --inputdir=test/isolation
+
+# The server's own ICU if it has one, so that a process never holds two.
+icu = $(if $(filter yes,$(with_icu)),$(1),$(shell pkg-config $(2) icu-uc 2>/dev/null))
+
+PG_CPPFLAGS = -Isrc $(call icu,$(ICU_CFLAGS),--cflags)
 PG_CFLAGS = -MMD -MP
-SHLIB_LINK = -licuuc -lm
+SHLIB_LINK = $(filter -L%,$(call icu,$(ICU_LIBS),--libs)) -licuuc -lm
 
 # Nothing here is worth inlining into a JIT-compiled query, and bitcode would need clang.
 override with_llvm = no
 
 PG_CONFIG ?= pg_config
-PGXS := $(shell $(PG_CONFIG) --pgxs)
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
+
+ifdef PGXS
 include $(PGXS)
+
+ifeq ($(filter 15 16 17 18,$(MAJORVERSION)),)
+$(warning Tornado supports PostgreSQL 15 to 18, but $(PG_CONFIG) is of $(MAJORVERSION))
+endif
+
+# A packaged server may name a compiler that only its packager had.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = cc
+endif
+
+# PostgreSQL::Test::Cluster comes only with servers that were configured for TAP tests.
+ifeq ($(enable_tap_tests),yes)
+PROVE_TESTS = $(wildcard test/tap/*.pl)
+PROVE_FLAGS = -I test/tap/lib
+installcheck-tap:
+	$(prove_installcheck)
+endif
 
 $(DATA_built): $(sort $(wildcard sql/extension/*.sql))
 	cat $^ > $@
 
+# Objects that were built for another server, or with other flags, are stale.
+$(OBJS): .build/flags
+.build/flags: FORCE
+	@mkdir -p $(@D)
+	@echo '$(subst ','\'',$(VERSION) $(CC) $(CPPFLAGS) $(CFLAGS))' > $@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
 -include $(OBJS:.o=.d)
+else
+all install installcheck:
+	@echo "$(PG_CONFIG) names no PostgreSQL server with development files." >&2
+	@echo "Install them (Debian: postgresql-server-dev-NN), or set PG_CONFIG." >&2
+	@exit 1
+endif
+
+.PHONY: FORCE installcheck-tap
