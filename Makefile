@@ -15,7 +15,7 @@ ISOLATION_OPTS = --encoding=UTF8 --no-locale --inputdir=test/isolation
 # The server's own ICU if it has one, so that a process never holds two.
 icu = $(if $(filter yes,$(with_icu)),$(1),$(shell pkg-config $(2) icu-uc 2>/dev/null))
 
-PG_CPPFLAGS = -Isrc $(call icu,$(ICU_CFLAGS),--cflags)
+PG_CPPFLAGS = -Isrc -idirafter .build/include $(call icu,$(ICU_CFLAGS),--cflags)
 PG_CFLAGS = -MMD -MP
 SHLIB_LINK = $(filter -L%,$(call icu,$(ICU_LIBS),--libs)) -licuuc -lm
 
@@ -32,10 +32,15 @@ ifeq ($(filter 15 16 17 18,$(MAJORVERSION)),)
 $(warning Tornado supports PostgreSQL 15 to 18, but $(PG_CONFIG) is of $(MAJORVERSION))
 endif
 
-# A packaged server may name a compiler that only its packager had.
+# A packaged server may name a compiler, warnings and a header that only its packager had.
 ifeq ($(shell command -v $(firstword $(CC))),)
 CC = cc
 endif
+rejects = $(shell $(CC) -Werror -Wall $(1) -E -x c /dev/null >/dev/null 2>&1 || echo $(1))
+override CFLAGS := $(filter-out \
+	$(foreach flag,$(call rejects,$(filter -W%,$(CFLAGS))),$(call rejects,$(flag))),$(CFLAGS))
+.build/include/xlocale.h:
+	@mkdir -p $(@D) && touch $@
 
 # PostgreSQL::Test::Cluster comes only with servers that were configured for TAP tests.
 ifeq ($(enable_tap_tests),yes)
@@ -50,12 +55,17 @@ $(DATA_built): $(sort $(wildcard sql/extension/*.sql))
 
 # Objects that were built for another server, or with other flags, are stale.
 $(OBJS): .build/flags
-.build/flags: FORCE
-	@mkdir -p $(@D)
+.build/flags: FORCE | .build/include/xlocale.h
 	@echo '$(subst ','\'',$(VERSION) $(CC) $(CPPFLAGS) $(CFLAGS))' > $@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
--include $(OBJS:.o=.d)
+# What "make lint" asks for: an object exists only if its source passed.
+.build/lint/%.o: %.c .clang-tidy .build/flags
+	@mkdir -p $(@D)
+	clang-tidy --quiet --extra-arg=-fno-caret-diagnostics $< -- -Wall -isystem $(includedir_server) $(CPPFLAGS)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -Werror -c -o $@ $<
+
+-include $(OBJS:.o=.d) $(wildcard .build/lint/*/*.d .build/lint/*/*/*.d)
 else
 all install installcheck:
 	@echo "$(PG_CONFIG) names no PostgreSQL server with development files." >&2
@@ -63,4 +73,17 @@ all install installcheck:
 	@exit 1
 endif
 
-.PHONY: FORCE installcheck-tap
+# These install what they lack, and run on a throwaway server.  Each script says how to use it.
+test:
+	@bash test/run $(TESTS)
+demo:
+	@bash test/demo/run
+bench:
+	@bash test/bench/run $(BENCH)
+lint:
+	@bash test/lint $(FILES)
+
+dist:
+	git archive --format=zip --prefix=tornado-$(EXTVERSION)/ --output=tornado-$(EXTVERSION).zip HEAD
+
+.PHONY: FORCE installcheck-tap test demo bench lint dist

@@ -17,7 +17,7 @@ sources := $(wildcard $(patsubst %,$(top)/src/%/*.c,geo match partition text))
 objects := $(sources:$(top)/src/%.c=$(out)/src/%.o)
 programs := $(TESTS:%=$(out)/%_test)
 
-CPPFLAGS := -D_GNU_SOURCE -DUSE_ASSERT_CHECKING -I$(top)/src \
+CPPFLAGS := -D_GNU_SOURCE -DUSE_ASSERT_CHECKING -I$(top)/src -idirafter $(out) \
 	-isystem $(shell $(PG_CONFIG) --includedir-server) $(shell pkg-config --cflags icu-uc 2>/dev/null)
 CFLAGS = -g -O1 -Wall -Wmissing-prototypes -Wdeclaration-after-statement -fno-strict-aliasing -fwrapv \
 	-fno-omit-frame-pointer -ffunction-sections -fdata-sections -MMD -MP $(SANITIZE) $(COPT)
@@ -42,11 +42,14 @@ $(out)/lower.a: $(objects)
 	@rm -f $@
 	$(AR) qcs $@ $^
 
-$(out)/%.o: %.c
-	@mkdir -p $(@D)
+# A server that was built against an old C library asks for this header, but needs nothing from it.
+$(out)/xlocale.h:
+	@mkdir -p $(@D) && touch $@
+
+$(out)/%.o: %.c | $(out)/xlocale.h
 	$(CC) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
-$(out)/src/%.o: $(top)/src/%.c
+$(out)/src/%.o: $(top)/src/%.c | $(out)/xlocale.h
 	@mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
