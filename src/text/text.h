@@ -15,8 +15,8 @@
 typedef enum TermKind
 {
 	TERMS_WORDS,	/* of a text, as words() finds them, in UTF-8 */
-	TERMS_LEXEMES,	/* of a tsvector, and some prefixes of them */
-	TERMS_TRIGRAMS, /* of a text, as pg_trgm finds them */
+	TERMS_LEXEMES,	/* of a tsvector, and some prefixes of them, which end in a zero byte */
+	TERMS_TRIGRAMS, /* of a text, as pg_trgm finds them and as LIKE needs them; any bytes */
 } TermKind;
 
 typedef enum TextTest
@@ -41,6 +41,7 @@ typedef struct TextCall
 	const char *setting; /* the setting that holds the threshold instead, or NULL */
 	bool symmetric;		 /* document and pattern may change places */
 	bool exact;			 /* it holds if and only if the document has all terms of some clause */
+	bool exclusive;		 /* the threshold must be passed, not just reached */
 } TextCall;
 
 typedef struct TermList
@@ -64,7 +65,8 @@ extern TermList text_document_terms(TermKind kind, Datum document);
 
 /*
  * If the call holds, the document has every term of at least one of these clauses.  The threshold
- * is the value of call->threshold, and ignored without one.
+ * is the value of call->threshold, and ignored without one; call->setting is read here and now.
+ * The call's expressions are not looked at.
  */
 extern TermClauses text_pattern_clauses(const TextCall *call, Datum pattern, double threshold);
 
