@@ -1,0 +1,76 @@
+/*
+ * extension.c
+ *	  Finding what another extension has made, whichever schema it is in.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/syscache.h"
+
+#include "base/extension.h"
+
+static uint64 generation = 0;
+
+Oid
+extension_schema(const char *extension)
+{
+	Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
+	Oid schema = InvalidOid;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
+				CStringGetDatum(extension));
+	scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	if (HeapTupleIsValid(tuple))
+		schema = ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return schema;
+}
+
+Oid
+schema_type(Oid schema, const char *name)
+{
+	return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(name),
+						   ObjectIdGetDatum(schema));
+}
+
+Oid
+schema_function(Oid schema, const char *name, int nargs, const Oid *argtypes)
+{
+	oidvector *signature = buildoidvector(argtypes, nargs);
+	Oid function = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+								   PointerGetDatum(signature), ObjectIdGetDatum(schema));
+
+	pfree(signature);
+	return function;
+}
+
+/* Called for every change to pg_proc, and when one is rolled back. */
+static void
+advance_generation(Datum argument, int cache, uint32 hash)
+{
+	generation++;
+}
+
+uint64
+extension_generation(void)
+{
+	if (unlikely(generation == 0))
+	{
+		CacheRegisterSyscacheCallback(PROCOID, advance_generation, (Datum) 0);
+		generation = 1;
+	}
+	return generation;
+}
