@@ -17,7 +17,7 @@ typedef uint64 SlotSet;
 /* One flat chunk without pointers, so that each process can have a copy. */
 typedef struct PartitionMap PartitionMap;
 
-/* Halve the extent until each slot has a partition.  The outer ones reach to infinity. */
+/* Cut the extent into an equal partition for each slot.  The outer ones reach to infinity. */
 extern PartitionMap *partition_map_create(const Rect *extent, int nslots);
 extern Size partition_map_size(const PartitionMap *map);
 
