@@ -8,6 +8,8 @@
 #ifndef TORNADO_GEO_H
 #define TORNADO_GEO_H
 
+#include <float.h>
+
 #include "lib/stringinfo.h"
 #include "nodes/primnodes.h"
 
@@ -32,13 +34,25 @@ typedef enum GeoTest
 	GEO_NEAR /* any other test that can hold only where the bounds meet */
 } GeoTest;
 
-/* A strict condition on two values that cannot hold unless their bounds meet. */
+/* What a distance in GEO_SPHERE is measured on. */
+typedef enum GeoSurface
+{
+	GEO_EITHER_SURFACE, /* use_spheroid is no constant, so geo_decide() is never sure */
+	GEO_ON_SPHERE,
+	GEO_ON_SPHEROID
+} GeoSurface;
+
+/*
+ * A strict condition on two values that cannot hold unless their bounds meet.  One exception, which
+ * PostGIS's own indexes share: ST_Equals holds for two empty values, and those have no bounds.
+ */
 typedef struct GeoCall
 {
 	GeoTest test;
 	GeoFrame frame;
 	Expr *args[2];
 	Expr *distance; /* float8; NULL except for GEO_DWITHIN */
+	GeoSurface surface;
 } GeoCall;
 
 /* A region that crosses the antimeridian has a rectangle on each side. */
@@ -54,6 +68,7 @@ typedef enum GeoVerdict
 /* What makes many tests against one value quick. */
 typedef struct GeoPrepared GeoPrepared;
 
+/* InvalidOid in a database without PostGIS, where nothing is recognised either. */
 extern Oid geo_geometry_type(void);
 extern Oid geo_geography_type(void);
 
@@ -71,11 +86,23 @@ extern Expr *geo_strip_cast(Expr *expr);
 
 /*
  * Bound everything within the distance of a value; returns the number of rectangles, 0 for an
- * empty value.  If a call holds for a, b and d, then the bounds of (a, 0) meet those of (b, d), and
- * those of (b, 0) meet those of (a, d).  A geometry in GEO_SPHERE is bounded as its cast to
- * geography would be.  What cannot be bounded is everywhere.  Raises no error for any value.
+ * empty value.  A geometry in GEO_SPHERE is bounded as its cast to geography would be.  What cannot
+ * be bounded is everywhere.  Raises no error for any value or distance.
+ *
+ * If a call holds for a, b and d (0 where it has no distance), or if their distance is at most d,
+ * then geo_bounds(a, 0) meets geo_reach(b, d), and geo_bounds(b, 0) meets geo_reach(a, d).
+ *
+ * The two functions differ only for a point and the distance 0.  Its bounds are that very point,
+ * so that it lies in one partition, while its reach includes the points that PostGIS cannot tell
+ * from it: those in the same float4 box for &&, those a micrometre away for geography.
  */
 extern int geo_bounds(Datum value, GeoFrame frame, double distance, Rect *rects);
+
+static inline int
+geo_reach(Datum value, GeoFrame frame, double distance, Rect *rects)
+{
+	return geo_bounds(value, frame, distance == 0 ? DBL_MIN : distance, rects);
+}
 
 /* Read a point; false for anything else, and for an empty point. */
 extern bool geo_point(Datum value, double *x, double *y);
@@ -87,7 +114,8 @@ extern int32 geo_declared_srid(Oid type, int32 typmod);
 /*
  * Decide a call where that provably agrees with PostGIS.  prepared[i] is NULL or was made from
  * values[i].  geo_prepare() returns one chunk in CurrentMemoryContext, for pfree(), that does not
- * point into the value; call it only where geo_worth_preparing().
+ * point into the value; call it only where geo_worth_preparing().  The array prepared may itself
+ * be NULL.  GEO_NO means false, never NULL.
  */
 extern GeoVerdict geo_decide(const GeoCall *call, const Datum *values, GeoPrepared *const *prepared,
 							 double distance);
@@ -97,7 +125,7 @@ extern GeoPrepared *geo_prepare(const GeoCall *call, Datum value);
 /* A geometry in SRID 4326 from a GeoJSON object. */
 extern Datum geo_from_geojson(const char *json);
 
-/* Append what to_jsonb() makes of a geometry, or of a geography cast to one. */
+/* Append what to_jsonb() makes of a geometry, or of a geography cast to one.  Needs a snapshot. */
 extern void geo_append_json(StringInfo out, Datum value, Oid type);
 
 #endif
