@@ -3,9 +3,11 @@
  *	  Finds the entries that a row may satisfy, among millions.
  *
  * An entry is a number with one or more clauses.  A clause is a rectangle and a set of terms,
- *either of which may be missing.  A row satisfies it if one of the row's rectangles meets the
- *clause's and the row has all of its terms.  Terms are compared exactly; rectangles may err towards
- *meeting.
+ * either of which may be missing.  A row satisfies it if one of the row's rectangles meets the
+ * clause's and the row has all of its terms.  Terms are compared exactly.  Rectangles are compared
+ * as float4, so they may err towards meeting.  README describes the structure.
+ *
+ * After an error, which can only be for want of memory, a matcher is good only for deleting.
  */
 #ifndef TORNADO_MATCHER_H
 #define TORNADO_MATCHER_H
@@ -21,7 +23,7 @@ extern Matcher *matcher_create(MemoryContext context);
 /*
  * Add a clause to an entry, or remove one that was added with the same arguments.  A NULL rectangle
  * asks nothing of a row's place, not even that it has one.  Terms may repeat, and so may clauses.
- * Entries are small, dense numbers.  Neither call checks for interrupts.
+ * The terms are copied.  Neither call checks for interrupts.
  */
 extern void matcher_add(Matcher *matcher, uint32 entry, const Rect *rect, const Term *terms,
 						int nterms);

@@ -1,0 +1,222 @@
+/*
+ * dictionary.c
+ *	  Gives each term that is in use a small number, and a record.
+ *
+ * This is no simplehash because numbers must stay while slots move, and because a row's terms are
+ * looked up in stages, each of which prefetches for the next.
+ */
+#include "postgres.h"
+
+#include "match/dictionary.h"
+
+#define FIRST_SLOTS 8
+
+/* A clause keeps a flag in a number's highest bit. */
+#define MAX_TERMS (1U << 30)
+
+/* How many terms are looked up together. */
+#define BATCH 32
+
+/* Equal bytes in different spaces go to different slots. */
+static inline uint32
+slot_hash(uint32 hash, int space)
+{
+	return hash + (uint32) space * 0x9E3779B1U;
+}
+
+static inline bool
+record_matches(const TermRecord *record, const Term *term, int space)
+{
+	if (record->length != term->length || record->space != space)
+		return false;
+	if (term->length <= TERM_CHUNK)
+		return record->key.chunk == term_last_chunk(term->bytes, term->length);
+	return memcmp(record->key.bytes, term->bytes, term->length) == 0;
+}
+
+/* The first slot from this position on that is empty or has the hash. */
+static inline uint32
+seek(const Dictionary *dictionary, uint32 position, uint32 hash)
+{
+	for (;; position++)
+	{
+		const DictionarySlot *slot = &dictionary->slots[position & dictionary->mask];
+
+		if (slot->hash == hash || slot->id == NO_TERM)
+			return position & dictionary->mask;
+	}
+}
+
+TermId
+dictionary_find(const Dictionary *dictionary, const Term *term, int space)
+{
+	uint32 hash = slot_hash(term->hash, space);
+
+	if (dictionary->count == 0)
+		return NO_TERM;
+	for (uint32 position = hash;; position++)
+	{
+		TermId id;
+
+		position = seek(dictionary, position, hash);
+		id = dictionary->slots[position].id;
+		if (id == NO_TERM || record_matches(&dictionary->records[id], term, space))
+			return id;
+	}
+}
+
+/* dictionary_find_all() for up to BATCH terms. */
+static inline int
+find_batch(const Dictionary *dictionary, const Term *terms, int nterms, TermId *ids)
+{
+	TermId likely[BATCH];
+	int count = 0;
+
+	for (int i = 0; i < nterms; i++)
+		__builtin_prefetch(
+			&dictionary->slots[slot_hash(terms[i].hash, terms[i].space) & dictionary->mask]);
+	for (int i = 0; i < nterms; i++)
+	{
+		uint32 hash = slot_hash(terms[i].hash, terms[i].space);
+
+		likely[i] = dictionary->slots[seek(dictionary, hash, hash)].id;
+		__builtin_prefetch(&dictionary->records[likely[i]]);
+		__builtin_prefetch((char *) &dictionary->records[likely[i] + 1] - 1);
+	}
+	for (int i = 0; i < nterms; i++)
+	{
+		TermId id = likely[i];
+
+		if (id != NO_TERM && !record_matches(&dictionary->records[id], &terms[i], terms[i].space))
+			id = dictionary_find(dictionary, &terms[i], terms[i].space);
+		ids[count] = id;
+		count += id != NO_TERM;
+	}
+	return count;
+}
+
+int
+dictionary_find_all(const Dictionary *dictionary, const Term *terms, int nterms, TermId *ids)
+{
+	int count = 0;
+
+	for (int i = 0; dictionary->count > 0 && i < nterms; i += BATCH)
+		count += find_batch(dictionary, terms + i, Min(BATCH, nterms - i), ids + count);
+	return count;
+}
+
+static void
+place(Dictionary *dictionary, DictionarySlot slot)
+{
+	uint32 position = slot.hash & dictionary->mask;
+
+	while (dictionary->slots[position].id != NO_TERM)
+		position = (position + 1) & dictionary->mask;
+	dictionary->slots[position] = slot;
+}
+
+static void
+double_slots(Dictionary *dictionary)
+{
+	DictionarySlot *old = dictionary->slots;
+	Size old_size = old != NULL ? (Size) dictionary->mask + 1 : 0;
+	Size size = Max(FIRST_SLOTS, 2 * old_size);
+
+	dictionary->slots = MemoryContextAllocExtended(
+		dictionary->context, size * sizeof(DictionarySlot), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	dictionary->mask = size - 1;
+	for (Size i = 0; i < old_size; i++)
+	{
+		if (old[i].id != NO_TERM)
+			place(dictionary, old[i]);
+	}
+	if (old != NULL)
+		pfree(old);
+}
+
+static TermId
+unused_id(Dictionary *dictionary)
+{
+	TermId id = dictionary->free;
+
+	if (id != NO_TERM)
+	{
+		dictionary->free = dictionary->records[id].key.next_free;
+		return id;
+	}
+	if (dictionary->last + 1 >= dictionary->capacity)
+	{
+		uint32 capacity = Max(FIRST_SLOTS / 2, 2 * dictionary->capacity);
+		Size size = (Size) capacity * sizeof(TermRecord);
+
+		if (capacity > MAX_TERMS)
+			ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+							errmsg("too many distinct terms in continuous queries"),
+							errdetail("The limit is %u.", MAX_TERMS - 1)));
+		dictionary->records = dictionary->records != NULL
+								  ? repalloc_huge(dictionary->records, size)
+								  : MemoryContextAlloc(dictionary->context, size);
+		dictionary->capacity = capacity;
+	}
+	return ++dictionary->last;
+}
+
+TermId
+dictionary_enter(Dictionary *dictionary, const Term *term, int space)
+{
+	TermId id = dictionary_find(dictionary, term, space);
+	TermRecord record = {.length = term->length, .space = space};
+
+	if (id != NO_TERM)
+		return id;
+	if (dictionary->count >= dictionary->mask / 2)
+		double_slots(dictionary);
+	if (term->length <= TERM_CHUNK)
+		record.key.chunk = term_last_chunk(term->bytes, term->length);
+	else
+		record.key.bytes = memcpy(MemoryContextAllocHuge(dictionary->context, term->length),
+								  term->bytes, term->length);
+
+	id = unused_id(dictionary);
+	dictionary->records[id] = record;
+	place(dictionary, (DictionarySlot){slot_hash(term->hash, space), id});
+	dictionary->count++;
+	return id;
+}
+
+/* Empty a slot, and move up those that had to pass it. */
+static void
+vacate(Dictionary *dictionary, uint32 hole)
+{
+	DictionarySlot *slots = dictionary->slots;
+	uint32 mask = dictionary->mask;
+
+	for (uint32 i = (hole + 1) & mask; slots[i].id != NO_TERM; i = (i + 1) & mask)
+	{
+		if (((i - slots[i].hash) & mask) >= ((i - hole) & mask))
+		{
+			slots[hole] = slots[i];
+			hole = i;
+		}
+	}
+	slots[hole].id = NO_TERM;
+}
+
+void
+dictionary_delete(Dictionary *dictionary, TermId id)
+{
+	TermRecord *record = &dictionary->records[id];
+	bool is_long = record->length > TERM_CHUNK;
+	uint32 hash = is_long ? term_hash(record->key.bytes, record->length)
+						  : (uint32) term_stir(record->length, record->key.chunk);
+	uint32 position = slot_hash(hash, record->space) & dictionary->mask;
+
+	while (dictionary->slots[position].id != id)
+		position = (position + 1) & dictionary->mask;
+	vacate(dictionary, position);
+	if (is_long)
+		pfree(record->key.bytes);
+	record->key.next_free = dictionary->free;
+	dictionary->free = id;
+	dictionary->count--;
+}

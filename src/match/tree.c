@@ -1,0 +1,313 @@
+/*
+ * tree.c
+ *	  A bag of clauses, in an R-tree that is also a B-tree.
+ *
+ * Clauses are kept in a total order, so adding and removing follow one path however the boxes
+ * overlap.  The order is Z-order on a box's centre, width and height, which keeps together boxes
+ * that are near and of like size.  It is taken on the real numbers, so it has no unit and no
+ *bounds.
+ *
+ * Recursion is as deep as a balanced tree is high, and needs no check of the stack.
+ */
+#include "postgres.h"
+
+#include "port/pg_bitutils.h"
+
+#include "match/tree.h"
+
+#define MANTISSA_BITS 23
+#define SIGN_BIT 0x80000000U
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* A box as a point: the bits of its half width, half height and centre. */
+typedef union Position
+{
+	float value[4];
+	uint32 bits[4];
+} Position;
+
+/* A key that is being looked for. */
+typedef struct Target
+{
+	TreeKey key;
+	Position position;
+} Target;
+
+static inline Position
+position_of(const MatchBox *box)
+{
+	float x = box->edge[0] / 2;
+	float y = box->edge[1] / 2;
+	float far_x = -box->edge[2] / 2;
+	float far_y = -box->edge[3] / 2;
+
+	return (Position){.value = {far_x - x, far_y - y, x + far_x, y + far_y}};
+}
+
+/* A number that rises with the place of the highest binary digit in which two floats differ. */
+static inline int
+difference_level(uint32 a, uint32 b)
+{
+	uint32 different = a ^ b;
+	int exponent = (int) (Max(a & ~SIGN_BIT, b & ~SIGN_BIT) >> MANTISSA_BITS);
+	int level = Max(exponent, 1) + Min(pg_leftmost_one_pos32(different | 1), MANTISSA_BITS);
+
+	if (different & SIGN_BIT)
+		return PG_INT32_MAX;
+	return different == 0 ? 0 : level;
+}
+
+/* Compare floats by their bits. */
+static inline int
+compare_bits(uint32 a, uint32 b)
+{
+	return (a | b) & SIGN_BIT ? COMPARE(b, a) : COMPARE(a, b);
+}
+
+/* Is the target before, equal to or after a key? */
+static inline int
+compare(const Target *target, const MatchBox *box, const Clause *clause)
+{
+	const Clause *own = &target->key.clause;
+	Position position = position_of(box);
+	int highest = 0;
+	int deciding = 0;
+
+	for (int i = 0; i < 4; i++)
+	{
+		int level = difference_level(target->position.bits[i], position.bits[i]);
+
+		deciding = level > highest ? i : deciding;
+		highest = Max(level, highest);
+	}
+	if (highest > 0)
+		return compare_bits(target->position.bits[deciding], position.bits[deciding]);
+
+	for (int i = 0; i < 4; i++)
+	{
+		if (target->key.box.edge[i] != box->edge[i])
+			return COMPARE(target->key.box.edge[i], box->edge[i]);
+	}
+	if (own->second != clause->second)
+		return COMPARE(own->second, clause->second);
+	if (own->third != clause->third)
+		return COMPARE(own->third, clause->third);
+	return COMPARE(own->entry, clause->entry);
+}
+
+static inline int
+compare_item(const Target *target, const TreeNode *node, int index)
+{
+	if (node->height == 0)
+		return compare(target, &node->boxes[index], &node_clauses(node)[index]);
+	return compare(target, &node_keys(node)[index].box, &node_keys(node)[index].clause);
+}
+
+/* The index of the first item that is after the target; in a branch, never the first. */
+static int
+upper_bound(const TreeNode *node, const Target *target)
+{
+	int low = node->height > 0;
+	int high = node->count;
+
+	for (int line = 0; line < node->count * (int) sizeof(TreeKey); line += 64)
+		__builtin_prefetch((node->height > 0 ? (char *) node_keys(node) : (char *) node) + line);
+	while (low < high)
+	{
+		int middle = (low + high) / 2;
+		bool before = compare_item(target, node, middle) < 0;
+
+		high = before ? middle : high;
+		low = before ? low : middle + 1;
+	}
+	return low;
+}
+
+/* Make a node a branch's child, with the box and the range of terms of all that is in it. */
+static void
+set_child(TreeNode *branch, int index, TreeNode *node)
+{
+	TreeChild child = {node, PG_UINT32_MAX, 0};
+	MatchBox box = node->boxes[0];
+
+	for (int i = 0; i < node->count; i++)
+	{
+		bool leaf = node->height == 0;
+		TermId least = leaf ? node_clauses(node)[i].second : node_children(node)[i].least_second;
+		TermId greatest = leaf ? least : node_children(node)[i].greatest_second;
+
+		box = box_union(box, node->boxes[i]);
+		child.least_second = Min(child.least_second, least);
+		child.greatest_second = Max(child.greatest_second, greatest);
+	}
+	branch->boxes[index] = box;
+	node_children(branch)[index] = child;
+}
+
+/* Where to split a node, so that a point at random has the fewest items to look at. */
+static int
+choose_split(const TreeNode *node)
+{
+	int count = node->count;
+	double cost[MAX_BRANCH] = {0};
+	MatchBox left = node->boxes[0];
+	MatchBox right = node->boxes[count - 1];
+	int best = count / 2;
+
+	for (int i = 1; i < count; i++)
+	{
+		cost[i] += i * box_area(left);
+		cost[count - i] += i * box_area(right);
+		left = box_union(left, node->boxes[i]);
+		right = box_union(right, node->boxes[count - 1 - i]);
+	}
+	for (int i = count / 4; i <= count - count / 4; i++)
+	{
+		if (cost[i] < cost[best] * 0.99)
+			best = i;
+	}
+	return best;
+}
+
+/* Split a branch's child in two.  The branch has room to grow, and may move. */
+static TreeNode *
+split_child(NodePool *pool, TreeNode *branch, int index)
+{
+	TreeNode *node = node_children(branch)[index].node;
+	int at = choose_split(node);
+	TreeNode *left = node_create(pool, node->height, at);
+	TreeNode *right = node_create(pool, node->height, node->count - at);
+
+	node_copy(left, 0, node, 0, left->count);
+	node_copy(right, 0, node, at, right->count);
+	node_free(pool, node);
+
+	branch = node_open(pool, branch, index + 1, 1);
+	set_child(branch, index, left);
+	set_child(branch, index + 1, right);
+	node_keys(branch)[index + 1] = right->height > 0
+									   ? node_keys(right)[0]
+									   : (TreeKey){right->boxes[0], node_clauses(right)[0]};
+	return branch;
+}
+
+/* Full nodes are split on the way down, so there is always room in the parent. */
+void
+tree_insert(NodePool *pool, TreeNode **root, const TreeKey *key)
+{
+	Target target = {*key, position_of(&key->box)};
+	TreeNode **link = root;
+	int index = 0;
+
+	if (*root != NULL && (*root)->count == node_limit(*root))
+	{
+		TreeNode *branch = node_create(pool, (*root)->height + 1, 1);
+
+		set_child(branch, 0, *root);
+		*root = branch;
+	}
+	while (*link != NULL && (*link)->height > 0)
+	{
+		TreeChild *child;
+
+		index = upper_bound(*link, &target) - 1;
+		child = &node_children(*link)[index];
+		if (child->node->count == node_limit(child->node))
+		{
+			*link = split_child(pool, *link, index);
+			index += compare_item(&target, *link, index + 1) >= 0;
+			child = &node_children(*link)[index];
+		}
+		(*link)->boxes[index] = box_union((*link)->boxes[index], key->box);
+		child->least_second = Min(child->least_second, key->clause.second);
+		child->greatest_second = Max(child->greatest_second, key->clause.second);
+		link = &child->node;
+	}
+
+	index = *link == NULL ? 0 : upper_bound(*link, &target);
+	*link = *link == NULL ? node_create(pool, 0, 1) : node_open(pool, *link, index, 1);
+	(*link)->boxes[index] = key->box;
+	node_clauses(*link)[index] = key->clause;
+}
+
+/* Join a branch's child with the next one.  The branch may move. */
+static TreeNode *
+join_children(NodePool *pool, TreeNode *branch, int index)
+{
+	TreeNode *left = node_children(branch)[index].node;
+	TreeNode *right = node_children(branch)[index + 1].node;
+	int seam = left->count;
+
+	left = node_open(pool, left, seam, right->count);
+	node_copy(left, seam, right, 0, right->count);
+	if (left->height > 0)
+		node_keys(left)[seam] = node_keys(branch)[index + 1];
+	node_free(pool, right);
+	set_child(branch, index, left);
+	return node_close(pool, branch, index + 1);
+}
+
+/* Bring a branch up to date with a child that has lost a clause.  It may move, or become NULL. */
+static TreeNode *
+settle_child(NodePool *pool, TreeNode *branch, int index)
+{
+	TreeChild *children = node_children(branch);
+	TreeNode *node = children[index].node;
+
+	if (node == NULL)
+		return node_close(pool, branch, index);
+	if (node->count < node_limit(node) / 4)
+	{
+		int room = node_limit(node) * 3 / 4 - node->count;
+
+		if (index > 0 && children[index - 1].node->count <= room)
+			return join_children(pool, branch, index - 1);
+		if (index + 1 < branch->count && children[index + 1].node->count <= room)
+			return join_children(pool, branch, index);
+	}
+	set_child(branch, index, node);
+	return branch;
+}
+
+static bool
+remove_below(NodePool *pool, TreeNode **link, const Target *target)
+{
+	TreeNode *node = *link;
+	int index = upper_bound(node, target) - 1;
+
+	if (node->height == 0)
+	{
+		if (index < 0 || compare_item(target, node, index) != 0)
+			return false;
+		*link = node_close(pool, node, index);
+		return true;
+	}
+
+	/* Clauses that equal a child's key may also be in the child before. */
+	while (!remove_below(pool, &node_children(node)[index].node, target))
+	{
+		if (index == 0 || compare_item(target, node, index) != 0)
+			return false;
+		index--;
+	}
+	*link = settle_child(pool, node, index);
+	return true;
+}
+
+bool
+tree_remove(NodePool *pool, TreeNode **root, const TreeKey *key)
+{
+	Target target = {*key, position_of(&key->box)};
+
+	if (*root == NULL || !remove_below(pool, root, &target))
+		return false;
+	while (*root != NULL && (*root)->height > 0 && (*root)->count == 1)
+	{
+		TreeNode *branch = *root;
+
+		*root = node_children(branch)[0].node;
+		node_free(pool, branch);
+	}
+	return true;
+}
