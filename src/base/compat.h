@@ -9,4 +9,25 @@
 #include "varatt.h"
 #endif
 
+/* For access/relscan.h, commands/vacuum.h, pgstat.h and postmaster/autovacuum.h */
+#if PG_VERSION_NUM >= 180000
+#define compat_vacuum_delay_point() vacuum_delay_point(false)
+#define compat_count_index_search(scan)                                                            \
+	do                                                                                             \
+	{                                                                                              \
+		pgstat_count_index_scan((scan)->indexRelation);                                            \
+		if ((scan)->instrument != NULL)                                                            \
+			(scan)->instrument->nsearches++;                                                       \
+	} while (0)
+#else
+#define compat_vacuum_delay_point() vacuum_delay_point()
+#define compat_count_index_search(scan) pgstat_count_index_scan((scan)->indexRelation)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_am_autovacuum_worker() AmAutoVacuumWorkerProcess()
+#else
+#define compat_am_autovacuum_worker() IsAutoVacuumWorkerProcess()
+#endif
+
 #endif
