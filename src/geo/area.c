@@ -79,10 +79,31 @@ area_load(Area *area, const Serial *value, bool spherical, Vertex *vertices)
 	return true;
 }
 
+/*
+ * PostGIS counts crossings along an arc to a corner of the geocentric box, and can miscount if the
+ * arc grazes a vertex.  In general that takes a coincidence to a dozen digits.  But on a mirror
+ * plane of the axes, such as at (0, 0), any symmetrical polygon brings it about.
+ */
+static bool
+on_mirror_plane(Vector place)
+{
+	double x = fabs(place.x);
+	double y = fabs(place.y);
+	double z = fabs(place.z);
+
+	return Min(x, Min(y, z)) < SPHERICAL_MARGIN ||
+		   Min(fabs(x - y), Min(fabs(y - z), fabs(z - x))) < SPHERICAL_MARGIN;
+}
+
 Location
 area_locate(const Area *area, double x, double y)
 {
-	if (area->spherical && !tangent_project(&area->plane, sphere_vector(x, y), &x, &y))
-		return LOCATION_UNCLEAR;
+	if (area->spherical)
+	{
+		Vector place = sphere_vector(x, y);
+
+		if (on_mirror_plane(place) || !tangent_project(&area->plane, place, &x, &y))
+			return LOCATION_UNCLEAR;
+	}
 	return outline_locate(&area->outline, x, y);
 }
