@@ -95,6 +95,10 @@ extern Expr *geo_strip_cast(Expr *expr);
  * The two functions differ only for a point and the distance 0.  Its bounds are that very point,
  * so that it lies in one partition, while its reach includes the points that PostGIS cannot tell
  * from it: those in the same float4 box for &&, those a micrometre away for geography.
+ *
+ * On geography PostGIS now and then finds that shapes touch which are kilometres apart, when a
+ * repeated vertex or an antipode lies on the great circle of an edge.  Its functions then
+ * contradict each other, and the bounds follow the geometry.
  */
 extern int geo_bounds(Datum value, GeoFrame frame, double distance, Rect *rects);
 
@@ -114,7 +118,7 @@ extern int32 geo_declared_srid(Oid type, int32 typmod);
 /*
  * Decide a call where that provably agrees with PostGIS.  prepared[i] is NULL or was made from
  * values[i].  geo_prepare() returns one chunk in CurrentMemoryContext, for pfree(), that does not
- * point into the value; call it only where geo_worth_preparing().  The array prepared may itself
+ * point into the value; it pays only where geo_worth_preparing().  The array prepared may itself
  * be NULL.  GEO_NO means false, never NULL.
  */
 extern GeoVerdict geo_decide(const GeoCall *call, const Datum *values, GeoPrepared *const *prepared,

@@ -56,7 +56,10 @@ make_site(FmgrInfo *function, GeoTest test, GeoFrame frame, const Datum *values)
 	for (int i = 0; i < 2; i++)
 	{
 		site->args[i].is_constant = is_constant_argument(function, test == GEO_COVERS ? 1 - i : i);
-		if (site->args[i].is_constant && geo_worth_preparing(&site->call, values[i]))
+
+		/* On the globe even a triangle is worth the memory here, where there is only one. */
+		if (site->args[i].is_constant &&
+			(frame == GEO_SPHERE || geo_worth_preparing(&site->call, values[i])))
 			site->prepared[i] = geo_prepare(&site->call, values[i]);
 	}
 	MemoryContextSwitchTo(outer);
