@@ -6,6 +6,8 @@
 
 #include "fmgr.h"
 
+#include "index/index.h"
+
 PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
@@ -13,4 +15,5 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	kd_init();
 }

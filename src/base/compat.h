@@ -26,8 +26,10 @@
 
 #if PG_VERSION_NUM >= 170000
 #define compat_am_autovacuum_worker() AmAutoVacuumWorkerProcess()
+#define compat_restrict_search_path() RestrictSearchPath()
 #else
 #define compat_am_autovacuum_worker() IsAutoVacuumWorkerProcess()
+#define compat_restrict_search_path() ((void) 0)
 #endif
 
 #endif

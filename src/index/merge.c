@@ -1,0 +1,298 @@
+/*
+ * merge.c
+ *	  Turning pending pages into segments, and segments into larger ones.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "postmaster/autovacuum.h"
+#include "utils/memutils.h"
+
+#include "base/compat.h"
+#include "index/index.h"
+#include "index/segment.h"
+
+#define KILOBYTE 1024.0
+#define MEGABYTE (1024 * KILOBYTE)
+
+#define MAX_INPUTS 32
+
+/* A writer makes no more merges than this for one row. */
+#define WRITER_MERGES 3
+
+/* How many times its largest input a merge must be, so that a row is not rewritten too often. */
+#define WRITER_GROWTH 5
+#define WRITER_LAST_GROWTH 3
+#define VACUUM_GROWTH 1.5
+
+/*
+ * VACUUM merges up to this share of the index.  That bounds the free space that a merge leaves, and
+ * lets a stream's oldest rows expire as whole segments.
+ */
+#define VACUUM_SHARE 0.25
+#define VACUUM_LEAST_LIMIT (8 * MEGABYTE)
+#define VACUUM_GREATEST_LIMIT (1024 * MEGABYTE)
+
+/* So little that VACUUM merges it whatever the growth. */
+#define VACUUM_TRIFLE (256 * KILOBYTE)
+
+typedef struct Policy
+{
+	KdRole role;
+	double max_bytes;
+	double max_rows;
+} Policy;
+
+/* The segments that one job merges. */
+typedef struct Merge
+{
+	int count;
+	KdView views[MAX_INPUTS];
+	uint32 bases[MAX_INPUTS]; /* where each one's rows begin, among all */
+	uint32 rows;
+	uint64 terms;
+} Merge;
+
+/* Switch to a memory context for one job. */
+static MemoryContext
+enter_job_memory(void)
+{
+	return MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "tornado index job", ALLOCSET_DEFAULT_SIZES));
+}
+
+static void
+leave_job_memory(MemoryContext outer)
+{
+	MemoryContextDelete(MemoryContextSwitchTo(outer));
+}
+
+static KdBatch *
+read_pending(Relation index, const KdMeta *meta, int npages)
+{
+	KdReader reader = {.index = index};
+	KdPendingPage *page = palloc(sizeof(KdPendingPage));
+	KdBatch *batch = kd_batch_create(npages * KD_PENDING_MAX_KEYS / 2);
+
+	for (int position = 0; position < npages; position++)
+	{
+		kd_pending_read(&reader, meta, position, true, page);
+		for (int i = 0; i < page->count; i++)
+			kd_batch_add(batch, &page->rows[i], page->keys[i], page->rows[i].nkeys);
+	}
+	return batch;
+}
+
+/*
+ * With the writer's lock, make a segment of the pending pages.  A writer leaves the last, and all
+ * if the list is short, as it is when another has been quicker.  For VACUUM, take them all and
+ * settle every segment.
+ */
+void
+kd_flush_pending(Relation index, bool all)
+{
+	MemoryContext outer = enter_job_memory();
+	KdEdit edit = {.settle = all};
+	KdManifest manifest;
+	bool needed;
+
+	kd_manifest_read(index, &manifest);
+	edit.flushed = (int) manifest.meta.npending - (all ? 0 : 1);
+	needed = edit.flushed >= (all ? 1 : kd_pending_page_limit(index));
+	if (all)
+	{
+		kd_pending_seal(index, &manifest.meta);
+		for (int i = 0; i < manifest.count; i++)
+			needed |= !(manifest.segments[i].flags & KD_SEGMENT_SETTLED);
+	}
+
+	if (needed)
+	{
+		KdBatch *batch = read_pending(index, &manifest.meta, edit.flushed);
+		KdJob job;
+
+		kd_job_begin(&job, index, KD_ROLE_WRITER);
+		edit.added = kd_batch_write(batch, &job);
+		kd_job_commit(&job, &edit);
+	}
+	leave_job_memory(outer);
+}
+
+/* Write the terms of all inputs, in order of key. */
+static void
+merge_terms(Merge *merge, KdSegmentWriter *writer)
+{
+	KdTermScan *scans = palloc(merge->count * sizeof(KdTermScan));
+	uint32 *rows = palloc(merge->rows * sizeof(uint32));
+	uint64 keys[MAX_INPUTS]; /* less one, so that 0, which is no key, comes last */
+
+	for (int i = 0; i < merge->count; i++)
+	{
+		kd_terms_begin(&scans[i], &merge->views[i]);
+		keys[i] = (kd_terms_next(&scans[i]) ? scans[i].entry.key : 0) - 1;
+	}
+	for (;;)
+	{
+		uint64 least = PG_UINT64_MAX;
+		uint32 count = 0;
+
+		for (int i = 0; i < merge->count; i++)
+			least = Min(least, keys[i]);
+		if (least == PG_UINT64_MAX)
+			return;
+
+		for (int i = 0; i < merge->count; i++)
+		{
+			if (keys[i] != least)
+				continue;
+			kd_postings_read(&merge->views[i], &scans[i].entry, rows + count);
+			for (uint32 end = count + scans[i].entry.count; count < end; count++)
+				rows[count] += merge->bases[i];
+			keys[i] = (kd_terms_next(&scans[i]) ? scans[i].entry.key : 0) - 1;
+		}
+		kd_write_term(writer, least + 1, rows, count);
+	}
+}
+
+/* Replace segments with one that has their live rows.  Only these are held in memory, no terms. */
+static void
+merge_segments(Relation index, KdRole role, const KdSegment *segments, int count)
+{
+	KdReader reader = {.index = index};
+	KdEdit edit = {.removed = segments, .nremoved = count};
+	Merge *merge = palloc0(sizeof(Merge));
+	KdSegmentWriter *writer;
+	KdRow *rows;
+	KdJob job;
+
+	for (merge->count = 0; merge->count < count; merge->count++)
+	{
+		const KdSegment *segment = &segments[merge->count];
+
+		kd_view_open(&merge->views[merge->count], &reader, segment);
+		merge->bases[merge->count] = merge->rows;
+		merge->rows += segment->rows;
+		merge->terms += segment->terms;
+	}
+	rows = palloc_extended(merge->rows * sizeof(KdRow), MCXT_ALLOC_HUGE);
+	for (int i = 0; i < count; i++)
+		kd_view_rows(&merge->views[i], rows + merge->bases[i]);
+
+	kd_job_begin(&job, index, role);
+	writer = kd_write_rows(&job, rows, merge->rows, merge->terms);
+	pfree(rows);
+	if (writer != NULL)
+	{
+		merge_terms(merge, writer);
+		edit.added = kd_write_finish(writer);
+	}
+	kd_job_commit(&job, &edit);
+}
+
+static double
+live_bytes(const KdSegment *segment)
+{
+	return (double) segment->file.length * (segment->rows - segment->dead) / segment->rows;
+}
+
+static bool
+merge_pays(const Policy *policy, double bytes, double largest)
+{
+	if (policy->role == KD_ROLE_VACUUM)
+		return bytes >= VACUUM_GROWTH * largest || bytes <= VACUUM_TRIFLE;
+	if (bytes >= policy->max_bytes / 2)
+		return bytes >= WRITER_LAST_GROWTH * largest;
+	return bytes >= WRITER_GROWTH * largest;
+}
+
+static bool
+belongs_to(const KdSegment *segment, KdRole role)
+{
+	return ((segment->flags & KD_SEGMENT_SETTLED) != 0) == (role == KD_ROLE_VACUUM);
+}
+
+/*
+ * How many segments to merge, beginning with the first.  Only neighbors are merged, so that each
+ * segment of a stream keeps to a stretch of time.
+ */
+static int
+run_to_merge(const Policy *policy, const KdSegment *segments, int count)
+{
+	double bytes = 0;
+	double largest = 0;
+	double rows = 0;
+	int best = 0;
+
+	if (!belongs_to(&segments[0], policy->role))
+		return 0;
+	if (segments[0].dead >= segments[0].rows - segments[0].dead)
+		best = 1;
+
+	for (int i = 0; i < Min(count, MAX_INPUTS) && belongs_to(&segments[i], policy->role); i++)
+	{
+		bytes += live_bytes(&segments[i]);
+		largest = Max(largest, live_bytes(&segments[i]));
+		rows += segments[i].rows;
+		if (bytes > policy->max_bytes || rows > policy->max_rows)
+			break;
+		if (i > 0 && merge_pays(policy, bytes, largest))
+			best = i + 1;
+	}
+	return best;
+}
+
+static Policy
+choose_policy(Relation index, KdRole role, const KdManifest *manifest)
+{
+	Policy policy = {role, kd_merge_limit(index), KD_MAX_ROWS};
+	int memory = maintenance_work_mem;
+	double total = 0;
+
+	if (role == KD_ROLE_WRITER)
+		return policy;
+
+	for (int i = 0; i < manifest->count; i++)
+		total += live_bytes(&manifest->segments[i]);
+	if (compat_am_autovacuum_worker() && autovacuum_work_mem != -1)
+		memory = autovacuum_work_mem;
+	policy.max_bytes = Min(Max(total * VACUUM_SHARE, VACUUM_LEAST_LIMIT), VACUUM_GREATEST_LIMIT);
+	policy.max_rows = Min(memory * KILOBYTE / KD_WRITE_BYTES_PER_ROW, KD_MAX_ROWS);
+	return policy;
+}
+
+/* Make the oldest merge that pays; false if none does. */
+static bool
+merge_once(Relation index, KdRole role)
+{
+	MemoryContext outer = enter_job_memory();
+	KdManifest manifest;
+	Policy policy;
+	int count = 0;
+
+	kd_manifest_read(index, &manifest);
+	policy = choose_policy(index, role, &manifest);
+	for (int first = 0; first < manifest.count && count == 0; first++)
+	{
+		count = run_to_merge(&policy, manifest.segments + first, manifest.count - first);
+		if (count > 0)
+			merge_segments(index, role, manifest.segments + first, count);
+	}
+	leave_job_memory(outer);
+	return count > 0;
+}
+
+/* With the writer's lock, make the small merges that are due. */
+void
+kd_merge_as_writer(Relation index)
+{
+	for (int i = 0; i < WRITER_MERGES && merge_once(index, KD_ROLE_WRITER); i++)
+		CHECK_FOR_INTERRUPTS();
+}
+
+/* With a lock on the table that keeps VACUUM out, merge settled segments while that pays. */
+void
+kd_merge_as_vacuum(Relation index)
+{
+	while (merge_once(index, KD_ROLE_VACUUM))
+		CHECK_FOR_INTERRUPTS();
+}

@@ -1,0 +1,262 @@
+/*
+ * pending.c
+ *	  The short list of pages that new rows are appended to.
+ *
+ * At most one page in the whole index is a pending page that is not sealed.  So a writer remembers
+ * the block, and needs no other page for as long as that is what it finds there.
+ */
+#include "postgres.h"
+
+#include "access/generic_xlog.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "storage/smgr.h"
+
+#include "index/storage.h"
+
+/* The page lock that stands for the right to add a pending page. */
+#define EXTEND_LOCK (KD_META_BLOCK + 1)
+
+#define HEADER_OFFSET MAXALIGN(SizeOfPageHeaderData)
+#define ROWS_OFFSET (HEADER_OFFSET + sizeof(KdPendingHeader))
+#define KEYS_END (BLCKSZ - sizeof(KdStamp))
+
+static inline KdPendingHeader *
+pending_header(Page page)
+{
+	return (KdPendingHeader *) PageGetContents(page);
+}
+
+/* Lock a block exclusively if it is the pending page that takes rows. */
+static Buffer
+lock_if_open(Relation index, BlockNumber block)
+{
+	Buffer buffer = kd_page_pin(index, block);
+	Page page = BufferGetPage(buffer);
+	const KdStamp *stamp;
+
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	stamp = kd_page_stamp(page);
+	if (stamp != NULL && stamp->kind == KD_PAGE_PENDING && !pending_header(page)->sealed &&
+		((PageHeader) page)->pd_lower >= ROWS_OFFSET)
+		return buffer;
+	UnlockReleaseBuffer(buffer);
+	return InvalidBuffer;
+}
+
+static Buffer
+lock_last_if_open(Relation index, const KdMeta *meta)
+{
+	if (meta->npending == 0)
+		return InvalidBuffer;
+	return lock_if_open(index, meta->pending[meta->npending - 1]);
+}
+
+/* Lock the page that takes rows, if there is one. */
+static Buffer
+lock_open_page(Relation index)
+{
+	BlockNumber block = RelationGetTargetBlock(index);
+	Buffer buffer = block != InvalidBlockNumber ? lock_if_open(index, block) : InvalidBuffer;
+	KdMeta meta;
+
+	if (BufferIsValid(buffer))
+		return buffer;
+
+	buffer = kd_page_pin(index, KD_META_BLOCK);
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	meta = *kd_meta_check(index, BufferGetPage(buffer));
+	UnlockReleaseBuffer(buffer);
+
+	buffer = lock_last_if_open(index, &meta);
+	if (BufferIsValid(buffer))
+		RelationSetTargetBlock(index, BufferGetBlockNumber(buffer));
+	return buffer;
+}
+
+static void
+seal_page(Relation index, Buffer buffer)
+{
+	const KdByteRange range = {HEADER_OFFSET, sizeof(KdPendingHeader)};
+
+	START_CRIT_SECTION();
+	pending_header(BufferGetPage(buffer))->sealed = true;
+	kd_page_log(index, buffer, &range, 1);
+	END_CRIT_SECTION();
+}
+
+static bool
+has_room(PageHeader page, const KdRow *row)
+{
+	return page->pd_lower < ROWS_OFFSET + KD_PENDING_PAGE_ROWS * sizeof(KdRow) &&
+		   page->pd_lower + sizeof(KdRow) + row->nkeys * sizeof(uint64) <= page->pd_upper;
+}
+
+static void
+add_row(Relation index, Buffer buffer, const KdRow *row, const uint64 *keys)
+{
+	Page page = BufferGetPage(buffer);
+	PageHeader bounds = (PageHeader) page;
+	KdPendingHeader *header = pending_header(page);
+	uint16 size = row->nkeys * sizeof(uint64);
+	const KdByteRange ranges[] = {
+		{offsetof(PageHeaderData, pd_lower), ROWS_OFFSET - offsetof(PageHeaderData, pd_lower)},
+		{bounds->pd_lower, sizeof(KdRow)},
+		{bounds->pd_upper - size, size}};
+
+	START_CRIT_SECTION();
+	memcpy((char *) page + bounds->pd_lower, row, sizeof(KdRow));
+	bounds->pd_lower += sizeof(KdRow);
+	bounds->pd_upper -= size;
+	if (size > 0)
+		memcpy((char *) page + bounds->pd_upper, keys, size);
+	COMP_CRC32C(header->row_crc, row, sizeof(KdRow));
+	header->key_sum += kd_sum_keys(keys, row->nkeys);
+	kd_page_log(index, buffer, ranges, lengthof(ranges));
+	END_CRIT_SECTION();
+}
+
+/* Append a row of at most KD_PENDING_MAX_KEYS; false if the list must be extended first. */
+bool
+kd_pending_append(Relation index, const KdRow *row, const uint64 *keys)
+{
+	Buffer buffer = lock_open_page(index);
+	bool fits;
+
+	if (!BufferIsValid(buffer))
+		return false;
+	fits = has_room((PageHeader) BufferGetPage(buffer), row);
+	if (fits)
+		add_row(index, buffer, row, keys);
+	else
+		seal_page(index, buffer);
+	UnlockReleaseBuffer(buffer);
+	return fits;
+}
+
+/* Stamp a free page and enter it in the metapage, in one WAL record. */
+static void
+add_page(KdSpace *space)
+{
+	Relation index = space->index;
+	Buffer buffer = kd_space_take(space);
+	BlockNumber block = BufferGetBlockNumber(buffer);
+	Buffer meta_buffer = kd_page_pin(index, KD_META_BLOCK);
+	GenericXLogState *record = GenericXLogStart(index);
+	Page page = GenericXLogRegisterBuffer(record, buffer, GENERIC_XLOG_FULL_IMAGE);
+	Page meta_page;
+	KdMeta *meta;
+
+	LockBuffer(meta_buffer, BUFFER_LOCK_EXCLUSIVE);
+	meta_page = GenericXLogRegisterBuffer(record, meta_buffer, 0);
+	meta = kd_meta_check(index, meta_page);
+
+	kd_page_init(page, kd_stamp(KD_PAGE_PENDING, meta->first_pending + meta->npending, 0),
+				 sizeof(KdPendingHeader));
+	INIT_CRC32C(pending_header(page)->row_crc);
+	meta->pending[meta->npending++] = block;
+	kd_meta_finish(meta_page);
+
+	GenericXLogFinish(record);
+	UnlockReleaseBuffer(meta_buffer);
+	UnlockReleaseBuffer(buffer);
+	RelationSetTargetBlock(index, block);
+}
+
+/*
+ * Add a page, unless another writer just has.  Returns how many sealed pages there are, as far as
+ * it is our business.  If they are KD_MAX_PENDING, nothing was added: they must be flushed first.
+ */
+int
+kd_pending_extend(Relation index)
+{
+	KdSpace space;
+	Buffer open;
+	int sealed = 0;
+
+	LockPage(index, EXTEND_LOCK, ExclusiveLock);
+	kd_space_open(&space, index);
+	open = lock_last_if_open(index, &space.manifest.meta);
+	if (BufferIsValid(open))
+		UnlockReleaseBuffer(open);
+	else
+	{
+		sealed = space.manifest.meta.npending;
+		if (sealed < KD_MAX_PENDING)
+			add_page(&space);
+	}
+	UnlockPage(index, EXTEND_LOCK, ExclusiveLock);
+	return sealed;
+}
+
+/* See to it that no page of this copy of the metapage takes any more rows. */
+void
+kd_pending_seal(Relation index, const KdMeta *meta)
+{
+	Buffer buffer = lock_last_if_open(index, meta);
+
+	if (!BufferIsValid(buffer))
+		return;
+	seal_page(index, buffer);
+	UnlockReleaseBuffer(buffer);
+}
+
+/* Copy the rows of a locked page; false if they are damaged. */
+static bool
+copy_rows(Page page, KdPendingPage *copy)
+{
+	Size size = ((PageHeader) page)->pd_lower - ROWS_OFFSET;
+	pg_crc32c crc;
+
+	if (size > sizeof(copy->rows) || size % sizeof(KdRow) != 0)
+		return false;
+	memcpy(copy->rows, (char *) page + ROWS_OFFSET, size);
+	copy->count = size / sizeof(KdRow);
+	copy->sealed = pending_header(page)->sealed;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, copy->rows, size);
+	return crc == pending_header(page)->row_crc;
+}
+
+/* Likewise for their keys. */
+static bool
+copy_keys(Page page, KdPendingPage *copy)
+{
+	uint16 upper = ((PageHeader) page)->pd_upper;
+	Size total = 0;
+
+	for (int i = copy->count - 1; i >= 0; i--)
+	{
+		if (total + copy->rows[i].nkeys > KD_PENDING_MAX_KEYS)
+			return false;
+		copy->keys[i] = copy->key_room + total;
+		total += copy->rows[i].nkeys;
+	}
+	if (upper + total * sizeof(uint64) != KEYS_END)
+		return false;
+	memcpy(copy->key_room, (char *) page + upper, total * sizeof(uint64));
+	return kd_sum_keys(copy->key_room, total) == pending_header(page)->key_sum;
+}
+
+/* Copy one of the pages that a copy of the metapage lists; false if the reader is lost. */
+bool
+kd_pending_read(KdReader *reader, const KdMeta *meta, int position, bool with_keys,
+				KdPendingPage *copy)
+{
+	BlockNumber block = meta->pending[position];
+	Buffer buffer;
+	bool sound;
+
+	CHECK_FOR_INTERRUPTS();
+	buffer =
+		kd_page_read(reader, block, kd_stamp(KD_PAGE_PENDING, meta->first_pending + position, 0));
+	if (!BufferIsValid(buffer))
+		return false;
+	sound = copy_rows(BufferGetPage(buffer), copy) &&
+			(!with_keys || copy_keys(BufferGetPage(buffer), copy));
+	UnlockReleaseBuffer(buffer);
+	if (!sound)
+		kd_damaged(reader->index, "Block %u has a wrong checksum.", block);
+	return true;
+}

@@ -1,0 +1,314 @@
+/*
+ * query.c
+ *	  From scan keys to a region, a window of time and the terms that a row needs.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "index/query.h"
+
+/* What each text operator is, from KD_ALL_WORDS on. */
+static const TextCall text_calls[] = {
+	{.test = TEXT_CONTAINS, .kind = TERMS_WORDS, .exact = true},
+	{.test = TEXT_OVERLAPS, .kind = TERMS_WORDS, .exact = true},
+	{.test = TEXT_SHARES_LEXEME, .kind = TERMS_LEXEMES, .exact = true},
+	{.test = TEXT_TSQUERY, .kind = TERMS_LEXEMES},
+	{.test = TEXT_LIKE, .kind = TERMS_TRIGRAMS},
+	{.test = TEXT_LIKE, .kind = TERMS_TRIGRAMS},
+	{.test = TEXT_SIMILAR, .kind = TERMS_TRIGRAMS, .setting = "pg_trgm.similarity_threshold"},
+	{.test = TEXT_WORD_SIMILAR,
+	 .kind = TERMS_TRIGRAMS,
+	 .setting = "pg_trgm.word_similarity_threshold"},
+	{.test = TEXT_WORD_SIMILAR,
+	 .kind = TERMS_TRIGRAMS,
+	 .setting = "pg_trgm.strict_word_similarity_threshold"},
+	{.test = TEXT_WORD_SIMILAR, .kind = TERMS_TRIGRAMS}};
+
+static KdNeed
+make_group(int room, int required)
+{
+	return (KdNeed){.required = required,
+					.parts = palloc_extended(room * sizeof(KdNeed), MCXT_ALLOC_HUGE)};
+}
+
+static void
+add_terms(KdQuery *query, KdNeed *group, const TermList *terms, int text_column)
+{
+	for (int i = 0; i < terms->count; i++)
+	{
+		group->parts[group->nparts++] = (KdNeed){.key = kd_term_key(&terms->terms[i], text_column)};
+		query->recheck |= !kd_key_is_exact(&terms->terms[i]);
+	}
+}
+
+static KdNeed
+simplified(KdNeed group)
+{
+	return group.nparts == 1 ? group.parts[0] : group;
+}
+
+static KdNeed
+need_some_clause(KdQuery *query, const TermClauses *clauses, int text_column)
+{
+	KdNeed any = make_group(clauses->count, 1);
+
+	for (int i = 0; i < clauses->count; i++)
+	{
+		KdNeed all = make_group(clauses->clauses[i].count, clauses->clauses[i].count);
+
+		add_terms(query, &all, &clauses->clauses[i], text_column);
+		any.parts[any.nparts++] = simplified(all);
+	}
+	return simplified(any);
+}
+
+/*
+ * The clauses of a similarity share out the pattern's trigrams, and are one more than a match may
+ * lack.  Counting the trigrams lets far fewer rows through than asking for a whole clause.
+ */
+static KdNeed
+need_most_trigrams(KdQuery *query, const TermClauses *clauses, int text_column)
+{
+	KdNeed most;
+	int total = 0;
+
+	for (int i = 0; i < clauses->count; i++)
+		total += clauses->clauses[i].count;
+	most = make_group(total, total - (clauses->count - 1));
+	for (int i = 0; i < clauses->count; i++)
+		add_terms(query, &most, &clauses->clauses[i], text_column);
+	return simplified(most);
+}
+
+/* The clauses of a text key; none if it cannot hold. */
+static TermClauses
+key_clauses(const TextCall *call, const ScanKeyData *key)
+{
+	HeapTupleHeader likeness;
+	Datum pattern;
+	Datum threshold;
+	bool isnull[2];
+
+	if (key->sk_strategy != KD_RESEMBLES)
+		return text_pattern_clauses(call, key->sk_argument, 0);
+
+	likeness = DatumGetHeapTupleHeader(key->sk_argument);
+	pattern = GetAttributeByNum(likeness, 1, &isnull[0]);
+	threshold = GetAttributeByNum(likeness, 2, &isnull[1]);
+	if (isnull[0] || isnull[1])
+		return (TermClauses){NULL, 0};
+	return text_pattern_clauses(call, pattern, DatumGetFloat8(threshold));
+}
+
+static void
+add_text(KdQuery *query, const ScanKeyData *key, int text_column)
+{
+	const TextCall *call = &text_calls[key->sk_strategy - KD_ALL_WORDS];
+	TermClauses clauses;
+
+	/* A nondeterministic collation equates texts that share no trigram. */
+	query->recheck |= !call->exact;
+	if (call->test == TEXT_LIKE &&
+		!(OidIsValid(key->sk_collation) && get_collation_isdeterministic(key->sk_collation)))
+		return;
+
+	clauses = key_clauses(call, key);
+	query->impossible |= clauses.count == 0;
+	for (int i = 0; i < clauses.count; i++)
+	{
+		/* Any text will do, but the index cannot tell an empty one from NULL. */
+		if (clauses.clauses[i].count == 0)
+		{
+			query->recheck = true;
+			return;
+		}
+	}
+	if (query->impossible)
+		return;
+
+	query->text.required++;
+	query->text.parts[query->text.nparts++] =
+		call->test == TEXT_SIMILAR || call->test == TEXT_WORD_SIMILAR
+			? need_most_trigrams(query, &clauses, text_column)
+			: need_some_clause(query, &clauses, text_column);
+}
+
+static void
+add_region(KdQuery *query, const ScanKeyData *key)
+{
+	KdRegion *region = &query->regions[query->nregions++];
+
+	if (key->sk_strategy == KD_MEETS)
+		*region = *(KdRegion *) DatumGetPointer(key->sk_argument);
+	else
+	{
+		GeoFrame frame = key->sk_strategy == KD_GEOMETRY_OVERLAPS ? GEO_PLANAR : GEO_SPHERE_BOX;
+
+		*region = kd_region_around(key->sk_argument, frame, 0);
+		query->recheck = true;
+	}
+	query->impossible |= region->count == 0;
+}
+
+static void
+add_key(KdQuery *query, const ScanKeyData *key)
+{
+	const KdColumns *columns = &query->columns;
+	int position = key->sk_attno - 1;
+	int strategy = key->sk_strategy;
+
+	if (position == columns->time && strategy <= BTMaxStrategyNumber)
+	{
+		kd_query_add_time(query, key);
+		return;
+	}
+	if (position == columns->location && strategy >= KD_MEETS && strategy <= KD_GEOGRAPHY_OVERLAPS)
+	{
+		add_region(query, key);
+		return;
+	}
+	for (int i = 0; i < columns->ntexts && strategy >= KD_ALL_WORDS; i++)
+	{
+		if (position == columns->texts[i] &&
+			text_calls[strategy - KD_ALL_WORDS].kind == columns->kinds[i])
+		{
+			add_text(query, key, i);
+			return;
+		}
+	}
+	elog(ERROR, "unrecognized strategy %d for column %d", strategy, key->sk_attno);
+}
+
+/* The query lives in the current memory context, and does not point into the keys. */
+void
+kd_query_init(KdQuery *query, const KdColumns *columns, const ScanKeyData *keys, int nkeys)
+{
+	*query = (KdQuery){.columns = *columns,
+					   .regions = palloc(nkeys * sizeof(KdRegion)),
+					   .earliest = KD_TIME_FIRST,
+					   .latest = PG_INT64_MAX,
+					   .text = make_group(nkeys, 0)};
+
+	for (int i = 0; i < nkeys && !query->impossible; i++)
+	{
+		if (keys[i].sk_flags & SK_ISNULL)
+			query->impossible = true;
+		else
+			add_key(query, &keys[i]);
+	}
+}
+
+/*
+ * May the box have a row in all regions?  The box of a geometry that is no point does not cover
+ * what && compares after a cast to geography, so with such shapes that proves nothing.
+ */
+bool
+kd_query_meets(const KdQuery *query, const KdBox *box, bool shapes)
+{
+	for (int i = 0; i < query->nregions; i++)
+	{
+		const KdRegion *region = &query->regions[i];
+
+		if (!kd_region_meets(region, box) &&
+			!(shapes && region->frame == GEO_SPHERE_BOX && !query->columns.geography))
+			return false;
+	}
+	return true;
+}
+
+bool
+kd_query_meets_row(const KdQuery *query, const KdBox *box)
+{
+	for (int i = 0; i < query->nregions; i++)
+	{
+		const KdRegion *region = &query->regions[i];
+
+		if (!kd_region_meets(region, box))
+			return region->frame == GEO_SPHERE_BOX && !kd_box_is_point(box) &&
+				   kd_query_meets(query, box, true);
+	}
+	return true;
+}
+
+static bool
+has_need(const KdNeed *need, const uint64 *keys, int nkeys)
+{
+	int missing = need->required;
+	bool found = false;
+
+	if (need->key != 0)
+	{
+		for (int i = 0; i < nkeys; i++)
+			found |= keys[i] == need->key;
+		return found;
+	}
+	for (int i = 0; missing > 0 && missing <= need->nparts - i; i++)
+		missing -= has_need(&need->parts[i], keys, nkeys);
+	return missing == 0;
+}
+
+/* Does a pending row match?  Its keys are looked at only if the query needs terms. */
+bool
+kd_query_admits(const KdQuery *query, const KdRow *row, const uint64 *keys)
+{
+	if (query->timed && (row->time < query->earliest || row->time > query->latest))
+		return false;
+	return kd_query_meets_row(query, &row->box) &&
+		   (query->text.nparts == 0 || has_need(&query->text, keys, row->nkeys));
+}
+
+/* As far as the manifest tells. */
+bool
+kd_query_may_match(const KdQuery *query, const KdSegment *segment)
+{
+	if (query->timed && (segment->latest < query->earliest || segment->earliest > query->latest))
+		return false;
+	return kd_query_meets(query, &segment->box, segment->flags & KD_SEGMENT_BOXES);
+}
+
+/* The pending rows that match, unless the reader gets lost. */
+KdRow *
+kd_query_pending(const KdQuery *query, KdReader *reader, const KdMeta *meta, int *count)
+{
+	bool with_keys = query->text.nparts > 0;
+	int room = KD_PENDING_PAGE_ROWS;
+	KdRow *rows = palloc(room * sizeof(KdRow));
+	KdPendingPage page;
+
+	*count = 0;
+	for (uint32 position = 0; position < meta->npending; position++)
+	{
+		if (!kd_pending_read(reader, meta, position, with_keys, &page))
+			break;
+		if (*count + page.count > room)
+		{
+			room *= 2;
+			rows = repalloc(rows, room * sizeof(KdRow));
+		}
+		for (int i = 0; i < page.count; i++)
+			if (kd_query_admits(query, &page.rows[i], with_keys ? page.keys[i] : NULL))
+				rows[(*count)++] = page.rows[i];
+	}
+	return rows;
+}
+
+/* The function of the operator that stands for "similarity(...) >= threshold" in an index. */
+PG_FUNCTION_INFO_V1(tornado_resembles);
+Datum
+tornado_resembles(PG_FUNCTION_ARGS)
+{
+	ScanKeyData key = {
+		.sk_attno = 1, .sk_strategy = KD_RESEMBLES, .sk_argument = PG_GETARG_DATUM(1)};
+	KdColumns columns = {.location = -1, .time = -1, .ntexts = 1, .kinds = {TERMS_TRIGRAMS}};
+	Datum document = PG_GETARG_DATUM(0);
+	bool isnull = false;
+	ItemPointerData tid = {0};
+	KdFormedRow formed = kd_form_row(&columns, &document, &isnull, &tid);
+	KdQuery query;
+
+	kd_query_init(&query, &columns, &key, 1);
+	PG_RETURN_BOOL(!query.impossible && has_need(&query.text, formed.keys, formed.nkeys));
+}
