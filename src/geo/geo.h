@@ -43,8 +43,9 @@ typedef enum GeoSurface
 } GeoSurface;
 
 /*
- * A strict condition on two values that cannot hold unless their bounds meet.  One exception, which
- * PostGIS's own indexes share: ST_Equals holds for two empty values, and those have no bounds.
+ * A strict condition on two values that cannot hold unless their bounds meet.  The exception is an
+ * empty value, which has no bounds and so matches nothing, although ST_Equals and ~= hold for two
+ * of them and, in PostGIS 3.6, ~ and @ for any.  With an empty constant those are not recognised.
  */
 typedef struct GeoCall
 {

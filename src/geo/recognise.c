@@ -16,11 +16,11 @@
 #include "geo/geo.h"
 #include "geo/postgis.h"
 
-#define SWAPPED 0x01   /* the second argument is args[0] */
-#define DISTANCE 0x02  /* it returns the distance, and is no condition */
-#define EQUALITY 0x04  /* it holds for two empty values */
-#define OURS 0x08	   /* it is Tornado's, not PostGIS's */
-#define SPHERICAL 0x10 /* it never measures on the spheroid */
+#define SWAPPED 0x01	 /* the second argument is args[0] */
+#define DISTANCE 0x02	 /* it returns the distance, and is no condition */
+#define TAKES_EMPTY 0x04 /* it can hold for an empty value */
+#define OURS 0x08		 /* it is Tornado's, not PostGIS's */
+#define SPHERICAL 0x10	 /* it never measures on the spheroid */
 
 typedef struct Spelling
 {
@@ -63,11 +63,11 @@ static const Spelling spellings[] = {
 	{"st_overlaps", "mm", GEO_NEAR, GEO_PLANAR, 0},
 	{"st_containsproperly", "mm", GEO_NEAR, GEO_PLANAR, 0},
 	{"st_3dintersects", "mm", GEO_NEAR, GEO_PLANAR, 0},
-	{"geometry_contains", "mm", GEO_NEAR, GEO_PLANAR, 0},
-	{"geometry_within", "mm", GEO_NEAR, GEO_PLANAR, 0},
-	{"st_equals", "mm", GEO_NEAR, GEO_PLANAR, EQUALITY},
-	{"st_orderingequals", "mm", GEO_NEAR, GEO_PLANAR, EQUALITY},
-	{"geometry_same", "mm", GEO_NEAR, GEO_PLANAR, EQUALITY},
+	{"geometry_contains", "mm", GEO_NEAR, GEO_PLANAR, TAKES_EMPTY},
+	{"geometry_within", "mm", GEO_NEAR, GEO_PLANAR, TAKES_EMPTY},
+	{"st_equals", "mm", GEO_NEAR, GEO_PLANAR, TAKES_EMPTY},
+	{"st_orderingequals", "mm", GEO_NEAR, GEO_PLANAR, TAKES_EMPTY},
+	{"geometry_same", "mm", GEO_NEAR, GEO_PLANAR, TAKES_EMPTY},
 
 	{"st_distance", "mm", GEO_DWITHIN, GEO_PLANAR, DISTANCE},
 	{"st_distance", "ggb", GEO_DWITHIN, GEO_SPHERE, DISTANCE},
@@ -188,7 +188,7 @@ recognise_call(Expr *expr, bool is_distance, GeoCall *call)
 		return false;
 
 	args = positional_arguments(function, args, exprType((Node *) expr));
-	if ((spelling->flags & EQUALITY) &&
+	if ((spelling->flags & TAKES_EMPTY) &&
 		(is_empty_constant(linitial(args)) || is_empty_constant(lsecond(args))))
 		return false;
 
