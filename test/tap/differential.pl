@@ -97,9 +97,9 @@ sub consult_oracle
 
 		die "the oracle failed: $outcome->{errors}" if $outcome->{errors};
 		$scenario->{expected} = expectations($scenario, $outcome->{output});
-		my $results =
-		  map { @{ $_->{answer} }, @{ $_->{steps} } } map { values %$_ } @{ $scenario->{expected} };
-		ok($results > 0, "$scenario->{name} ($scenario->{type}): the oracle expects results");
+		my $fruitful = grep { @{ $_->{answer} } || @{ $_->{steps} } }
+		  map { values %$_ } @{ $scenario->{expected} };
+		ok($fruitful, "$scenario->{name} ($scenario->{type}): the oracle expects results");
 	}
 	return;
 }
