@@ -32,4 +32,48 @@
 #define compat_restrict_search_path() ((void) 0)
 #endif
 
+/* Scans, sorts and the executor */
+#if PG_VERSION_NUM >= 180000
+#define index_begin_plain_scan(heap, index, snapshot, nkeys)                                       \
+	index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
+#define executor_run_all(desc) ExecutorRun(desc, ForwardScanDirection, 0)
+#define relation_primary_key(relation) RelationGetPrimaryKeyIndex(relation, true)
+#define generation_expression(relation, attnum) build_generation_expression(relation, attnum)
+#else
+#define index_begin_plain_scan(heap, index, snapshot, nkeys)                                       \
+	index_beginscan(heap, index, snapshot, nkeys, 0)
+#define executor_run_all(desc) ExecutorRun(desc, ForwardScanDirection, 0, true)
+#define relation_primary_key(relation) RelationGetPrimaryKeyIndex(relation)
+#define generation_expression(relation, attnum) build_column_default(relation, attnum)
+#define ATTRIBUTE_GENERATED_VIRTUAL 'v'
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define notify_queue_pages() ((double) max_notify_queue_pages)
+#else
+#define notify_queue_pages() ((double) 32 * 0x10000 / 2)
+#endif
+
+/* PostgreSQL 16 moved a relation's permission checks out of its range table entry. */
+#if PG_VERSION_NUM >= 160000
+#define tuplesort_copy_next_datum(sort, value)                                                     \
+	tuplesort_getdatum(sort, true, true, value, &(bool){false}, NULL)
+#define rte_permissions(query, rte) getRTEPermissionInfo((query)->rteperminfos, rte)
+#define rte_drop_permissions(rte) ((rte)->perminfoindex = 0)
+#define query_take_range_table(query, pstate)                                                      \
+	((query)->rtable = (pstate)->p_rtable, (query)->rteperminfos = (pstate)->p_rteperminfos)
+#define query_check_permissions(query)                                                             \
+	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
+#define function_aclcheck(function, role)                                                          \
+	object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE)
+#else
+#define tuplesort_copy_next_datum(sort, value)                                                     \
+	tuplesort_getdatum(sort, true, value, &(bool){false}, NULL)
+#define rte_permissions(query, rte) (rte)
+#define rte_drop_permissions(rte) ((rte)->requiredPerms = 0)
+#define query_take_range_table(query, pstate) ((query)->rtable = (pstate)->p_rtable)
+#define query_check_permissions(query) ExecCheckRTPerms((query)->rtable, true)
+#define function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
+#endif
+
 #endif
