@@ -1,9 +1,10 @@
 /*
  * box.h
- *	  The matcher's rectangles: four floats that one vector instruction compares.
+ *	  The matcher's rectangles: four floats, and a sketch of those in four bytes.
  *
- * Rounding and clamping never reverse the order of two numbers.  Since the rectangles of clauses
- * and of rows get the same treatment, two that meet as doubles meet as boxes.
+ * Rounding, scaling and clamping never reverse the order of two numbers.  Since the rectangles of
+ *clauses and of rows get the same treatment, two that meet as doubles meet as boxes and as
+ *sketches.
  */
 #ifndef TORNADO_BOX_H
 #define TORNADO_BOX_H
@@ -26,6 +27,24 @@ typedef struct MatchWindow
 {
 	float edge[4];
 } MatchWindow;
+
+/* A box or a window, with each edge as a step of a Scale. */
+typedef struct Sketch
+{
+	uint8 edge[4];
+} Sketch;
+
+/* Any scale gives right answers; one that fits the boxes tells them apart. */
+typedef struct Scale
+{
+	float origin[4];
+	float steps_per_unit; /* finite and positive */
+} Scale;
+
+#define LAST_STEP 255.0F
+
+/* Sketches are read this many at a time. */
+#define SKETCH_GROUP 8
 
 /* Rectangles are clamped to this.  Beyond it lies the place of rows that have none. */
 #define BOX_LIMIT (FLT_MAX / 2)
@@ -62,39 +81,87 @@ box_union(MatchBox a, MatchBox b)
 }
 
 static inline double
-box_area(MatchBox box)
+box_covered_area(MatchBox box)
 {
 	return ((double) box.edge[0] + box.edge[2]) * ((double) box.edge[1] + box.edge[3]);
 }
 
-/* A bit for each of up to 32 boxes that the window meets.  May read three boxes too many. */
-static inline uint32
-boxes_meeting(const MatchBox *boxes, int count, const MatchWindow *window)
+static inline bool
+box_meets(const MatchBox *box, const MatchWindow *window)
 {
-	uint32 bits = 0;
+	return (box->edge[0] <= window->edge[0]) & (box->edge[1] <= window->edge[1]) &
+		   (box->edge[2] <= window->edge[2]) & (box->edge[3] <= window->edge[3]);
+}
+
+/* The sketch of a box's or a window's edges.  The origin is step 1. */
+static inline Sketch
+sketch_of(const float *edges, const Scale *scale)
+{
+	Sketch sketch;
 
 #ifdef __SSE2__
-	__m128 edges = _mm_loadu_ps(window->edge);
+	__m128 steps = _mm_mul_ps(_mm_sub_ps(_mm_loadu_ps(edges), _mm_loadu_ps(scale->origin)),
+							  _mm_set1_ps(scale->steps_per_unit));
+	__m128i whole = _mm_cvttps_epi32(_mm_min_ps(steps, _mm_set1_ps(LAST_STEP - 1)));
+	int bytes;
 
-	for (int i = 0; i < count; i += 4)
+	/* Packing turns what is negative into 0. */
+	whole = _mm_add_epi32(whole, _mm_set1_epi32(1));
+	whole = _mm_packs_epi32(whole, whole);
+	bytes = _mm_cvtsi128_si32(_mm_packus_epi16(whole, whole));
+	memcpy(&sketch, &bytes, sizeof(sketch));
+#else
+	for (int i = 0; i < 4; i++)
 	{
-		__m128i a = _mm_castps_si128(_mm_cmpgt_ps(_mm_loadu_ps(boxes[i].edge), edges));
-		__m128i b = _mm_castps_si128(_mm_cmpgt_ps(_mm_loadu_ps(boxes[i + 1].edge), edges));
-		__m128i c = _mm_castps_si128(_mm_cmpgt_ps(_mm_loadu_ps(boxes[i + 2].edge), edges));
-		__m128i d = _mm_castps_si128(_mm_cmpgt_ps(_mm_loadu_ps(boxes[i + 3].edge), edges));
-		__m128i apart = _mm_packs_epi16(_mm_packs_epi32(a, b), _mm_packs_epi32(c, d));
-		__m128i meet = _mm_cmpeq_epi32(apart, _mm_setzero_si128());
+		float step = (edges[i] - scale->origin[i]) * scale->steps_per_unit;
 
-		bits |= (uint32) _mm_movemask_ps(_mm_castsi128_ps(meet)) << i;
+		sketch.edge[i] = (uint8) ((int) Max(-1, Min(step, LAST_STEP - 1)) + 1);
 	}
-	bits &= (uint32) ((UINT64CONST(1) << count) - 1);
+#endif
+	return sketch;
+}
+
+#ifdef __SSE2__
+/* For each of four sketches, all ones if no edge is greater than the window's. */
+static inline __m128i
+four_meeting(const Sketch *sketches, __m128i window)
+{
+	__m128i excess = _mm_subs_epu8(_mm_loadu_si128((const __m128i *) sketches), window);
+
+	return _mm_cmpeq_epi32(excess, _mm_setzero_si128());
+}
+#endif
+
+/* A bit for each of 1 to 64 sketches that the window's meets.  Reads whole groups. */
+static inline uint64
+sketches_meeting(const Sketch *sketches, int count, Sketch window)
+{
+	uint64 bits = 0;
+
+#ifdef __SSE2__
+	int bytes;
+	__m128i edges;
+
+	memcpy(&bytes, &window, sizeof(bytes));
+	edges = _mm_set1_epi32(bytes);
+	for (int i = 0; i < count; i += 2 * SKETCH_GROUP)
+	{
+		const Sketch *first = sketches + i;
+		const Sketch *second = count - i > SKETCH_GROUP ? first + SKETCH_GROUP : first;
+		__m128i low = _mm_packs_epi32(four_meeting(first, edges), four_meeting(first + 4, edges));
+		__m128i high =
+			_mm_packs_epi32(four_meeting(second, edges), four_meeting(second + 4, edges));
+
+		bits |= (uint64) _mm_movemask_epi8(_mm_packs_epi16(low, high)) << i;
+	}
+	bits &= PG_UINT64_MAX >> (64 - count);
 #else
 	for (int i = 0; i < count; i++)
 	{
-		uint32 meets = 1;
+		uint64 meets = 1;
 
 		for (int j = 0; j < 4; j++)
-			meets &= boxes[i].edge[j] <= window->edge[j];
+			meets &= sketches[i].edge[j] <= window.edge[j];
 		bits |= meets << i;
 	}
 #endif

@@ -34,15 +34,15 @@ record_matches(const TermRecord *record, const Term *term, int space)
 	return memcmp(record->key.bytes, term->bytes, term->length) == 0;
 }
 
-/* The first slot from this position on that is empty or has the hash. */
+/* The first slot from this position on that is empty or agrees with the hash. */
 static inline uint32
 seek(const Dictionary *dictionary, uint32 position, uint32 hash)
 {
 	for (;; position++)
 	{
-		const DictionarySlot *slot = &dictionary->slots[position & dictionary->mask];
+		DictionarySlot slot = dictionary->slots[position & dictionary->mask];
 
-		if (slot->hash == hash || slot->id == NO_TERM)
+		if (((slot ^ hash) <= dictionary->mask) | (slot == 0))
 			return position & dictionary->mask;
 	}
 }
@@ -59,7 +59,7 @@ dictionary_find(const Dictionary *dictionary, const Term *term, int space)
 		TermId id;
 
 		position = seek(dictionary, position, hash);
-		id = dictionary->slots[position].id;
+		id = dictionary->slots[position] & dictionary->mask;
 		if (id == NO_TERM || record_matches(&dictionary->records[id], term, space))
 			return id;
 	}
@@ -79,9 +79,8 @@ find_batch(const Dictionary *dictionary, const Term *terms, int nterms, TermId *
 	{
 		uint32 hash = slot_hash(terms[i].hash, terms[i].space);
 
-		likely[i] = dictionary->slots[seek(dictionary, hash, hash)].id;
+		likely[i] = dictionary->slots[seek(dictionary, hash, hash)] & dictionary->mask;
 		__builtin_prefetch(&dictionary->records[likely[i]]);
-		__builtin_prefetch((char *) &dictionary->records[likely[i] + 1] - 1);
 	}
 	for (int i = 0; i < nterms; i++)
 	{
@@ -89,6 +88,7 @@ find_batch(const Dictionary *dictionary, const Term *terms, int nterms, TermId *
 
 		if (id != NO_TERM && !record_matches(&dictionary->records[id], &terms[i], terms[i].space))
 			id = dictionary_find(dictionary, &terms[i], terms[i].space);
+		__builtin_prefetch(dictionary->records[id].root);
 		ids[count] = id;
 		count += id != NO_TERM;
 	}
@@ -105,33 +105,55 @@ dictionary_find_all(const Dictionary *dictionary, const Term *terms, int nterms,
 	return count;
 }
 
-static void
-place(Dictionary *dictionary, DictionarySlot slot)
+/* The slot_hash() of a term that is in use. */
+static uint32
+hash_of(const Dictionary *dictionary, TermId id)
 {
-	uint32 position = slot.hash & dictionary->mask;
+	const TermRecord *record = &dictionary->records[id];
 
-	while (dictionary->slots[position].id != NO_TERM)
-		position = (position + 1) & dictionary->mask;
-	dictionary->slots[position] = slot;
+	if (record->length > TERM_CHUNK)
+		return slot_hash(term_hash(record->key.bytes, record->length), record->space);
+	return slot_hash((uint32) term_stir(record->length, record->key.chunk), record->space);
 }
 
+/* Put a term in the first empty slot of its run. */
 static void
-double_slots(Dictionary *dictionary)
+place(Dictionary *dictionary, TermId id)
 {
-	DictionarySlot *old = dictionary->slots;
-	Size old_size = old != NULL ? (Size) dictionary->mask + 1 : 0;
-	Size size = Max(FIRST_SLOTS, 2 * old_size);
+	uint32 hash = hash_of(dictionary, id);
+	uint32 position = hash & dictionary->mask;
 
+	while (dictionary->slots[position] != 0)
+		position = (position + 1) & dictionary->mask;
+	dictionary->slots[position] = (hash & ~dictionary->mask) | id;
+}
+
+/* Double the records, all of which are in use, and the slots, which are twice as many. */
+static void
+grow(Dictionary *dictionary)
+{
+	Size nslots = Max(FIRST_SLOTS, 2 * ((Size) dictionary->mask + 1));
+	Size size = (nslots / 2 + 1) * sizeof(TermRecord);
+	Size offset = (uintptr_t) dictionary->records - (uintptr_t) dictionary->allocation;
+	char *memory = dictionary->allocation;
+
+	if (nslots / 2 > MAX_TERMS)
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("too many distinct terms in continuous queries"),
+						errdetail("The limit is %u.", MAX_TERMS - 1)));
+	memory = memory != NULL ? repalloc_huge(memory, size)
+							: MemoryContextAllocZero(dictionary->context, size);
+	dictionary->allocation = memory;
+	dictionary->records = memmove((void *) TYPEALIGN(sizeof(TermRecord), memory), memory + offset,
+								  ((Size) dictionary->last + 1) * sizeof(TermRecord));
+
+	if (dictionary->slots != NULL)
+		pfree(dictionary->slots);
 	dictionary->slots = MemoryContextAllocExtended(
-		dictionary->context, size * sizeof(DictionarySlot), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
-	dictionary->mask = size - 1;
-	for (Size i = 0; i < old_size; i++)
-	{
-		if (old[i].id != NO_TERM)
-			place(dictionary, old[i]);
-	}
-	if (old != NULL)
-		pfree(old);
+		dictionary->context, nslots * sizeof(DictionarySlot), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	dictionary->mask = nslots - 1;
+	for (TermId id = 1; id <= dictionary->last; id++)
+		place(dictionary, id);
 }
 
 static TermId
@@ -144,20 +166,8 @@ unused_id(Dictionary *dictionary)
 		dictionary->free = dictionary->records[id].key.next_free;
 		return id;
 	}
-	if (dictionary->last + 1 >= dictionary->capacity)
-	{
-		uint32 capacity = Max(FIRST_SLOTS / 2, 2 * dictionary->capacity);
-		Size size = (Size) capacity * sizeof(TermRecord);
-
-		if (capacity > MAX_TERMS)
-			ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-							errmsg("too many distinct terms in continuous queries"),
-							errdetail("The limit is %u.", MAX_TERMS - 1)));
-		dictionary->records = dictionary->records != NULL
-								  ? repalloc_huge(dictionary->records, size)
-								  : MemoryContextAlloc(dictionary->context, size);
-		dictionary->capacity = capacity;
-	}
+	if (dictionary->last == dictionary->mask / 2)
+		grow(dictionary);
 	return ++dictionary->last;
 }
 
@@ -169,8 +179,6 @@ dictionary_enter(Dictionary *dictionary, const Term *term, int space)
 
 	if (id != NO_TERM)
 		return id;
-	if (dictionary->count >= dictionary->mask / 2)
-		double_slots(dictionary);
 	if (term->length <= TERM_CHUNK)
 		record.key.chunk = term_last_chunk(term->bytes, term->length);
 	else
@@ -179,7 +187,7 @@ dictionary_enter(Dictionary *dictionary, const Term *term, int space)
 
 	id = unused_id(dictionary);
 	dictionary->records[id] = record;
-	place(dictionary, (DictionarySlot){slot_hash(term->hash, space), id});
+	place(dictionary, id);
 	dictionary->count++;
 	return id;
 }
@@ -191,30 +199,27 @@ vacate(Dictionary *dictionary, uint32 hole)
 	DictionarySlot *slots = dictionary->slots;
 	uint32 mask = dictionary->mask;
 
-	for (uint32 i = (hole + 1) & mask; slots[i].id != NO_TERM; i = (i + 1) & mask)
+	for (uint32 i = (hole + 1) & mask; slots[i] != 0; i = (i + 1) & mask)
 	{
-		if (((i - slots[i].hash) & mask) >= ((i - hole) & mask))
+		if (((i - hash_of(dictionary, slots[i] & mask)) & mask) >= ((i - hole) & mask))
 		{
 			slots[hole] = slots[i];
 			hole = i;
 		}
 	}
-	slots[hole].id = NO_TERM;
+	slots[hole] = 0;
 }
 
 void
 dictionary_delete(Dictionary *dictionary, TermId id)
 {
 	TermRecord *record = &dictionary->records[id];
-	bool is_long = record->length > TERM_CHUNK;
-	uint32 hash = is_long ? term_hash(record->key.bytes, record->length)
-						  : (uint32) term_stir(record->length, record->key.chunk);
-	uint32 position = slot_hash(hash, record->space) & dictionary->mask;
+	uint32 position = hash_of(dictionary, id) & dictionary->mask;
 
-	while (dictionary->slots[position].id != id)
+	while ((dictionary->slots[position] & dictionary->mask) != id)
 		position = (position + 1) & dictionary->mask;
 	vacate(dictionary, position);
-	if (is_long)
+	if (record->length > TERM_CHUNK)
 		pfree(record->key.bytes);
 	record->key.next_free = dictionary->free;
 	dictionary->free = id;

@@ -32,11 +32,8 @@ typedef struct TermRecord
 	uint16 root_lines : 7; /* the cache lines of the root that a probe reads */
 } TermRecord;
 
-typedef struct DictionarySlot
-{
-	uint32 hash;
-	TermId id;
-} DictionarySlot;
+/* A TermId in the bits of the mask, and the term's hash in the others.  0 if empty. */
+typedef uint32 DictionarySlot;
 
 /* All zeros but for the context is an empty one. */
 typedef struct Dictionary
@@ -44,10 +41,10 @@ typedef struct Dictionary
 	MemoryContext context;
 	DictionarySlot *slots; /* open addressing with linear probing */
 	TermRecord *records;   /* by TermId; they move when a term is added */
+	void *allocation;	   /* which the records are aligned in */
 	uint32 mask;		   /* the number of slots, less one */
 	uint32 count;
-	uint32 capacity; /* of records */
-	TermId last;	 /* the highest ever given */
+	TermId last; /* the highest ever given */
 	TermId free;
 } Dictionary;
 

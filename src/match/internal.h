@@ -8,8 +8,6 @@
 #include "match/matcher.h"
 #include "match/tree.h"
 
-#define CACHE_LINE 64
-
 /* A term's heat is halved whenever the clock passes a multiple of 2 to this power. */
 #define HALF_LIFE_BITS 14
 
@@ -24,13 +22,14 @@ struct Matcher
 {
 	MemoryContext context;
 	Dictionary dictionary;
-	NodePool pool;
+	Pool pool;
 	TreeNode *termless; /* the tree of the clauses without terms */
 	uint64 nclauses;
 	uint32 clock;	/* rises with every probe; 0 is no probe's time */
 	int next_check; /* how many more near misses until one is looked into */
 	Scratch ids;
 	Scratch queue;
+	Scratch candidates;
 	Scratch entries;
 	Scratch seen;
 	Scratch misses;
@@ -38,7 +37,7 @@ struct Matcher
 
 /* matcher.c */
 extern void matcher_grow_scratch(Matcher *matcher, Scratch *scratch, Size size);
-extern void matcher_reconsider(Matcher *matcher, TermId term, const TreeKey *key);
+extern void matcher_reconsider(Matcher *matcher, TermId term, const Clause *key);
 
 /* At least this many bytes, which begin with what was there. */
 static inline void *
@@ -72,16 +71,6 @@ matcher_term_list(const Matcher *matcher, TermId third, int *count)
 
 	*count = (int) (record->length / sizeof(TermId));
 	return (const TermId *) record->key.bytes;
-}
-
-/* How much of a node a probe reads. */
-static inline int
-node_lines(const TreeNode *node)
-{
-	Size item = node->height == 0 ? sizeof(Clause) : sizeof(TreeChild);
-	Size size = sizeof(TreeNode) + node->capacity * sizeof(MatchBox) + node->count * item;
-
-	return (int) (((uintptr_t) node % CACHE_LINE + size + CACHE_LINE - 1) / CACHE_LINE);
 }
 
 #endif

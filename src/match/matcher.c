@@ -15,7 +15,7 @@
 #define CLAUSES_AS_PROBES 16.0
 
 /* A clause moves only if that saves half of its cost and this much more, lest chance move it. */
-#define MOVE_MARGIN 4.0
+#define MOVE_MARGIN 12.0
 
 /* A clause before it is filed. */
 typedef struct LooseClause
@@ -82,7 +82,7 @@ rarest_term(const Matcher *matcher, const LooseClause *clause)
 }
 
 /* What the clause is in the tree of one of its terms. */
-static TreeKey
+static Clause
 key_under(const LooseClause *clause, TermId term)
 {
 	TermId others[2] = {NO_TERM, NO_TERM};
@@ -95,13 +95,13 @@ key_under(const LooseClause *clause, TermId term)
 	}
 	if (clause->list != NO_TERM)
 		others[1] = clause->list | TERM_LIST;
-	return (TreeKey){clause->box, {others[0], others[1], clause->entry}};
+	return (Clause){clause->box, others[0], others[1], clause->entry};
 }
 
 static void
 file_under(Matcher *matcher, const LooseClause *clause, TermId term)
 {
-	TreeKey key = key_under(clause, term);
+	Clause key = key_under(clause, term);
 	TermRecord *record;
 
 	if (term == NO_TERM)
@@ -118,7 +118,7 @@ file_under(Matcher *matcher, const LooseClause *clause, TermId term)
 static bool
 take_from(Matcher *matcher, const LooseClause *clause, TermId term)
 {
-	TreeKey key = key_under(clause, term);
+	Clause key = key_under(clause, term);
 	TermRecord *record;
 
 	if (term == NO_TERM)
@@ -216,20 +216,20 @@ matcher_remove(Matcher *matcher, uint32 entry, const Rect *rect, const Term *ter
 
 /* Move a clause that was seen under this term, if it is still there and another is much rarer. */
 void
-matcher_reconsider(Matcher *matcher, TermId term, const TreeKey *key)
+matcher_reconsider(Matcher *matcher, TermId term, const Clause *key)
 {
-	TermId ids[INLINE_TERMS] = {term, key->clause.second, key->clause.third};
-	LooseClause clause = {key->box, key->clause.entry, ids, 0, NO_TERM};
+	TermId ids[INLINE_TERMS] = {term, key->second, key->third};
+	LooseClause clause = {key->box, key->entry, ids, 0, NO_TERM};
 	TermId rarest;
 
-	if (key->clause.third & TERM_LIST)
+	if (key->third & TERM_LIST)
 	{
-		clause.list = key->clause.third & ~TERM_LIST;
-		clause.terms = matcher_term_list(matcher, key->clause.third, &clause.nterms);
+		clause.list = key->third & ~TERM_LIST;
+		clause.terms = matcher_term_list(matcher, key->third, &clause.nterms);
 	}
 	else
 	{
-		clause.nterms = key->clause.third != NO_TERM ? 3 : 2;
+		clause.nterms = key->third != NO_TERM ? 3 : 2;
 		sort_ids(ids, clause.nterms);
 	}
 	rarest = rarest_term(matcher, &clause);

@@ -13,7 +13,10 @@
 
 /* How many nodes are prefetched ahead, and how much of one whose size is not known. */
 #define LOOKAHEAD 16
-#define USUAL_LINES 6
+#define USUAL_LINES 4
+
+/* Candidates wait for their cache lines until the search ends, or there are this many. */
+#define MAX_CANDIDATES 128
 
 /* One near miss in about this many is looked into.  Moving a clause costs about as many. */
 #define CHECK_INTERVAL 64
@@ -21,8 +24,8 @@
 /* A probe moves the clock by one, and by one for each check, up to this. */
 #define MAX_TICKS 256
 
-/* The bits of the filter that spares most visits to the records of terms that a row lacks. */
-#define FILTER_BITS 512
+/* One far child blurs the sketches of the rest, so after this many the boxes are looked at. */
+#define TRUSTED_SKETCHES 4
 
 /* Ranges of second terms are heeded for rows with up to this many terms. */
 #define MAX_RANGE_TERMS 128
@@ -39,19 +42,28 @@ typedef struct Visit
 typedef struct NearMiss
 {
 	TermId term;
-	TreeKey key;
+	Clause key;
 } NearMiss;
+
+/* A clause whose sketch and tag suit the row. */
+typedef struct Candidate
+{
+	const Clause *clause;
+	TermId term;
+} Candidate;
 
 typedef struct Probe
 {
 	Matcher *matcher;
+	MatchWindow window;
 	const TermId *terms; /* those of the row that some clause has, each once */
 	int nterms;
 	int nroots; /* the queue begins with these */
 	int nvisits;
+	int ncandidates;
 	int nentries;
 	int nmisses;
-	uint64 filter[FILTER_BITS / 64];
+	bool has_tag[256]; /* for NO_TERM and for each of the terms */
 } Probe;
 
 /* Give the probe a time that no term was last seen at. */
@@ -92,7 +104,7 @@ begin_probe(Probe *probe, const Term *terms, int nterms)
 		record->heat = matcher_heat(matcher, record) + 1;
 		record->last_seen = matcher->clock;
 		ids[probe->nterms++] = id;
-		probe->filter[id % FILTER_BITS / 64] |= UINT64CONST(1) << id % 64;
+		probe->has_tag[term_tag(id)] = true;
 		queue[probe->nroots] = (Visit){record->root, id, record->root_lines};
 		probe->nroots += record->root != NULL;
 	}
@@ -104,7 +116,7 @@ begin_probe(Probe *probe, const Term *terms, int nterms)
 static inline bool
 has_term(const Probe *probe, TermId id)
 {
-	return (probe->filter[id % FILTER_BITS / 64] >> id % 64 & 1) != 0 &&
+	return probe->has_tag[term_tag(id)] &&
 		   matcher_record(probe->matcher, id)->last_seen == probe->matcher->clock;
 }
 
@@ -142,55 +154,108 @@ may_have_second(const Probe *probe, const TreeChild *child)
 	return false;
 }
 
-/* Keep a near miss for after the search.  The interval varies, so as to fit no pattern of rows. */
+/* Keep one of the clauses that have a bit, by chance so as to fit no pattern of rows. */
 static pg_noinline void
-sample_miss(Probe *probe, TermId term, const TreeNode *leaf, int index)
+sample_miss(Probe *probe, TermId term, const Clause *clauses, uint64 missed)
 {
 	Matcher *matcher = probe->matcher;
+	uint64 chance = term_stir(matcher->clock, probe->nmisses);
 	NearMiss *misses =
 		matcher_scratch(matcher, &matcher->misses, (probe->nmisses + 1) * sizeof(NearMiss));
 
-	misses[probe->nmisses++] = (NearMiss){term, {leaf->boxes[index], node_clauses(leaf)[index]}};
-	matcher->next_check = (int) (term_stir(matcher->clock, probe->nmisses) % (2 * CHECK_INTERVAL));
+	for (uint64 skip = (chance >> 32) % pg_popcount64(missed); skip > 0; skip--)
+		missed &= missed - 1;
+	misses[probe->nmisses++] = (NearMiss){term, clauses[pg_rightmost_one_pos64(missed)]};
+	matcher->next_check = (int) (chance % (2 * CHECK_INTERVAL));
 }
 
+/* Count near misses, and now and then keep one for after the search. */
 static inline void
-visit_leaf(Probe *probe, Visit visit, uint32 meeting)
+count_misses(Probe *probe, TermId term, const Clause *clauses, uint64 missed, int count)
+{
+	probe->matcher->next_check -= count;
+	if (unlikely(probe->matcher->next_check < 0))
+		sample_miss(probe, term, clauses, missed);
+}
+
+/* Take the entries of the candidates that the row satisfies. */
+static void
+check_candidates(Probe *probe)
 {
 	Matcher *matcher = probe->matcher;
+	const Candidate *candidates = matcher->candidates.data;
 	uint32 *entries = matcher_scratch(
-		matcher, &matcher->entries, ((Size) probe->nentries + visit.node->count) * sizeof(uint32));
+		matcher, &matcher->entries, ((Size) probe->nentries + probe->ncandidates) * sizeof(uint32));
+
+	for (int i = 0; i < probe->ncandidates; i++)
+	{
+		const Clause *clause = candidates[i].clause;
+
+		if (!box_meets(&clause->box, &probe->window))
+			continue;
+		if (has_other_terms(probe, clause))
+			entries[probe->nentries++] = clause->entry;
+		else
+			count_misses(probe, candidates[i].term, clause, 1, 1);
+	}
+	probe->ncandidates = 0;
+}
+
+/* Of the clauses whose sketches meet the row, make candidates of those whose tags suit it. */
+static inline void
+visit_leaf(Probe *probe, Visit visit, uint64 meeting)
+{
+	const uint8 *tags = leaf_tags(visit.node);
+	const Clause *clauses = leaf_clauses(visit.node);
+	Candidate *candidates =
+		matcher_scratch(probe->matcher, &probe->matcher->candidates,
+						(probe->ncandidates + visit.node->count) * sizeof(Candidate));
+	int count = probe->ncandidates;
+	int misses = 0;
+	uint64 missed = 0;
 
 	for (; meeting != 0; meeting &= meeting - 1)
 	{
-		int index = pg_rightmost_one_pos32(meeting);
-		const Clause *clause = &node_clauses(visit.node)[index];
+		int index = pg_rightmost_one_pos64(meeting);
+		bool suits = probe->has_tag[tags[index]];
 
-		if (has_other_terms(probe, clause))
-			entries[probe->nentries++] = clause->entry;
-		else if (--matcher->next_check < 0)
-			sample_miss(probe, visit.term, visit.node, index);
+		candidates[count] = (Candidate){&clauses[index], visit.term};
+		count += suits;
+		misses += !suits;
+		missed |= (uint64) !suits << index;
 	}
+	for (; probe->ncandidates < count; probe->ncandidates++)
+	{
+		__builtin_prefetch(&candidates[probe->ncandidates].clause->box);
+		__builtin_prefetch(&candidates[probe->ncandidates].clause->entry);
+	}
+	count_misses(probe, visit.term, clauses, missed, misses);
+	if (count >= MAX_CANDIDATES)
+		check_candidates(probe);
 }
 
+/* Queue the children that meet the row. */
 static inline void
-visit_branch(Probe *probe, Visit visit, uint32 meeting)
+visit_branch(Probe *probe, Visit visit, uint64 meeting)
 {
 	Visit *queue = matcher_scratch(probe->matcher, &probe->matcher->queue,
 								   ((Size) probe->nvisits + visit.node->count) * sizeof(Visit));
 
-	for (; meeting != 0; meeting &= meeting - 1)
+	for (int seen = 0; meeting != 0; meeting &= meeting - 1, seen++)
 	{
-		const TreeChild *child = &node_children(visit.node)[pg_rightmost_one_pos32(meeting)];
+		int index = pg_rightmost_one_pos64(meeting);
+		const TreeChild *child = &branch_children(visit.node)[index];
 
+		if (seen >= TRUSTED_SKETCHES && !box_meets(node_box(visit.node, index), &probe->window))
+			continue;
 		if (may_have_second(probe, child))
 			queue[probe->nvisits++] = (Visit){child->node, visit.term, USUAL_LINES};
 	}
 }
 
-/* Collect the entries for one of the row's rectangles. */
+/* Collect the entries for the probe's window. */
 static void
-search(Probe *probe, MatchWindow window)
+search(Probe *probe)
 {
 	int fetched = 0;
 
@@ -199,14 +264,15 @@ search(Probe *probe, MatchWindow window)
 	{
 		const Visit *queue = probe->matcher->queue.data;
 		Visit visit = queue[i];
-		uint32 meeting;
+		uint64 meeting;
 
 		for (; fetched < Min(probe->nvisits, i + LOOKAHEAD); fetched++)
 		{
 			for (int line = 0; line < queue[fetched].lines; line++)
 				__builtin_prefetch((const char *) queue[fetched].node + line * CACHE_LINE);
 		}
-		meeting = boxes_meeting(visit.node->boxes, visit.node->count, &window);
+		meeting = sketches_meeting(visit.node->sketches, visit.node->count,
+								   sketch_of(probe->window.edge, &visit.node->scale));
 		if (meeting == 0)
 			continue;
 		if (visit.node->height == 0)
@@ -214,6 +280,7 @@ search(Probe *probe, MatchWindow window)
 		else
 			visit_branch(probe, visit, meeting);
 	}
+	check_candidates(probe);
 }
 
 /* Leave each entry once, with a table of the places of those that were kept. */
@@ -247,13 +314,14 @@ int
 matcher_probe(Matcher *matcher, const Rect *rects, int nrects, const Term *terms, int nterms,
 			  const uint32 **entries)
 {
-	Probe probe = {.matcher = matcher};
+	Probe probe = {.matcher = matcher, .has_tag = {true}};
 	int distinct = 0;
 
 	begin_probe(&probe, terms, nterms);
 	for (int i = 0; i < Max(nrects, 1); i++)
 	{
-		search(&probe, nrects > 0 ? window_of_rect(&rects[i]) : WINDOW_NO_PLACE);
+		probe.window = nrects > 0 ? window_of_rect(&rects[i]) : WINDOW_NO_PLACE;
+		search(&probe);
 
 		/* Also between rectangles, or many of those could find more entries than there are. */
 		if (probe.nentries > Max(1, i + 1 < nrects ? 2 * distinct : distinct))

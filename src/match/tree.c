@@ -30,7 +30,7 @@ typedef union Position
 /* A key that is being looked for. */
 typedef struct Target
 {
-	TreeKey key;
+	Clause key;
 	Position position;
 } Target;
 
@@ -67,10 +67,10 @@ compare_bits(uint32 a, uint32 b)
 
 /* Is the target before, equal to or after a key? */
 static inline int
-compare(const Target *target, const MatchBox *box, const Clause *clause)
+compare(const Target *target, const Clause *clause)
 {
-	const Clause *own = &target->key.clause;
-	Position position = position_of(box);
+	const Clause *own = &target->key;
+	Position position = position_of(&clause->box);
 	int highest = 0;
 	int deciding = 0;
 
@@ -86,22 +86,14 @@ compare(const Target *target, const MatchBox *box, const Clause *clause)
 
 	for (int i = 0; i < 4; i++)
 	{
-		if (target->key.box.edge[i] != box->edge[i])
-			return COMPARE(target->key.box.edge[i], box->edge[i]);
+		if (own->box.edge[i] != clause->box.edge[i])
+			return COMPARE(own->box.edge[i], clause->box.edge[i]);
 	}
 	if (own->second != clause->second)
 		return COMPARE(own->second, clause->second);
 	if (own->third != clause->third)
 		return COMPARE(own->third, clause->third);
 	return COMPARE(own->entry, clause->entry);
-}
-
-static inline int
-compare_item(const Target *target, const TreeNode *node, int index)
-{
-	if (node->height == 0)
-		return compare(target, &node->boxes[index], &node_clauses(node)[index]);
-	return compare(target, &node_keys(node)[index].box, &node_keys(node)[index].clause);
 }
 
 /* The index of the first item that is after the target; in a branch, never the first. */
@@ -111,12 +103,12 @@ upper_bound(const TreeNode *node, const Target *target)
 	int low = node->height > 0;
 	int high = node->count;
 
-	for (int line = 0; line < node->count * (int) sizeof(TreeKey); line += 64)
-		__builtin_prefetch((node->height > 0 ? (char *) node_keys(node) : (char *) node) + line);
+	for (Size at = 0; at < node->count * sizeof(Clause); at += CACHE_LINE)
+		__builtin_prefetch((const char *) node_clauses(node) + at);
 	while (low < high)
 	{
 		int middle = (low + high) / 2;
-		bool before = compare_item(target, node, middle) < 0;
+		bool before = compare(target, &node_clauses(node)[middle]) < 0;
 
 		high = before ? middle : high;
 		low = before ? low : middle + 1;
@@ -129,20 +121,20 @@ static void
 set_child(TreeNode *branch, int index, TreeNode *node)
 {
 	TreeChild child = {node, PG_UINT32_MAX, 0};
-	MatchBox box = node->boxes[0];
+	MatchBox box = *node_box(node, 0);
 
 	for (int i = 0; i < node->count; i++)
 	{
 		bool leaf = node->height == 0;
-		TermId least = leaf ? node_clauses(node)[i].second : node_children(node)[i].least_second;
-		TermId greatest = leaf ? least : node_children(node)[i].greatest_second;
+		TermId least = leaf ? node_clauses(node)[i].second : branch_children(node)[i].least_second;
+		TermId greatest = leaf ? least : branch_children(node)[i].greatest_second;
 
-		box = box_union(box, node->boxes[i]);
+		box = box_union(box, *node_box(node, i));
 		child.least_second = Min(child.least_second, least);
 		child.greatest_second = Max(child.greatest_second, greatest);
 	}
-	branch->boxes[index] = box;
-	node_children(branch)[index] = child;
+	branch_boxes(branch)[index] = box;
+	branch_children(branch)[index] = child;
 }
 
 /* Where to split a node, so that a point at random has the fewest items to look at. */
@@ -150,17 +142,17 @@ static int
 choose_split(const TreeNode *node)
 {
 	int count = node->count;
-	double cost[MAX_BRANCH] = {0};
-	MatchBox left = node->boxes[0];
-	MatchBox right = node->boxes[count - 1];
+	double cost[Max(MAX_LEAF, MAX_BRANCH)] = {0};
+	MatchBox left = *node_box(node, 0);
+	MatchBox right = *node_box(node, count - 1);
 	int best = count / 2;
 
 	for (int i = 1; i < count; i++)
 	{
-		cost[i] += i * box_area(left);
-		cost[count - i] += i * box_area(right);
-		left = box_union(left, node->boxes[i]);
-		right = box_union(right, node->boxes[count - 1 - i]);
+		cost[i] += i * box_covered_area(left);
+		cost[count - i] += i * box_covered_area(right);
+		left = box_union(left, *node_box(node, i));
+		right = box_union(right, *node_box(node, count - 1 - i));
 	}
 	for (int i = count / 4; i <= count - count / 4; i++)
 	{
@@ -172,29 +164,30 @@ choose_split(const TreeNode *node)
 
 /* Split a branch's child in two.  The branch has room to grow, and may move. */
 static TreeNode *
-split_child(NodePool *pool, TreeNode *branch, int index)
+split_child(Pool *pool, TreeNode *branch, int index)
 {
-	TreeNode *node = node_children(branch)[index].node;
+	TreeNode *node = branch_children(branch)[index].node;
 	int at = choose_split(node);
 	TreeNode *left = node_create(pool, node->height, at);
 	TreeNode *right = node_create(pool, node->height, node->count - at);
 
 	node_copy(left, 0, node, 0, left->count);
 	node_copy(right, 0, node, at, right->count);
+	node_sketch_all(left);
+	node_sketch_all(right);
 	node_free(pool, node);
 
 	branch = node_open(pool, branch, index + 1, 1);
 	set_child(branch, index, left);
 	set_child(branch, index + 1, right);
-	node_keys(branch)[index + 1] = right->height > 0
-									   ? node_keys(right)[0]
-									   : (TreeKey){right->boxes[0], node_clauses(right)[0]};
+	node_clauses(branch)[index + 1] = node_clauses(right)[0];
+	node_sketch_all(branch);
 	return branch;
 }
 
 /* Full nodes are split on the way down, so there is always room in the parent. */
 void
-tree_insert(NodePool *pool, TreeNode **root, const TreeKey *key)
+tree_insert(Pool *pool, TreeNode **root, const Clause *key)
 {
 	Target target = {*key, position_of(&key->box)};
 	TreeNode **link = root;
@@ -212,47 +205,51 @@ tree_insert(NodePool *pool, TreeNode **root, const TreeKey *key)
 		TreeChild *child;
 
 		index = upper_bound(*link, &target) - 1;
-		child = &node_children(*link)[index];
+		child = &branch_children(*link)[index];
 		if (child->node->count == node_limit(child->node))
 		{
 			*link = split_child(pool, *link, index);
-			index += compare_item(&target, *link, index + 1) >= 0;
-			child = &node_children(*link)[index];
+			index += compare(&target, &node_clauses(*link)[index + 1]) >= 0;
+			child = &branch_children(*link)[index];
 		}
-		(*link)->boxes[index] = box_union((*link)->boxes[index], key->box);
-		child->least_second = Min(child->least_second, key->clause.second);
-		child->greatest_second = Max(child->greatest_second, key->clause.second);
+		*node_box(*link, index) = box_union(*node_box(*link, index), key->box);
+		node_sketch(*link, index);
+		child->least_second = Min(child->least_second, key->second);
+		child->greatest_second = Max(child->greatest_second, key->second);
 		link = &child->node;
 	}
 
 	index = *link == NULL ? 0 : upper_bound(*link, &target);
 	*link = *link == NULL ? node_create(pool, 0, 1) : node_open(pool, *link, index, 1);
-	(*link)->boxes[index] = key->box;
-	node_clauses(*link)[index] = key->clause;
+	leaf_clauses(*link)[index] = *key;
+	leaf_tags(*link)[index] = term_tag(key->second);
+	node_sketch(*link, index);
 }
 
 /* Join a branch's child with the next one.  The branch may move. */
 static TreeNode *
-join_children(NodePool *pool, TreeNode *branch, int index)
+join_children(Pool *pool, TreeNode *branch, int index)
 {
-	TreeNode *left = node_children(branch)[index].node;
-	TreeNode *right = node_children(branch)[index + 1].node;
+	TreeNode *left = branch_children(branch)[index].node;
+	TreeNode *right = branch_children(branch)[index + 1].node;
 	int seam = left->count;
 
 	left = node_open(pool, left, seam, right->count);
 	node_copy(left, seam, right, 0, right->count);
 	if (left->height > 0)
-		node_keys(left)[seam] = node_keys(branch)[index + 1];
+		node_clauses(left)[seam] = node_clauses(branch)[index + 1];
+	node_sketch_all(left);
 	node_free(pool, right);
 	set_child(branch, index, left);
+	node_sketch(branch, index);
 	return node_close(pool, branch, index + 1);
 }
 
 /* Bring a branch up to date with a child that has lost a clause.  It may move, or become NULL. */
 static TreeNode *
-settle_child(NodePool *pool, TreeNode *branch, int index)
+settle_child(Pool *pool, TreeNode *branch, int index)
 {
-	TreeChild *children = node_children(branch);
+	TreeChild *children = branch_children(branch);
 	TreeNode *node = children[index].node;
 
 	if (node == NULL)
@@ -267,27 +264,28 @@ settle_child(NodePool *pool, TreeNode *branch, int index)
 			return join_children(pool, branch, index);
 	}
 	set_child(branch, index, node);
+	node_sketch(branch, index);
 	return branch;
 }
 
 static bool
-remove_below(NodePool *pool, TreeNode **link, const Target *target)
+remove_below(Pool *pool, TreeNode **link, const Target *target)
 {
 	TreeNode *node = *link;
 	int index = upper_bound(node, target) - 1;
 
 	if (node->height == 0)
 	{
-		if (index < 0 || compare_item(target, node, index) != 0)
+		if (index < 0 || compare(target, &node_clauses(node)[index]) != 0)
 			return false;
 		*link = node_close(pool, node, index);
 		return true;
 	}
 
 	/* Clauses that equal a child's key may also be in the child before. */
-	while (!remove_below(pool, &node_children(node)[index].node, target))
+	while (!remove_below(pool, &branch_children(node)[index].node, target))
 	{
-		if (index == 0 || compare_item(target, node, index) != 0)
+		if (index == 0 || compare(target, &node_clauses(node)[index]) != 0)
 			return false;
 		index--;
 	}
@@ -296,7 +294,7 @@ remove_below(NodePool *pool, TreeNode **link, const Target *target)
 }
 
 bool
-tree_remove(NodePool *pool, TreeNode **root, const TreeKey *key)
+tree_remove(Pool *pool, TreeNode **root, const Clause *key)
 {
 	Target target = {*key, position_of(&key->box)};
 
@@ -306,7 +304,7 @@ tree_remove(NodePool *pool, TreeNode **root, const TreeKey *key)
 	{
 		TreeNode *branch = *root;
 
-		*root = node_children(branch)[0].node;
+		*root = branch_children(branch)[0].node;
 		node_free(pool, branch);
 	}
 	return true;

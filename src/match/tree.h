@@ -7,7 +7,7 @@
 
 #include "match/node.h"
 
-extern void tree_insert(NodePool *pool, TreeNode **root, const TreeKey *key);
-extern bool tree_remove(NodePool *pool, TreeNode **root, const TreeKey *key);
+extern void tree_insert(Pool *pool, TreeNode **root, const Clause *key);
+extern bool tree_remove(Pool *pool, TreeNode **root, const Clause *key);
 
 #endif

@@ -231,8 +231,8 @@ test_world(const World *world)
 		wrong += !change(matcher, world, false);
 	ok(wrong == 0 && found > 500, "%s: the same " INT64_FORMAT " entries as a scan", world->name,
 	   found);
-	ok(matcher->dictionary.count == 0 && matcher->termless == NULL, "%s: nothing is left",
-	   world->name);
+	ok(matcher->dictionary.count == 0 && matcher->pool.spare == matcher->pool.total,
+	   "%s: nothing is left", world->name);
 	MemoryContextDelete(matcher->context);
 }
 
@@ -258,24 +258,40 @@ test_rounding(void)
 	ok(missed == 0, "a corner meets its rectangle");
 }
 
-static void
-test_equal_hashes(void)
+static int
+compare_hashes(const void *a, const void *b)
 {
-	Matcher *matcher = new_matcher();
-	Term terms[] = {term_make("abc", 3), term_make("abd", 3), term_make("a longer one", 12),
-					term_make("a longer two", 12), term_make("abc\0", 4)};
-	const uint32 *entries;
-	int right = 0;
+	return (((const Term *) a)->hash > ((const Term *) b)->hash) -
+		   (((const Term *) a)->hash < ((const Term *) b)->hash);
+}
 
-	for (int i = 0; i < (int) lengthof(terms); i++)
+/* Among this many terms of one length, some ten pairs have equal hashes. */
+static void
+test_equal_hashes(int length)
+{
+	int count = 300000;
+	Term *terms = palloc(count * sizeof(Term));
+	char *bytes = palloc0(count * length);
+	Matcher *matcher = new_matcher();
+	const uint32 *entries;
+	int pairs = 0;
+	int wrong = 0;
+
+	for (int i = 0; i < count; i++)
+		terms[i] = term_make(memcpy(bytes + i * length, &i, sizeof(i)), length);
+	qsort(terms, count, sizeof(Term), compare_hashes);
+	for (int i = 1; i < count; i++)
 	{
-		terms[i].hash = 7;
-		right += matcher_probe(matcher, NULL, 0, &terms[i], 1, &entries) == 0;
+		if (terms[i].hash != terms[i - 1].hash)
+			continue;
+		matcher_add(matcher, i - 1, NULL, &terms[i - 1], 1);
+		wrong += matcher_probe(matcher, NULL, 0, &terms[i], 1, &entries) != 0;
 		matcher_add(matcher, i, NULL, &terms[i], 1);
+		wrong += matcher_probe(matcher, NULL, 0, &terms[i], 1, &entries) != 1 || entries[0] != i;
+		pairs++;
 	}
-	for (int i = 0; i < (int) lengthof(terms); i++)
-		right += matcher_probe(matcher, NULL, 0, &terms[i], 1, &entries) == 1 && entries[0] == i;
-	ok(right == 2 * lengthof(terms), "terms with equal hashes are told apart");
+	ok(pairs > 0 && wrong == 0, "%d pairs of %d bytes with equal hashes are told apart", pairs,
+	   length);
 }
 
 static int
@@ -286,7 +302,7 @@ clauses_below(const TreeNode *node)
 	if (node == NULL || node->height == 0)
 		return node != NULL ? node->count : 0;
 	for (int i = 0; i < node->count; i++)
-		count += clauses_below(node_children(node)[i].node);
+		count += clauses_below(branch_children(node)[i].node);
 	return count;
 }
 
@@ -366,15 +382,34 @@ test_memory(void)
 	   early, memory_of(matcher));
 }
 
+/* Trees that grow and shrink in step leave no sizes of node behind. */
+static void
+test_lockstep(void)
+{
+	Matcher *matcher = new_matcher();
+	int count = 60 * 500;
+	Size full;
+
+	for (int i = 0; i < count; i++)
+		matcher_add(matcher, i, NULL, &vocabulary[i % 500], 1);
+	full = memory_of(matcher);
+	ok(full < (Size) count * 50, "a clause takes %zu bytes", full / count);
+	for (int i = 0; i < count; i++)
+		matcher_remove(matcher, i, NULL, &vocabulary[i % 500], 1);
+	ok(matcher->pool.spare == matcher->pool.total && memory_of(matcher) < full / 2,
+	   "removing them all gives memory back: %zu of %zu bytes stay", memory_of(matcher), full);
+}
+
 /* How many leaves a window reaches. */
 static int
 leaves_met(const TreeNode *node, const MatchWindow *window)
 {
-	uint32 meeting = boxes_meeting(node->boxes, node->count, window);
+	uint64 meeting =
+		sketches_meeting(node->sketches, node->count, sketch_of(window->edge, &node->scale));
 	int count = node->height == 0;
 
 	for (int i = 0; node->height > 0 && i < node->count; i++)
-		count += meeting >> i & 1 ? leaves_met(node_children(node)[i].node, window) : 0;
+		count += meeting >> i & 1 ? leaves_met(branch_children(node)[i].node, window) : 0;
 	return count;
 }
 
@@ -415,9 +450,11 @@ unit_main(void)
 	for (int i = 0; i < (int) lengthof(worlds); i++)
 		test_world(&worlds[i]);
 	test_rounding();
-	test_equal_hashes();
+	test_equal_hashes(6);
+	test_equal_hashes(13);
 	test_refiling();
 	test_memory();
+	test_lockstep();
 	test_locality(1e-4, 0);
 	test_locality(100, 50000);
 }
