@@ -37,22 +37,22 @@ want_programs() {
 }
 
 install_missing() {
-	local no_cluster=/etc/postgresql-common/createcluster.d/tornado-no-cluster.conf
+	local output no_cluster=/etc/postgresql-common/createcluster.d/tornado-no-cluster.conf
 
 	((${#missing[@]})) || return 0
 	command -v apt-get >/dev/null ||
 		fail "Please install these (by their names in Debian): ${missing[*]}"
-	echo "Installing the missing packages: ${missing[*]}"
+	echo "Installing the missing packages, which may take a few minutes: ${missing[*]}"
 	update_package_lists
 
 	# Left to itself, a server's package would create a cluster and start it.
 	# shellcheck disable=SC2016
-	as_root bash -c '
+	output=$(as_root bash -c '
 		trap "rm -f $0" EXIT
 		mkdir -p "${0%/*}" && echo "create_main_cluster = false" >"$0" &&
 			DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
-				apt-get install -y -qq --no-install-recommends "$@" >/dev/null' \
-		"$no_cluster" "${missing[@]}" || fail "Could not install: ${missing[*]}"
+				apt-get install -y -qq --no-install-recommends "$@" 2>&1' \
+		"$no_cluster" "${missing[@]}") || fail "$output" "Could not install: ${missing[*]}"
 	missing=()
 }
 
