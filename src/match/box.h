@@ -154,7 +154,7 @@ sketches_meeting(const Sketch *sketches, int count, Sketch window)
 
 		bits |= (uint64) _mm_movemask_epi8(_mm_packs_epi16(low, high)) << i;
 	}
-	bits &= PG_UINT64_MAX >> (64 - count);
+	bits &= PG_UINT64_MAX >> (64 - count) % 64;
 #else
 	for (int i = 0; i < count; i++)
 	{

@@ -24,8 +24,8 @@ typedef struct World
 	int spots;	   /* where rectangles are, along each axis */
 	double unit;   /* between spots; a power of 2, so that floats are exact */
 	int most_size; /* a rectangle's sides are up to 2 to this power, in units */
-	double no_place;
 	int entries;
+	double no_place;
 } World;
 
 typedef struct TestClause
@@ -38,13 +38,13 @@ typedef struct TestClause
 } TestClause;
 
 static const World worlds[] = {
-	{"words and boxes", 300, 1, 3, 1000, 1.0 / 64, 9, 0.05, 100000},
-	{"long clauses", 12, 0, MAX_TERMS, 100, 1024, 7, 0.2, 3000},
-	{"a large vocabulary", VOCABULARY, 1, 5, 10, 1, 4, 0.2, 100000},
-	{"no words", 1, 0, 0, 100000, 0x1p-60, 15, 0, 100000},
-	{"no place", 200, 1, 3, 1, 1, 0, 1, 100000},
-	{"one word at one spot", 1, 1, 1, 1, 1, 0, 0, 100000},
-	{"identical clauses", 2, 0, 2, 2, 1, 0, 0.3, 2},
+	{"words and boxes", 300, 1, 3, 1000, 1.0 / 64, 9, 100000, 0.05},
+	{"long clauses", 12, 0, MAX_TERMS, 100, 1024, 7, 3000, 0.2},
+	{"a large vocabulary", VOCABULARY, 1, 5, 10, 1, 4, 100000, 0.2},
+	{"no words", 1, 0, 0, 100000, 0x1p-60, 15, 100000, 0},
+	{"no place", 200, 1, 3, 1, 1, 0, 100000, 1},
+	{"one word at one spot", 1, 1, 1, 1, 1, 0, 100000, 0},
+	{"identical clauses", 2, 0, 2, 2, 1, 0, 2, 0.3},
 };
 
 static Term vocabulary[VOCABULARY];
