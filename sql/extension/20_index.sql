@@ -8,7 +8,7 @@ CREATE ACCESS METHOD tornado TYPE INDEX HANDLER tornado.index_handler;
 COMMENT ON ACCESS METHOD tornado IS 'k-d tree on a location, pruned by text and time';
 
 CREATE FUNCTION tornado.verify_index(index regclass) RETURNS void
-    AS 'MODULE_PATHNAME', 'tornado_verify_index' LANGUAGE c STRICT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'tornado_verify_index' LANGUAGE c STRICT;
 COMMENT ON FUNCTION tornado.verify_index(regclass) IS
     'raise an error if a tornado index breaks an invariant or lacks a row of its table';
 

@@ -101,6 +101,9 @@ kd_batch_memory(const KdBatch *batch)
 	Size for_terms = batch->npostings * sizeof(uint32) +
 					 batch->terms->members * (2 * sizeof(KdPair) + sizeof(uint32));
 
+	/* A table that is nearly full may double with the next row. */
+	if (batch->terms->members > batch->terms->size * 0.8)
+		held += 2 * batch->terms->size * sizeof(TermSlot);
 	return held + Max(for_rows, for_terms + batch->nrows * sizeof(uint32));
 }
 

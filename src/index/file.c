@@ -85,12 +85,23 @@ kd_file_block(KdFile *file, uint32 number)
 static KdFilePage *
 checked_contents(Relation index, Buffer buffer, uint32 offset, uint32 length)
 {
-	KdFilePage *page = (KdFilePage *) PageGetContents(BufferGetPage(buffer));
+	KdFilePage *page = (KdFilePage *) kd_page_contents(BufferGetPage(buffer));
 
 	for (uint32 i = offset / KD_SECTOR; i < SECTORS_FOR(offset + length); i++)
 		if (unlikely(kd_crc(page->bytes + i * KD_SECTOR, KD_SECTOR) != page->crcs[i]))
-			kd_damaged(index, "Block %u has a wrong checksum.", BufferGetBlockNumber(buffer));
+			kd_wrong_checksum(index, BufferGetBlockNumber(buffer));
 	return page;
+}
+
+/* Check all the sectors that a locked page has. */
+void
+kd_file_check_page(Relation index, Buffer buffer)
+{
+	Size used = ((PageHeader) BufferGetPage(buffer))->pd_lower - KD_CONTENTS;
+
+	if (used < offsetof(KdFilePage, bytes) || used > sizeof(KdFilePage))
+		kd_wrong_checksum(index, BufferGetBlockNumber(buffer));
+	checked_contents(index, buffer, 0, used - offsetof(KdFilePage, bytes));
 }
 
 /* Copy bytes out of a file.  If the reader is lost, they are zeros and the result is false. */
@@ -125,7 +136,7 @@ kd_file_read(KdFile *file, uint32 offset, void *into, uint32 length)
 	return true;
 }
 
-/* Overwrite bytes within one page, and log the sectors from the first to the last that differ. */
+/* Overwrite bytes within one page, and log them from the first to the last that differ. */
 static void
 overwrite_page(Relation index, Buffer buffer, uint32 offset, const char *from, uint32 length)
 {
@@ -208,7 +219,7 @@ write_page(KdFileWriter *writer, uint32 number, uint32 used)
 
 	START_CRIT_SECTION();
 	kd_page_init(BufferGetPage(buffer), kd_stamp(KD_PAGE_FILE, writer->id, number), size);
-	memcpy(PageGetContents(BufferGetPage(buffer)), &writer->page, size);
+	memcpy(kd_page_contents(BufferGetPage(buffer)), &writer->page, size);
 	MarkBufferDirty(buffer);
 	if (RelationNeedsWAL(writer->space->index))
 		log_newpage_buffer(buffer, true);

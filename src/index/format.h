@@ -26,7 +26,7 @@ typedef enum KdPageKind
 	KD_PAGE_FILE = 3
 } KdPageKind;
 
-/* The special space of every page.  No stamp is ever given twice. */
+/* Follows the header of every page, on the same cache line.  No stamp is ever given twice. */
 typedef struct KdStamp
 {
 	uint64 owner;  /* a file's id, or a pending page's serial number */
@@ -35,7 +35,8 @@ typedef struct KdStamp
 	uint16 page_id;
 } KdStamp;
 
-#define KD_PAGE_ROOM (BLCKSZ - MAXALIGN(SizeOfPageHeaderData) - sizeof(KdStamp))
+#define KD_CONTENTS (MAXALIGN(SizeOfPageHeaderData) + sizeof(KdStamp))
+#define KD_PAGE_ROOM (BLCKSZ - KD_CONTENTS)
 
 /* Closed, and rounded outward.  That of a NULL or an empty value has xmin > xmax. */
 typedef struct KdBox
@@ -58,7 +59,7 @@ typedef struct KdPoint
 #define KD_TIME_FIRST (PG_INT64_MIN + 1) /* -infinity */
 
 /*
- * Pending pages.  Rows follow the header, and their keys grow down from the stamp.
+ * Pending pages.  Rows follow the header, and their keys grow down from the end.
  */
 typedef struct KdRow
 {

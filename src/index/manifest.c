@@ -23,13 +23,13 @@ typedef struct BlockList
 static inline Size
 meta_size(Page page)
 {
-	return ((PageHeader) page)->pd_lower - MAXALIGN(SizeOfPageHeaderData);
+	return ((PageHeader) page)->pd_lower - KD_CONTENTS;
 }
 
 static pg_crc32c
 meta_crc(Page page)
 {
-	return kd_crc(PageGetContents(page) + offsetof(KdMeta, npending),
+	return kd_crc(kd_page_contents(page) + offsetof(KdMeta, npending),
 				  meta_size(page) - offsetof(KdMeta, npending));
 }
 
@@ -37,7 +37,7 @@ meta_crc(Page page)
 void
 kd_meta_finish(Page page)
 {
-	((KdMeta *) PageGetContents(page))->crc = meta_crc(page);
+	((KdMeta *) kd_page_contents(page))->crc = meta_crc(page);
 }
 
 /* Give an empty fork its metapage. */
@@ -46,7 +46,7 @@ kd_meta_create(Relation index, ForkNumber fork)
 {
 	Buffer buffer = ReadBufferExtended(index, fork, P_NEW, RBM_ZERO_AND_LOCK, NULL);
 	Page page = BufferGetPage(buffer);
-	KdMeta *meta = (KdMeta *) PageGetContents(page);
+	KdMeta *meta = (KdMeta *) kd_page_contents(page);
 
 	if (BufferGetBlockNumber(buffer) != KD_META_BLOCK)
 		elog(ERROR, "index \"%s\" already contains data", RelationGetRelationName(index));
@@ -68,7 +68,7 @@ kd_meta_create(Relation index, ForkNumber fork)
 KdMeta *
 kd_meta_check(Relation index, Page page)
 {
-	KdMeta *meta = (KdMeta *) PageGetContents(page);
+	KdMeta *meta = (KdMeta *) kd_page_contents(page);
 
 	if (meta->magic == KD_MAGIC && meta->version != KD_VERSION)
 		ereport(
@@ -334,6 +334,7 @@ kd_job_commit(KdJob *job, const KdEdit *edit)
 	memmove(meta->pending, meta->pending + edit->flushed, meta->npending * sizeof(BlockNumber));
 	meta->archive = archive;
 	size = (count - archived_count(meta)) * sizeof(KdSegment);
+	memset(meta + 1, 0, KD_META_SEGMENTS * sizeof(KdSegment));
 	memcpy(meta + 1, segments + archived_count(meta), size);
 	((PageHeader) change.page)->pd_lower = (char *) (meta + 1) + size - (char *) change.page;
 	finish_change(&change);

@@ -32,6 +32,12 @@ kd_wrong_stamp(Relation index, BlockNumber block)
 	kd_damaged(index, "Block %u is not the page that belongs there.", block);
 }
 
+void
+kd_wrong_checksum(Relation index, BlockNumber block)
+{
+	kd_damaged(index, "Block %u has a wrong checksum.", block);
+}
+
 pg_crc32c
 kd_crc(const void *bytes, Size length)
 {
@@ -47,9 +53,9 @@ kd_crc(const void *bytes, Size length)
 void
 kd_page_init(Page page, KdStamp stamp, Size used)
 {
-	PageInit(page, BLCKSZ, sizeof(KdStamp));
-	*(KdStamp *) PageGetSpecialPointer(page) = stamp;
-	((PageHeader) page)->pd_lower = MAXALIGN(SizeOfPageHeaderData) + used;
+	PageInit(page, BLCKSZ, 0);
+	*(KdStamp *) PageGetContents(page) = stamp;
+	((PageHeader) page)->pd_lower = KD_CONTENTS + used;
 }
 
 /* A page's stamp, or NULL if it has none. */
@@ -57,10 +63,10 @@ const KdStamp *
 kd_page_stamp(Page page)
 {
 	PageHeader header = (PageHeader) page;
-	const KdStamp *stamp = (KdStamp *) ((char *) page + BLCKSZ - sizeof(KdStamp));
+	const KdStamp *stamp = (KdStamp *) PageGetContents(page);
 
-	if (header->pd_special != BLCKSZ - sizeof(KdStamp) || header->pd_upper > header->pd_special ||
-		header->pd_lower > header->pd_upper || header->pd_lower < MAXALIGN(SizeOfPageHeaderData))
+	if (header->pd_special != BLCKSZ || header->pd_upper > header->pd_special ||
+		header->pd_lower > header->pd_upper || header->pd_lower < KD_CONTENTS)
 		return NULL;
 	return stamp->page_id == KD_PAGE_ID ? stamp : NULL;
 }

@@ -17,14 +17,12 @@
 /* The page lock that stands for the right to add a pending page. */
 #define EXTEND_LOCK (KD_META_BLOCK + 1)
 
-#define HEADER_OFFSET MAXALIGN(SizeOfPageHeaderData)
-#define ROWS_OFFSET (HEADER_OFFSET + sizeof(KdPendingHeader))
-#define KEYS_END (BLCKSZ - sizeof(KdStamp))
+#define ROWS_OFFSET (KD_CONTENTS + sizeof(KdPendingHeader))
 
 static inline KdPendingHeader *
 pending_header(Page page)
 {
-	return (KdPendingHeader *) PageGetContents(page);
+	return (KdPendingHeader *) kd_page_contents(page);
 }
 
 /* Lock a block exclusively if it is the pending page that takes rows. */
@@ -77,7 +75,7 @@ lock_open_page(Relation index)
 static void
 seal_page(Relation index, Buffer buffer)
 {
-	const KdByteRange range = {HEADER_OFFSET, sizeof(KdPendingHeader)};
+	const KdByteRange range = {KD_CONTENTS, sizeof(KdPendingHeader)};
 
 	START_CRIT_SECTION();
 	pending_header(BufferGetPage(buffer))->sealed = true;
@@ -233,10 +231,20 @@ copy_keys(Page page, KdPendingPage *copy)
 		copy->keys[i] = copy->key_room + total;
 		total += copy->rows[i].nkeys;
 	}
-	if (upper + total * sizeof(uint64) != KEYS_END)
+	if (upper + total * sizeof(uint64) != BLCKSZ)
 		return false;
 	memcpy(copy->key_room, (char *) page + upper, total * sizeof(uint64));
 	return kd_sum_keys(copy->key_room, total) == pending_header(page)->key_sum;
+}
+
+/* Copy and check a locked page. */
+void
+kd_pending_copy(Relation index, Buffer buffer, bool with_keys, KdPendingPage *copy)
+{
+	Page page = BufferGetPage(buffer);
+
+	if (!copy_rows(page, copy) || (with_keys && !copy_keys(page, copy)))
+		kd_wrong_checksum(index, BufferGetBlockNumber(buffer));
 }
 
 /* Copy one of the pages that a copy of the metapage lists; false if the reader is lost. */
@@ -244,19 +252,14 @@ bool
 kd_pending_read(KdReader *reader, const KdMeta *meta, int position, bool with_keys,
 				KdPendingPage *copy)
 {
-	BlockNumber block = meta->pending[position];
+	KdStamp stamp = kd_stamp(KD_PAGE_PENDING, meta->first_pending + position, 0);
 	Buffer buffer;
-	bool sound;
 
 	CHECK_FOR_INTERRUPTS();
-	buffer =
-		kd_page_read(reader, block, kd_stamp(KD_PAGE_PENDING, meta->first_pending + position, 0));
+	buffer = kd_page_read(reader, meta->pending[position], stamp);
 	if (!BufferIsValid(buffer))
 		return false;
-	sound = copy_rows(BufferGetPage(buffer), copy) &&
-			(!with_keys || copy_keys(BufferGetPage(buffer), copy));
+	kd_pending_copy(reader->index, buffer, with_keys, copy);
 	UnlockReleaseBuffer(buffer);
-	if (!sound)
-		kd_damaged(reader->index, "Block %u has a wrong checksum.", block);
 	return true;
 }

@@ -201,38 +201,6 @@ kd_query_init(KdQuery *query, const KdColumns *columns, const ScanKeyData *keys,
 	}
 }
 
-/*
- * May the box have a row in all regions?  The box of a geometry that is no point does not cover
- * what && compares after a cast to geography, so with such shapes that proves nothing.
- */
-bool
-kd_query_meets(const KdQuery *query, const KdBox *box, bool shapes)
-{
-	for (int i = 0; i < query->nregions; i++)
-	{
-		const KdRegion *region = &query->regions[i];
-
-		if (!kd_region_meets(region, box) &&
-			!(shapes && region->frame == GEO_SPHERE_BOX && !query->columns.geography))
-			return false;
-	}
-	return true;
-}
-
-bool
-kd_query_meets_row(const KdQuery *query, const KdBox *box)
-{
-	for (int i = 0; i < query->nregions; i++)
-	{
-		const KdRegion *region = &query->regions[i];
-
-		if (!kd_region_meets(region, box))
-			return region->frame == GEO_SPHERE_BOX && !kd_box_is_point(box) &&
-				   kd_query_meets(query, box, true);
-	}
-	return true;
-}
-
 static bool
 has_need(const KdNeed *need, const uint64 *keys, int nkeys)
 {
@@ -251,8 +219,8 @@ has_need(const KdNeed *need, const uint64 *keys, int nkeys)
 }
 
 /* Does a pending row match?  Its keys are looked at only if the query needs terms. */
-bool
-kd_query_admits(const KdQuery *query, const KdRow *row, const uint64 *keys)
+static inline bool
+admits(const KdQuery *query, const KdRow *row, const uint64 *keys)
 {
 	if (query->timed && (row->time < query->earliest || row->time > query->latest))
 		return false;
@@ -289,7 +257,7 @@ kd_query_pending(const KdQuery *query, KdReader *reader, const KdMeta *meta, int
 			rows = repalloc(rows, room * sizeof(KdRow));
 		}
 		for (int i = 0; i < page.count; i++)
-			if (kd_query_admits(query, &page.rows[i], with_keys ? page.keys[i] : NULL))
+			if (admits(query, &page.rows[i], with_keys ? page.keys[i] : NULL))
 				rows[(*count)++] = page.rows[i];
 	}
 	return rows;

@@ -35,12 +35,17 @@ typedef struct KdOrigin
 static inline bool
 kd_region_meets(const KdRegion *region, const KdBox *box)
 {
-	Rect rect = {box->xmin, box->ymin, box->xmax, box->ymax};
+	bool meets = region->frame != GEO_PLANAR && !kd_box_is_on_globe(box) && region->count > 0;
 
+	/* Without branches, for no single comparison is predictable. */
 	for (int i = 0; i < region->count; i++)
-		if (rect_intersects(&region->rects[i], &rect))
-			return !kd_box_is_empty(box);
-	return region->frame != GEO_PLANAR && !kd_box_is_on_globe(box) && region->count > 0;
+	{
+		const Rect *rect = &region->rects[i];
+
+		meets |= (rect->xmin <= box->xmax) & (box->xmin <= rect->xmax) & (rect->ymin <= box->ymax) &
+				 (box->ymin <= rect->ymax);
+	}
+	return meets && !kd_box_is_empty(box);
 }
 
 extern const char *kd_frame_name(GeoFrame frame);
@@ -75,11 +80,43 @@ typedef struct KdQuery
 	KdNeed text; /* no parts if it needs no terms */
 } KdQuery;
 
+/* The box of a geometry that is no point does not cover what && compares after a cast. */
+static inline bool
+kd_region_is_blind(const KdQuery *query, const KdRegion *region)
+{
+	return region->frame == GEO_SPHERE_BOX && !query->columns.geography;
+}
+
+/* May a node have a row in all regions?  It has "shapes" if it may have more than points. */
+static inline bool
+kd_query_meets(const KdQuery *query, const KdBox *box, bool shapes)
+{
+	for (int i = 0; i < query->nregions; i++)
+	{
+		const KdRegion *region = &query->regions[i];
+
+		if (!kd_region_meets(region, box) && !(shapes && kd_region_is_blind(query, region)))
+			return false;
+	}
+	return true;
+}
+
+static inline bool
+kd_query_meets_row(const KdQuery *query, const KdBox *box)
+{
+	for (int i = 0; i < query->nregions; i++)
+	{
+		const KdRegion *region = &query->regions[i];
+
+		if (!kd_region_meets(region, box) &&
+			!(kd_region_is_blind(query, region) && !kd_box_is_point(box)))
+			return false;
+	}
+	return true;
+}
+
 extern void kd_query_init(KdQuery *query, const KdColumns *columns, const ScanKeyData *keys,
 						  int nkeys);
-extern bool kd_query_meets(const KdQuery *query, const KdBox *box, bool shapes);
-extern bool kd_query_meets_row(const KdQuery *query, const KdBox *box);
-extern bool kd_query_admits(const KdQuery *query, const KdRow *row, const uint64 *keys);
 extern bool kd_query_may_match(const KdQuery *query, const KdSegment *segment);
 extern KdRow *kd_query_pending(const KdQuery *query, KdReader *reader, const KdMeta *meta,
 							   int *count);

@@ -201,11 +201,13 @@ kd_origin_init(KdOrigin *origin, ScanKey key)
 		origin->cosines[i] = least_cosine(region->rects[i].ymin, region->rects[i].ymax);
 }
 
-/* Between two ranges, whose ends may be infinite. */
+/* Between two ranges, which may begin at -infinity and end at infinity. */
 static inline double
 gap(double low, double high, double other_low, double other_high)
 {
-	return low > other_high ? low - other_high : other_low > high ? other_low - high : 0;
+	double apart = Max(low - other_high, other_low - high);
+
+	return Max(apart, 0);
 }
 
 static inline double

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "base/compat.h"
 #include "index/query.h"
@@ -238,7 +239,9 @@ kd_get_tuple(IndexScanDesc descriptor, ScanDirection direction)
 	} while (scan->repeating && kd_tidset_has(scan->returned, tid));
 
 	kd_tidset_add(scan->returned, tid);
-	descriptor->xs_recheck = scan->query.recheck;
+
+	/* Only to an MVCC snapshot is a row invisible that took a dead one's place since we began. */
+	descriptor->xs_recheck = scan->query.recheck || !IsMVCCSnapshot(descriptor->xs_snapshot);
 	report_distance(descriptor, distance);
 	return true;
 }

@@ -39,9 +39,16 @@ kd_stamp(KdPageKind kind, uint64 owner, uint32 number)
 	return (KdStamp){owner, number, kind, KD_PAGE_ID};
 }
 
+static inline char *
+kd_page_contents(Page page)
+{
+	return (char *) page + KD_CONTENTS;
+}
+
 extern void kd_damaged(Relation index, const char *format, ...) pg_attribute_printf(2, 3)
 	__attribute__((noreturn));
 extern void kd_wrong_stamp(Relation index, BlockNumber block) __attribute__((noreturn));
+extern void kd_wrong_checksum(Relation index, BlockNumber block) __attribute__((noreturn));
 extern pg_crc32c kd_crc(const void *bytes, Size length);
 extern void kd_page_init(Page page, KdStamp stamp, Size used);
 extern const KdStamp *kd_page_stamp(Page page);
@@ -149,6 +156,7 @@ extern uint32 kd_file_pages(const KdFileRef *ref);
 extern void kd_file_open(KdFile *file, KdReader *reader, const KdFileRef *ref);
 extern BlockNumber kd_file_block(KdFile *file, uint32 number);
 extern bool kd_file_read(KdFile *file, uint32 offset, void *into, uint32 length);
+extern void kd_file_check_page(Relation index, Buffer buffer);
 extern void kd_file_overwrite(KdFile *file, uint32 offset, const void *from, uint32 length);
 extern void kd_file_create(KdFileWriter *writer, KdSpace *space, uint64 id);
 extern void kd_file_append(KdFileWriter *writer, const void *from, Size length);
@@ -185,6 +193,7 @@ kd_sum_keys(const uint64 *keys, uint32 count)
 extern bool kd_pending_append(Relation index, const KdRow *row, const uint64 *keys);
 extern int kd_pending_extend(Relation index);
 extern void kd_pending_seal(Relation index, const KdMeta *meta);
+extern void kd_pending_copy(Relation index, Buffer buffer, bool with_keys, KdPendingPage *copy);
 extern bool kd_pending_read(KdReader *reader, const KdMeta *meta, int position, bool with_keys,
 							KdPendingPage *copy);
 

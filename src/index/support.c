@@ -12,10 +12,12 @@
 #include "nodes/supportnodes.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
+#include "optimizer/plancat.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
+#include "base/extension.h"
 #include "index/planner.h"
 
 /* For a spatial condition on something unknown, as PostGIS has it. */
@@ -62,17 +64,23 @@ ask_index(PlannerInfo *root, Node *operand, KdStrategy strategy, Node *argument)
 	return index != NULL ? kd_estimate(root, index, &key, argument) : -1;
 }
 
-/* The operator that is spelled as a function of ours with these arguments. */
+static Oid
+find_operator(Oid schema, const char *name, Oid left, Oid right)
+{
+	return GetSysCacheOid4(OPERNAMENSP, Anum_pg_operator_oid, CStringGetDatum(name),
+						   ObjectIdGetDatum(left), ObjectIdGetDatum(right),
+						   ObjectIdGetDatum(schema));
+}
+
+/* The operator that is spelled as one of our functions. */
 static Oid
 keyword_operator(Oid function, KdStrategy strategy)
 {
-	Oid left = strategy == KD_ANY_LEXEME ? TSVECTOROID : TEXTOID;
-	Oid right = strategy == KD_ANY_LEXEME ? TSVECTOROID : TEXTARRAYOID;
+	Oid schema = get_func_namespace(function);
 
-	return GetSysCacheOid4(OPERNAMENSP, Anum_pg_operator_oid,
-						   CStringGetDatum(strategy == KD_ALL_WORDS ? "@&" : "@|"),
-						   ObjectIdGetDatum(left), ObjectIdGetDatum(right),
-						   ObjectIdGetDatum(get_func_namespace(function)));
+	if (strategy == KD_ANY_LEXEME)
+		return find_operator(schema, "@|", TSVECTOROID, TSVECTOROID);
+	return find_operator(schema, strategy == KD_ALL_WORDS ? "@&" : "@|", TEXTOID, TEXTARRAYOID);
 }
 
 static Selectivity
@@ -164,6 +172,20 @@ tornado_any_lexeme_support(PG_FUNCTION_ARGS)
 	return support_keywords((Node *) PG_GETARG_POINTER(0), KD_ANY_LEXEME);
 }
 
+/* Without an index of ours, PostGIS's statistics tell how many boxes overlap an area's. */
+static Selectivity
+overlap_selectivity(SupportRequestSelectivity *request)
+{
+	Oid type = exprType(linitial(request->args));
+	Oid opno = find_operator(extension_schema("postgis"), "&&", type, type);
+
+	if (list_length(request->args) != 2 || exprType(lsecond(request->args)) != type ||
+		!OidIsValid(opno))
+		return DEFAULT_SPATIAL_SELECTIVITY;
+	return restriction_selectivity(request->root, opno, request->args, request->inputcollid,
+								   request->varRelid);
+}
+
 static Selectivity
 spatial_selectivity(SupportRequestSelectivity *request)
 {
@@ -188,7 +210,7 @@ spatial_selectivity(SupportRequestSelectivity *request)
 		if (share >= 0)
 			return share;
 	}
-	return DEFAULT_SPATIAL_SELECTIVITY;
+	return overlap_selectivity(request);
 }
 
 /* Selectivity alone: like PostGIS's conditions, these reach the index by way of plan.c. */

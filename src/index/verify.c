@@ -60,6 +60,49 @@ note_row(Check *check, const KdRow *row, uint64 key_sum)
 	bloom_add_element(check->rows, (unsigned char *) &print, FINGERPRINT_SIZE);
 }
 
+static bool
+is_blank(const char *bytes, Size length)
+{
+	return length == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, length - 1) == 0);
+}
+
+/* A locked page is as it was written, even if it is free now. */
+static void
+check_page(Relation index, Buffer buffer, KdPendingPage *room)
+{
+	PageHeader page = (PageHeader) BufferGetPage(buffer);
+	const KdStamp *stamp = kd_page_stamp((Page) page);
+	BlockNumber block = BufferGetBlockNumber(buffer);
+
+	if (stamp == NULL || !is_blank((char *) page + page->pd_lower, page->pd_upper - page->pd_lower))
+		kd_damaged(index, "Block %u is malformed.", block);
+	if (stamp->kind == KD_PAGE_FILE)
+		kd_file_check_page(index, buffer);
+	else if (stamp->kind == KD_PAGE_PENDING)
+		kd_pending_copy(index, buffer, true, room);
+	else if (block != KD_META_BLOCK)
+		kd_wrong_stamp(index, block);
+}
+
+static void
+check_pages(Relation index)
+{
+	BlockNumber nblocks = RelationGetNumberOfBlocks(index);
+	KdPendingPage *room = palloc(sizeof(KdPendingPage));
+
+	for (BlockNumber block = 0; block < nblocks; block++)
+	{
+		Buffer buffer;
+
+		CHECK_FOR_INTERRUPTS();
+		buffer = kd_page_pin(index, block);
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		if (!PageIsNew(BufferGetPage(buffer)))
+			check_page(index, buffer, room);
+		UnlockReleaseBuffer(buffer);
+	}
+}
+
 static void
 check_pending(Check *check, const KdMeta *meta)
 {
@@ -76,20 +119,7 @@ check_pending(Check *check, const KdMeta *meta)
 	}
 }
 
-/* Each of these checks a part of a segment, and returns false if the reader is lost. */
-
-static bool
-check_checksums(KdView *view)
-{
-	char bytes[KD_PAGE_BYTES];
-
-	for (uint32 at = 0; at < view->file.tail; at += KD_PAGE_BYTES)
-		if (!kd_file_read(&view->file, at, bytes, Min(KD_PAGE_BYTES, view->file.tail - at)))
-			return false;
-	return true;
-}
-
-static bool
+static void
 check_description(KdView *view, const KdColumns *columns, const KdRow *rows)
 {
 	const KdSegment *segment = &view->segment;
@@ -105,10 +135,9 @@ check_description(KdView *view, const KdColumns *columns, const KdRow *rows)
 		kd_has_places(segment) != (columns->location >= 0) ||
 		((segment->flags & KD_SEGMENT_TIMES) != 0) != (columns->time >= 0))
 		kd_view_damaged(view, "description");
-	return true;
 }
 
-/* Every node has just the box of its rows. */
+/* Every node has just the box of its rows.  Here and below, false means that the reader is lost. */
 static bool
 check_tree(KdView *view, const KdRow *rows)
 {
@@ -184,8 +213,10 @@ check_segment(Check *check, const KdSegment *segment)
 	kd_view_open(&view, &check->reader, segment);
 	rows = palloc_extended(segment->rows * sizeof(KdRow), MCXT_ALLOC_HUGE);
 	key_sums = palloc0(segment->rows * sizeof(uint64));
-	if (!check_checksums(&view) || !kd_view_rows(&view, rows) ||
-		!check_description(&view, &check->columns, rows) || !check_tree(&view, rows) ||
+	if (!kd_view_rows(&view, rows))
+		return false;
+	check_description(&view, &check->columns, rows);
+	if (!check_tree(&view, rows) ||
 		((segment->flags & KD_SEGMENT_TIMES) && !check_times(&view, rows)) ||
 		!check_terms(&view, key_sums))
 		return false;
@@ -304,6 +335,7 @@ kd_verify(Relation table, Relation index)
 
 	while (!check_listed(&check, &manifest))
 		kd_manifest_recover(&check.reader, &manifest);
+	check_pages(index);
 	check_table(&check, table, snapshot);
 	UnregisterSnapshot(snapshot);
 }
