@@ -162,6 +162,8 @@ kd_manifest_recover(KdReader *reader, KdManifest *manifest)
 	kd_manifest_read(reader->index, manifest);
 	if (kd_manifest_owns(manifest, &reader->lost_stamp))
 		kd_wrong_stamp(reader->index, reader->lost_block);
+	elog(DEBUG1, "a merge has overtaken a reader of index \"%s\"",
+		 RelationGetRelationName(reader->index));
 	reader->lost = false;
 }
 
