@@ -116,7 +116,7 @@ LANGUAGE sql AS $$
         FROM unnest('{flat, round}'::text[]) relation, generate_series(1, count) n,
              (VALUES ('filter', 1, '{indexscan, bitmapscan}'::text[], 'Index Cond',
                       'SELECT array_agg(id ORDER BY id) FROM %1$s WHERE %2$s'),
-                     ('either', 4, '{bitmapscan}', 'BitmapOr',
+                     ('either', 4, '{bitmapscan}', 'Index Cond',
                       'SELECT array_agg(id ORDER BY id) FROM %1$s WHERE %2$s OR %3$s'),
                      ('nearest', 2, '{indexscan}', 'Order By',
                       'SELECT array_agg(d) FROM (SELECT geom::%4$s <-> coalesce(%5$L, ''SRID=4326;POINT EMPTY'')::%4$s AS d

@@ -86,9 +86,10 @@ extern void kd_cost_estimate(PlannerInfo *root, IndexPath *path, double loops, C
 							 Cost *total_cost, Selectivity *selectivity, double *correlation,
 							 double *pages);
 extern IndexScanDesc kd_begin_scan(Relation index, int nkeys, int norderbys);
-extern void kd_rescan(IndexScanDesc scan, ScanKey keys, int nkeys, ScanKey orderbys, int norderbys);
-extern bool kd_get_tuple(IndexScanDesc scan, ScanDirection direction);
-extern int64 kd_get_bitmap(IndexScanDesc scan, TIDBitmap *bitmap);
-extern void kd_end_scan(IndexScanDesc scan);
+extern void kd_rescan(IndexScanDesc descriptor, ScanKey keys, int nkeys, ScanKey orderbys,
+					  int norderbys);
+extern bool kd_get_tuple(IndexScanDesc descriptor, ScanDirection direction);
+extern int64 kd_get_bitmap(IndexScanDesc descriptor, TIDBitmap *bitmap);
+extern void kd_end_scan(IndexScanDesc descriptor);
 
 #endif

@@ -118,18 +118,25 @@ kd_flush_pending(Relation index, bool all)
 	leave_job_memory(outer);
 }
 
+/* The next key less one, so that the end, as 0 is no key, comes after all. */
+static inline uint64
+advance(KdTermScan *scan)
+{
+	return (kd_terms_next(scan) ? scan->entry.key : 0) - 1;
+}
+
 /* Write the terms of all inputs, in order of key. */
 static void
 merge_terms(Merge *merge, KdSegmentWriter *writer)
 {
 	KdTermScan *scans = palloc(merge->count * sizeof(KdTermScan));
 	uint32 *rows = palloc(merge->rows * sizeof(uint32));
-	uint64 keys[MAX_INPUTS]; /* less one, so that 0, which is no key, comes last */
+	uint64 keys[MAX_INPUTS] = {0};
 
 	for (int i = 0; i < merge->count; i++)
 	{
 		kd_terms_begin(&scans[i], &merge->views[i]);
-		keys[i] = (kd_terms_next(&scans[i]) ? scans[i].entry.key : 0) - 1;
+		keys[i] = advance(&scans[i]);
 	}
 	for (;;)
 	{
@@ -148,7 +155,7 @@ merge_terms(Merge *merge, KdSegmentWriter *writer)
 			kd_postings_read(&merge->views[i], &scans[i].entry, rows + count);
 			for (uint32 end = count + scans[i].entry.count; count < end; count++)
 				rows[count] += merge->bases[i];
-			keys[i] = (kd_terms_next(&scans[i]) ? scans[i].entry.key : 0) - 1;
+			keys[i] = advance(&scans[i]);
 		}
 		kd_write_term(writer, least + 1, rows, count);
 	}

@@ -25,11 +25,11 @@
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
-#define ST_SORT kd_sort_rows
+#define ST_SORT sort_rows
 #define ST_ELEMENT_TYPE uint32
 #define ST_COMPARE(a, b) ((*(a) > *(b)) - (*(a) < *(b)))
 #define ST_CHECK_FOR_INTERRUPTS
-#define ST_SCOPE
+#define ST_SCOPE static
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
@@ -188,6 +188,12 @@ kd_sort_pairs(KdPair *pairs, uint32 count)
 	pfree(starts);
 	pfree(pairs);
 	return sorted;
+}
+
+void
+kd_sort_rows(uint32 *rows, Size count)
+{
+	sort_rows(rows, count);
 }
 
 void
