@@ -76,6 +76,8 @@ CREATE FUNCTION on_text(relation text) RETURNS text LANGUAGE sql AS $$
             'tornado.overlaps(body, %1$L, %2$L, %3$L)', 'tornado.contains(body, ''!'')')
         ELSE pick(
             'tsv @@ ''%1$s & !%2$s''', '''%1$s | %2$s & %3$s''::tsquery @@ tsv', 'tsv @@ ''%1$s <-> %2$s''',
+            'tsv @@ ''(%1$s | %2$s) & (%3$s | %2$s & (%1$s | straßeb1))''', 'tsv @@ ''%1$s:A | %2$s''',
+            'tsv @@ ''!%1$s & (%2$s | !we4)''', 'tsv @@ ''(%1$s | %2$s) & !йd3 & !we4''', 'tsv @@ ''!(%1$s & %2$s)''',
             'tsv @@ ''%4$s:*''', 'tsv @@ ''!%1$s''', 'tornado.overlaps(''%1$s %2$s''::tsvector, tsv)',
             'body LIKE ''%%%1$s%%''', 'body ILIKE upper(''%4$s_%%'')', 'body %% ''%1$s %2$s''',
             '''%1$sx'' <%% body', '%1$L <<%% body', 'similarity(%1$L, body) > 0.4',

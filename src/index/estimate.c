@@ -59,9 +59,11 @@ share_with_terms(KdView *view, const KdNeed *need)
 	KdEntry entry;
 
 	if (need->key != 0)
-		return kd_dictionary_find(view, need->key, &entry)
-				   ? (double) entry.count / view->segment.rows
-				   : 0;
+	{
+		if (kd_dictionary_find(view, need->key, &entry))
+			share = (double) entry.count / view->segment.rows;
+		return need->negated ? 1 - share : share;
+	}
 	for (int i = 0; i < count; i++)
 	{
 		shares[i] = share_with_terms(view, &need->parts[(int64) i * need->nparts / count]);

@@ -2,8 +2,7 @@
  * filter.c
  *	  Finding the next row of a segment that has the terms needed.
  *
- * A node of the tree is a range of rows, so this also answers whether a node has any.  Filters are
- * never more than four deep.
+ * A node of the tree is a range of rows, so this also answers whether a node has any.
  */
 #include "postgres.h"
 
@@ -44,20 +43,23 @@ make_group(KdFilter **parts, int nparts, int required)
 }
 
 static KdFilter *
-open_term(KdView *view, uint64 key)
+open_term(KdView *view, const KdNeed *need)
 {
 	KdFilter *filter;
 	KdEntry entry;
 
-	if (!kd_dictionary_find(view, key, &entry))
+	if (!kd_dictionary_find(view, need->key, &entry))
+		entry.count = 0;
+	if (entry.count == (need->negated ? view->segment.rows : 0))
 		return NULL;
 	filter = palloc0(sizeof(KdFilter));
-	filter->most = entry.count;
+	filter->negated = need->negated;
+	filter->most = need->negated ? view->segment.rows - entry.count : entry.count;
 	kd_postings_open(&filter->postings, view, &entry);
 	return filter;
 }
 
-/* NULL if the segment lacks terms that it would take, or the reader is lost. */
+/* NULL if the dictionary shows that no row can pass.  A lost reader finds no term in it. */
 KdFilter *
 kd_filter_open(KdView *view, const KdNeed *need)
 {
@@ -65,7 +67,7 @@ kd_filter_open(KdView *view, const KdNeed *need)
 	int found = 0;
 
 	if (need->key != 0)
-		return open_term(view, need->key);
+		return open_term(view, need);
 
 	parts = palloc_extended(need->nparts * sizeof(KdFilter *), MCXT_ALLOC_HUGE);
 	for (int i = 0; i < need->nparts && found + need->nparts - i >= need->required; i++)
@@ -88,6 +90,14 @@ kd_filter_restrict(KdFilter *filter, uint32 *rows, uint32 count)
 	kd_postings_of_array(&parts[0]->postings, rows, count);
 	parts[1] = filter;
 	return make_group(parts, nparts, nparts);
+}
+
+static uint32
+seek_absence(KdFilter *filter, uint32 row, uint32 limit)
+{
+	while (row < limit && kd_postings_seek(&filter->postings, row) == row)
+		row++;
+	return row;
 }
 
 /* For a group that needs all its parts: each in turn skips to where the others are. */
@@ -155,12 +165,14 @@ kd_filter_seek(KdFilter *filter, uint32 row, uint32 limit)
 	if (filter->passes || filter->next >= limit)
 		return filter->next;
 
-	if (filter->nparts == 0)
+	if (filter->negated)
+		filter->next = seek_absence(filter, filter->next, limit);
+	else if (filter->nparts == 0)
 		filter->next = kd_postings_seek(&filter->postings, filter->next);
 	else if (filter->required == filter->nparts)
 		filter->next = seek_all(filter, filter->next, limit);
 	else
 		filter->next = seek_some(filter, filter->next, limit);
-	filter->passes = filter->nparts == 0 || filter->next < limit;
+	filter->passes = filter->next < limit || (filter->nparts == 0 && !filter->negated);
 	return filter->next;
 }

@@ -6,9 +6,14 @@
 
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "tsearch/ts_type.h"
 #include "utils/lsyscache.h"
 
+#include "base/compat.h"
 #include "index/query.h"
+
+/* This also bounds how deep needs and filters nest. */
+#define MAX_PLAIN_ITEMS 64
 
 /* What each text operator is, from KD_ALL_WORDS on. */
 static const TextCall text_calls[] = {
@@ -26,6 +31,24 @@ static const TextCall text_calls[] = {
 	 .kind = TERMS_TRIGRAMS,
 	 .setting = "pg_trgm.strict_word_similarity_threshold"},
 	{.test = TEXT_WORD_SIMILAR, .kind = TERMS_TRIGRAMS}};
+
+/* Are these keys all that is needed? */
+static bool
+has_need(const KdNeed *need, const uint64 *keys, int nkeys)
+{
+	int missing = need->required;
+	bool found = false;
+
+	if (need->key != 0)
+	{
+		for (int i = 0; i < nkeys; i++)
+			found |= keys[i] == need->key;
+		return found != need->negated;
+	}
+	for (int i = 0; missing > 0 && missing <= need->nparts - i; i++)
+		missing -= has_need(&need->parts[i], keys, nkeys);
+	return missing == 0;
+}
 
 static KdNeed
 make_group(int room, int required)
@@ -83,6 +106,93 @@ need_most_trigrams(KdQuery *query, const TermClauses *clauses, int text_column)
 	return simplified(most);
 }
 
+static Term
+lexeme_of(TSQuery tsquery, const QueryItem *item)
+{
+	return (Term){.bytes = GETOPERAND(tsquery) + item->qoperand.distance,
+				  .length = item->qoperand.length};
+}
+
+/* A hashed key cannot prove that a row has a lexeme, so it cannot rule the row out for it. */
+static bool
+is_plain_item(TSQuery tsquery, const QueryItem *item)
+{
+	Term lexeme;
+
+	if (item->type == QI_VAL)
+		return !item->qoperand.prefix && item->qoperand.weight == 0;
+	if (item->qoperator.oper != OP_NOT)
+		return item->qoperator.oper != OP_PHRASE;
+	if (item[1].type != QI_VAL)
+		return false;
+	lexeme = lexeme_of(tsquery, &item[1]);
+	return kd_key_is_exact(&lexeme);
+}
+
+/* Is it short, and only lexemes or their negations, joined by AND and OR?  Then terms decide it. */
+static bool
+is_plain(TSQuery tsquery)
+{
+	if (tsquery->size == 0 || tsquery->size > MAX_PLAIN_ITEMS)
+		return false;
+	for (int i = 0; i < tsquery->size; i++)
+		if (!is_plain_item(tsquery, GETQUERY(tsquery) + i))
+			return false;
+	return true;
+}
+
+/* Add an item of a plain tsquery to a group, which takes in the parts of one of its own sort. */
+static void
+add_item(KdQuery *query, KdNeed *group, int8 joint, TSQuery tsquery, const QueryItem *item,
+		 int text_column)
+{
+	KdNeed inner;
+
+	if (item->type == QI_VAL || item->qoperator.oper == OP_NOT)
+	{
+		bool negated = item->type != QI_VAL;
+		Term lexeme = lexeme_of(tsquery, item + negated);
+
+		add_terms(query, group, &(TermList){&lexeme, 1}, text_column);
+		group->parts[group->nparts - 1].negated = negated;
+	}
+	else if (item->qoperator.oper == joint)
+	{
+		add_item(query, group, joint, tsquery, item + 1, text_column);
+		add_item(query, group, joint, tsquery, item + item->qoperator.left, text_column);
+	}
+	else
+	{
+		inner = make_group(tsquery->size, 1);
+		add_item(query, &inner, item->qoperator.oper, tsquery, item, text_column);
+		group->parts[group->nparts++] = inner;
+	}
+	group->required = joint == OP_AND ? group->nparts : 1;
+}
+
+static void
+require(KdQuery *query, KdNeed need)
+{
+	query->text.parts[query->text.nparts++] = need;
+	query->text.required++;
+}
+
+static bool
+add_if_plain(KdQuery *query, TSQuery tsquery, int text_column)
+{
+	KdNeed all;
+
+	if (!is_plain(tsquery))
+		return false;
+	all = make_group(tsquery->size, 0);
+	add_item(query, &all, OP_AND, tsquery, GETQUERY(tsquery), text_column);
+	require(query, simplified(all));
+
+	/* If a vector without lexemes will do, the index takes NULL for one. */
+	query->recheck |= has_need(&all, NULL, 0);
+	return true;
+}
+
 /* The clauses of a text key; none if it cannot hold. */
 static TermClauses
 key_clauses(const TextCall *call, const ScanKeyData *key)
@@ -109,8 +219,12 @@ add_text(KdQuery *query, const ScanKeyData *key, int text_column)
 	const TextCall *call = &text_calls[key->sk_strategy - KD_ALL_WORDS];
 	TermClauses clauses;
 
-	/* A nondeterministic collation equates texts that share no trigram. */
+	if (call->test == TEXT_TSQUERY &&
+		add_if_plain(query, (TSQuery) PG_DETOAST_DATUM(key->sk_argument), text_column))
+		return;
 	query->recheck |= !call->exact;
+
+	/* A nondeterministic collation equates texts that share no trigram. */
 	if (call->test == TEXT_LIKE &&
 		!(OidIsValid(key->sk_collation) && get_collation_isdeterministic(key->sk_collation)))
 		return;
@@ -128,12 +242,10 @@ add_text(KdQuery *query, const ScanKeyData *key, int text_column)
 	}
 	if (query->impossible)
 		return;
-
-	query->text.required++;
-	query->text.parts[query->text.nparts++] =
-		call->test == TEXT_SIMILAR || call->test == TEXT_WORD_SIMILAR
-			? need_most_trigrams(query, &clauses, text_column)
-			: need_some_clause(query, &clauses, text_column);
+	if (call->test == TEXT_SIMILAR || call->test == TEXT_WORD_SIMILAR)
+		require(query, need_most_trigrams(query, &clauses, text_column));
+	else
+		require(query, need_some_clause(query, &clauses, text_column));
 }
 
 static void
@@ -199,23 +311,6 @@ kd_query_init(KdQuery *query, const KdColumns *columns, const ScanKeyData *keys,
 		else
 			add_key(query, &keys[i]);
 	}
-}
-
-static bool
-has_need(const KdNeed *need, const uint64 *keys, int nkeys)
-{
-	int missing = need->required;
-	bool found = false;
-
-	if (need->key != 0)
-	{
-		for (int i = 0; i < nkeys; i++)
-			found |= keys[i] == need->key;
-		return found;
-	}
-	for (int i = 0; missing > 0 && missing <= need->nparts - i; i++)
-		missing -= has_need(&need->parts[i], keys, nkeys);
-	return missing == 0;
 }
 
 /* Does a pending row match?  Its keys are looked at only if the query needs terms. */

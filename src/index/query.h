@@ -61,7 +61,8 @@ extern double kd_distance(const KdOrigin *origin, const KdBox *box);
 /* A row needs a term, or so many of the parts. */
 typedef struct KdNeed
 {
-	uint64 key; /* 0 if it has parts */
+	uint64 key;	  /* 0 if it has parts */
+	bool negated; /* it must lack the term */
 	int required;
 	int nparts;
 	struct KdNeed *parts;
@@ -140,7 +141,8 @@ typedef struct KdFilter
 	struct KdFilter **parts;
 	uint32 from; /* no row passes from here to before "next" */
 	uint32 next;
-	bool passes; /* "next" is known to */
+	bool passes;  /* "next" is known to */
+	bool negated; /* rows pass that are not in the list */
 	KdPostings postings;
 } KdFilter;
 
