@@ -39,6 +39,7 @@
 #define executor_run_all(desc) ExecutorRun(desc, ForwardScanDirection, 0)
 #define relation_primary_key(relation) RelationGetPrimaryKeyIndex(relation, true)
 #define generation_expression(relation, attnum) build_generation_expression(relation, attnum)
+#define PROCEDURE_CREATE_NO_TRANSFORMS PointerGetDatum(NULL), NIL
 #else
 #define index_begin_plain_scan(heap, index, snapshot, nkeys)                                       \
 	index_beginscan(heap, index, snapshot, nkeys, 0)
@@ -46,6 +47,7 @@
 #define relation_primary_key(relation) RelationGetPrimaryKeyIndex(relation)
 #define generation_expression(relation, attnum) build_column_default(relation, attnum)
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'
+#define PROCEDURE_CREATE_NO_TRANSFORMS PointerGetDatum(NULL)
 #endif
 
 #if PG_VERSION_NUM >= 170000

@@ -1,0 +1,296 @@
+/*
+ * catalog.c
+ *	  Access to Tornado's own tables.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "commands/extension.h"
+#include "commands/sequence.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "base/catalog.h"
+#include "base/compat.h"
+
+Oid
+catalog_extension(void)
+{
+	return get_extension_oid("tornado", true);
+}
+
+Oid
+catalog_namespace(void)
+{
+	return get_namespace_oid(TORNADO_SCHEMA, true);
+}
+
+Oid
+catalog_owner(void)
+{
+	return relation_owner(catalog_relation("inbox"));
+}
+
+Oid
+catalog_relation(const char *name)
+{
+	Oid relation = get_relname_relid(name, catalog_namespace());
+
+	if (!OidIsValid(relation))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation \"%s.%s\" does not exist", TORNADO_SCHEMA, name),
+				errhint("The extension \"tornado\" was dropped or is damaged."));
+	return relation;
+}
+
+/* One of the extension's functions, or InvalidOid. */
+Oid
+catalog_function(const char *name, int nargs, const Oid *types)
+{
+	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+						   PointerGetDatum(buildoidvector(types, nargs)),
+						   ObjectIdGetDatum(catalog_namespace()));
+}
+
+int64
+catalog_next_id(void)
+{
+	return nextval_internal(catalog_relation("id_seq"), false);
+}
+
+void
+catalog_scan(CatalogScan *scan, const char *table, const char *index, Snapshot snapshot)
+{
+	scan->table = table_open(catalog_relation(table), AccessShareLock);
+	scan->index = index ? index_open(catalog_relation(index), AccessShareLock) : NULL;
+	scan->snapshot = RegisterSnapshot(snapshot ? snapshot : GetLatestSnapshot());
+	scan->direction = ForwardScanDirection;
+	scan->nkeys = 0;
+	scan->scan = NULL;
+	if (RelationGetNumberOfAttributes(scan->table) > CATALOG_MAX_COLUMNS)
+		elog(ERROR, "table \"%s\" has unexpected columns", table);
+}
+
+void
+catalog_where(CatalogScan *scan, int column, StrategyNumber strategy, RegProcedure comparison,
+			  Datum value)
+{
+	Assert(scan->nkeys < CATALOG_MAX_KEYS);
+	ScanKeyInit(&scan->keys[scan->nkeys++], (AttrNumber) (column + 1), strategy, comparison, value);
+}
+
+bool
+catalog_next(CatalogScan *scan)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (scan->index)
+	{
+		if (!scan->scan)
+			scan->scan = systable_beginscan_ordered(scan->table, scan->index, scan->snapshot,
+													scan->nkeys, scan->keys);
+		scan->tuple = systable_getnext_ordered(scan->scan, scan->direction);
+	}
+	else
+	{
+		if (!scan->scan)
+			scan->scan = systable_beginscan(scan->table, InvalidOid, false, scan->snapshot,
+											scan->nkeys, scan->keys);
+		scan->tuple = systable_getnext(scan->scan);
+	}
+	if (!scan->tuple)
+		return false;
+	heap_deform_tuple(scan->tuple, RelationGetDescr(scan->table), scan->values, scan->nulls);
+	return true;
+}
+
+void
+catalog_end(CatalogScan *scan)
+{
+	if (scan->scan && scan->index)
+		systable_endscan_ordered(scan->scan);
+	else if (scan->scan)
+		systable_endscan(scan->scan);
+	if (scan->index)
+		index_close(scan->index, NoLock);
+	UnregisterSnapshot(scan->snapshot);
+	table_close(scan->table, NoLock);
+}
+
+bool
+catalog_find(CatalogScan *scan, const char *table, Snapshot snapshot, Datum key)
+{
+	char index[NAMEDATALEN];
+	bool wide;
+
+	snprintf(index, sizeof(index), "%s_pkey", table);
+	catalog_scan(scan, table, index, snapshot);
+	wide = TupleDescAttr(RelationGetDescr(scan->table), 0)->atttypid == INT8OID;
+	catalog_where(scan, 0, BTEqualStrategyNumber, wide ? F_INT8EQ : F_OIDEQ, key);
+	return catalog_next(scan);
+}
+
+bool
+catalog_lock(CatalogScan *scan)
+{
+	TupleTableSlot *slot = table_slot_create(scan->table, NULL);
+	TM_FailureData failure;
+	TM_Result result;
+
+	LockRelation(scan->table, RowExclusiveLock);
+	result =
+		table_tuple_lock(scan->table, &scan->tuple->t_self, scan->snapshot, slot,
+						 GetCurrentCommandId(true), LockTupleExclusive, LockWaitBlock, 0, &failure);
+	ExecDropSingleTupleTableSlot(slot);
+	return result == TM_Ok;
+}
+
+void
+catalog_insert(const char *table, Datum *values, bool *nulls)
+{
+	Relation relation = table_open(catalog_relation(table), RowExclusiveLock);
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(relation), values, nulls);
+
+	CatalogTupleInsert(relation, tuple);
+	heap_freetuple(tuple);
+	table_close(relation, NoLock);
+	CommandCounterIncrement();
+}
+
+void
+catalog_update(CatalogScan *scan)
+{
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(scan->table), scan->values, scan->nulls);
+
+	LockRelation(scan->table, RowExclusiveLock);
+	CatalogTupleUpdate(scan->table, &scan->tuple->t_self, tuple);
+	heap_freetuple(tuple);
+	CommandCounterIncrement();
+}
+
+void
+catalog_delete(CatalogScan *scan)
+{
+	LockRelation(scan->table, RowExclusiveLock);
+	CatalogTupleDelete(scan->table, &scan->tuple->t_self);
+	CommandCounterIncrement();
+}
+
+Datum
+catalog_regclass_array(List *relations)
+{
+	Datum *items = palloc(sizeof(Datum) * list_length(relations));
+	ListCell *cell;
+
+	foreach(cell, relations)
+		items[foreach_current_index(cell)] = ObjectIdGetDatum(lfirst_oid(cell));
+	return PointerGetDatum(construct_array(items, list_length(relations), REGCLASSOID, sizeof(Oid),
+										   true, TYPALIGN_INT));
+}
+
+List *
+catalog_regclass_list(Datum array)
+{
+	List *relations = NIL;
+	Datum *items;
+	int count;
+
+	deconstruct_array(DatumGetArrayTypeP(array), REGCLASSOID, sizeof(Oid), true, TYPALIGN_INT,
+					  &items, NULL, &count);
+	for (int i = 0; i < count; i++)
+		relations = lappend_oid(relations, DatumGetObjectId(items[i]));
+	return relations;
+}
+
+/* The list is of C strings; a null pointer is a NULL element. */
+Datum
+catalog_text_array(List *strings)
+{
+	int count = list_length(strings);
+	int lower_bound = 1;
+	Datum *items = palloc(sizeof(Datum) * count);
+	bool *nulls = palloc(sizeof(bool) * count);
+
+	for (int i = 0; i < count; i++)
+	{
+		nulls[i] = list_nth(strings, i) == NULL;
+		items[i] = nulls[i] ? (Datum) 0 : CStringGetTextDatum(list_nth(strings, i));
+	}
+	return PointerGetDatum(construct_md_array(items, nulls, 1, &count, &lower_bound, TEXTOID, -1,
+											  false, TYPALIGN_INT));
+}
+
+List *
+catalog_text_list(Datum array)
+{
+	List *strings = NIL;
+	Datum *items;
+	bool *nulls;
+	int count;
+
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &items, &nulls,
+					  &count);
+	for (int i = 0; i < count; i++)
+		strings = lappend(strings, nulls[i] ? NULL : TextDatumGetCString(items[i]));
+	return strings;
+}
+
+void
+catalog_execute_as(Oid role, const char *statement)
+{
+	int level = NewGUCNestLevel();
+	Oid user;
+	int context;
+
+	GetUserIdAndSecContext(&user, &context);
+	SetUserIdAndSecContext(role, context | SECURITY_LOCAL_USERID_CHANGE);
+	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
+					  GUC_ACTION_SAVE, true, 0, false);
+	SPI_connect();
+	if (SPI_execute(statement, false, 0) < 0)
+		elog(ERROR, "could not run \"%s\"", statement);
+	SPI_finish();
+	AtEOXact_GUC(true, level);
+	SetUserIdAndSecContext(user, context);
+}
+
+char *
+catalog_qualified_name(Oid relation)
+{
+	const char *name = get_rel_name(relation);
+
+	if (!name)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relation));
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relation)), name);
+}
+
+/* InvalidOid if there is no such relation. */
+Oid
+relation_owner(Oid relation)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		return InvalidOid;
+	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	ReleaseSysCache(tuple);
+	return owner;
+}

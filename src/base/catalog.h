@@ -1,0 +1,180 @@
+/*
+ * catalog.h
+ *	  Access to Tornado's own tables, as PostgreSQL accesses its catalogs: without privileges,
+ *	  triggers or the executor.  The columns are those of sql/extension/30_catalog.sql, from 0.
+ */
+#ifndef TORNADO_CATALOG_H
+#define TORNADO_CATALOG_H
+
+#include "access/genam.h"
+#include "access/skey.h"
+#include "nodes/pg_list.h"
+#include "utils/relcache.h"
+#include "utils/snapshot.h"
+
+#define TORNADO_SCHEMA "tornado"
+
+enum
+{
+	STREAM_RELATION,
+	STREAM_LOCATION,
+	STREAM_TEXT,
+	STREAM_TIME,
+	STREAM_OBJECT,
+	STREAM_RETENTION,
+	STREAM_EVENT_CLOCK,
+	STREAM_LATEST_VIEW,
+	STREAM_MOVES_VIEW,
+	STREAM_COLUMNS
+};
+
+enum
+{
+	CLOCK_LOG_RELATION,
+	CLOCK_LOG_SEEN,
+	CLOCK_LOG_COLUMNS
+};
+
+enum
+{
+	INBOX_XID,
+	INBOX_PART,
+	INBOX_LSN,
+	INBOX_AT,
+	INBOX_BATCH,
+	INBOX_COLUMNS
+};
+
+enum
+{
+	SHAPE_ID,
+	SHAPE_KEY,
+	SHAPE_CHANGES,
+	SHAPE_INDEXED,
+	SHAPE_PARAMETERS,
+	SHAPE_SETTINGS,
+	SHAPE_FOLLOWED,
+	SHAPE_STREAMS,
+	SHAPE_MASTERS,
+	SHAPE_NEEDS_PAST,
+	SHAPE_RETIRED,
+	SHAPE_COLUMNS
+};
+
+enum
+{
+	QUERY_ID,
+	QUERY_VERSION,
+	QUERY_SHAPE,
+	QUERY_CHANGES,
+	QUERY_KEEP,
+	QUERY_EXPIRES,
+	QUERY_NAME,
+	QUERY_CHANNEL,
+	QUERY_ARGUMENTS,
+	QUERY_SIGNATURE,
+	QUERY_TEXT,
+	QUERY_PARAMS,
+	QUERY_COLUMNS
+};
+
+enum
+{
+	RETIRED_ID,
+	RETIRED_NAME,
+	RETIRED_OWNER,
+	RETIRED_COLUMNS
+};
+
+enum
+{
+	STATUS_QUERY,
+	STATUS_ENDED_VERSION,
+	STATUS_ERRORS,
+	STATUS_TRIMMED_SEQ,
+	STATUS_TRIMMED_RESULTS,
+	STATUS_REASON,
+	STATUS_LAST_ERROR,
+	STATUS_COLUMNS
+};
+
+enum
+{
+	FEED_QUERY,
+	FEED_LAST_SEQ,
+	FEED_AT,
+	FEED_EXPIRES,
+	FEED_COUNT,
+	FEED_FORMAT,
+	FEED_RESULTS,
+	FEED_COLUMNS
+};
+
+enum
+{
+	ANNOUNCED_QUERY,
+	ANNOUNCED_CHECKSUM,
+	ANNOUNCED_COUNT,
+	ANNOUNCED_DATA,
+	ANNOUNCED_COLUMNS
+};
+
+#define CATALOG_MAX_COLUMNS QUERY_COLUMNS
+#define CATALOG_MAX_KEYS 2
+
+/* Set up with catalog_scan() and catalog_where(); then loop over catalog_next(); catalog_end(). */
+typedef struct CatalogScan
+{
+	Relation table;
+	Relation index;
+	Snapshot snapshot;
+	ScanDirection direction;
+	ScanKeyData keys[CATALOG_MAX_KEYS];
+	int nkeys;
+	SysScanDesc scan;
+
+	/* the current row */
+	HeapTuple tuple;
+	Datum values[CATALOG_MAX_COLUMNS];
+	bool nulls[CATALOG_MAX_COLUMNS];
+} CatalogScan;
+
+/* InvalidOid where the extension is not installed. */
+extern Oid catalog_extension(void);
+extern Oid catalog_namespace(void);
+extern Oid catalog_owner(void);
+extern Oid catalog_relation(const char *name);
+extern Oid catalog_function(const char *name, int nargs, const Oid *types);
+extern int64 catalog_next_id(void);
+
+/* The index may be NULL.  So may the snapshot, to see all that has committed by now. */
+extern void catalog_scan(CatalogScan *scan, const char *table, const char *index,
+						 Snapshot snapshot);
+extern void catalog_where(CatalogScan *scan, int column, StrategyNumber strategy,
+						  RegProcedure comparison, Datum value);
+extern bool catalog_next(CatalogScan *scan);
+extern void catalog_end(CatalogScan *scan);
+
+/* Start a scan for the row with this first column, which is the primary key; is there one? */
+extern bool catalog_find(CatalogScan *scan, const char *table, Snapshot snapshot, Datum key);
+
+/* Lock the current row.  False if someone changed it meanwhile: scan again. */
+extern bool catalog_lock(CatalogScan *scan);
+
+/* These make their effect visible to later scans.  An update writes scan->values. */
+extern void catalog_insert(const char *table, Datum *values, bool *nulls);
+extern void catalog_update(CatalogScan *scan);
+extern void catalog_delete(CatalogScan *scan);
+
+/* Between lists and the array columns. */
+extern Datum catalog_regclass_array(List *relations);
+extern List *catalog_regclass_list(Datum array);
+extern Datum catalog_text_array(List *strings);
+extern List *catalog_text_list(Datum array);
+
+/* Run a statement as a role, with nothing but pg_catalog on the search path. */
+extern void catalog_execute_as(Oid role, const char *statement);
+extern char *catalog_qualified_name(Oid relation);
+extern Oid relation_owner(Oid relation);
+
+#endif

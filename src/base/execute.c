@@ -1,0 +1,65 @@
+/*
+ * execute.c
+ *	  Runs an analysed SELECT, and hands each row to a function.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "base/compat.h"
+#include "base/execute.h"
+
+typedef struct Destination
+{
+	DestReceiver methods;
+	RowReceiver receiver;
+	void *arg;
+	MemoryContext context;
+} Destination;
+
+Query *
+rewrite_select(const Query *query)
+{
+	Query *copy = copyObjectImpl(query);
+
+	AcquireRewriteLocks(copy, true, false);
+	return linitial_node(Query, QueryRewrite(copy));
+}
+
+static bool
+receive_row(TupleTableSlot *slot, DestReceiver *self)
+{
+	Destination *destination = (Destination *) self;
+	MemoryContext caller;
+
+	slot_getallattrs(slot);
+	caller = MemoryContextSwitchTo(destination->context);
+	destination->receiver(slot->tts_values, slot->tts_isnull, destination->arg);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(destination->context);
+	return true;
+}
+
+void
+execute_select(PlannedStmt *plan, ParamListInfo params, QueryEnvironment *environment,
+			   RowReceiver receiver, void *arg)
+{
+	Destination destination = {*None_Receiver, receiver, arg};
+	QueryDesc *desc = CreateQueryDesc(plan, "", GetActiveSnapshot(), InvalidSnapshot,
+									  &destination.methods, params, environment, 0);
+
+	destination.methods.receiveSlot = receive_row;
+	ExecutorStart(desc, receiver ? 0 : EXEC_FLAG_EXPLAIN_ONLY);
+	if (receiver)
+	{
+		destination.context = AllocSetContextCreate(desc->estate->es_query_cxt, "tornado row",
+													ALLOCSET_DEFAULT_SIZES);
+		executor_run_all(desc);
+		ExecutorFinish(desc);
+	}
+	ExecutorEnd(desc);
+	FreeQueryDesc(desc);
+}

@@ -1,0 +1,23 @@
+/*
+ * execute.h
+ *	  Runs an analysed SELECT, and hands each row to a function.
+ */
+#ifndef TORNADO_EXECUTE_H
+#define TORNADO_EXECUTE_H
+
+#include "nodes/params.h"
+#include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
+#include "utils/queryenvironment.h"
+
+/* CurrentMemoryContext is reset after each row. */
+typedef void (*RowReceiver)(const Datum *values, const bool *nulls, void *arg);
+
+/* Locks what the query reads, and applies views and the current role's policies to a copy. */
+extern Query *rewrite_select(const Query *query);
+
+/* Under the active snapshot.  Without a receiver, it only checks that the plan could run. */
+extern void execute_select(PlannedStmt *plan, ParamListInfo params, QueryEnvironment *environment,
+						   RowReceiver receiver, void *arg);
+
+#endif

@@ -1,0 +1,197 @@
+/*
+ * guard.c
+ *	  Runs users' code in a worker.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+
+#include "base/guard.h"
+#include "base/settings.h"
+
+/* Setting a timer for each call would cost more than most calls, so a ticking one watches them. */
+#define TICK_MS 50
+
+GuardError guard_error;
+uint64 guard_epoch;
+
+static const Identity *current;
+static ResourceOwner outer_owner;
+static int outer_level;
+
+static TimeoutId ticker = MAX_TIMEOUTS;
+static volatile sig_atomic_t depth;
+static volatile sig_atomic_t ticks;
+static volatile sig_atomic_t timed_out;
+
+/* In a signal handler.  Waiting for a lock is not the call's fault. */
+static void
+tick(void)
+{
+	if (depth == 0 || MyProc->waitLock != NULL || tornado_query_timeout == 0)
+		return;
+	if ((int64) ticks++ * TICK_MS >= tornado_query_timeout)
+	{
+		timed_out = true;
+		QueryCancelPending = true;
+		InterruptPending = true;
+	}
+}
+
+void
+guard_progress(void)
+{
+	ticks = 0;
+	if (unlikely(timed_out))
+	{
+		/* The call ended just as its time did; the cancel must not hit the next one. */
+		timed_out = false;
+		QueryCancelPending = false;
+	}
+}
+
+/* A value that has stopped being valid, such as a dropped configuration, leaves the default. */
+void
+apply_setting(const char *setting)
+{
+	const char *value = strchr(setting, '=') + 1;
+	char name[NAMEDATALEN];
+	const char *present;
+
+	strlcpy(name, setting, Min(value - setting, NAMEDATALEN));
+	present = GetConfigOption(name, true, false);
+	if (!present || strcmp(present, value) != 0)
+		set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, DEBUG1,
+						  false);
+}
+
+/* Rolling the subtransaction back undoes all of this. */
+static void
+begin(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ListCell *cell;
+
+	BeginInternalSubTransaction(NULL);
+	guard_epoch++;
+	XactReadOnly = !current->writes;
+	SetUserIdAndSecContext(current->role,
+						   SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
+	foreach(cell, current->settings)
+		apply_setting(lfirst(cell));
+	MemoryContextSwitchTo(context);
+}
+
+static void
+roll_back(MemoryContext context)
+{
+	while (GetCurrentTransactionNestLevel() > outer_level)
+		RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = outer_owner;
+}
+
+void
+guard_enter(const Identity *identity)
+{
+	if (ticker == MAX_TIMEOUTS)
+		ticker = RegisterTimeout(USER_TIMEOUT, tick);
+	enable_timeout_every(ticker, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), TICK_MS),
+						 TICK_MS);
+	current = identity;
+	outer_owner = CurrentResourceOwner;
+	outer_level = GetCurrentTransactionNestLevel();
+	begin();
+}
+
+void
+guard_leave(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	disable_timeout(ticker, false);
+	guard_progress();
+	if (current->writes)
+	{
+		/* A commit keeps the role and whatever a trigger has set. */
+		ReleaseCurrentSubTransaction();
+		SetUserIdAndSecContext(GetOuterUserId(), 0);
+		ResetAllOptions();
+	}
+	roll_back(context);
+	current = NULL;
+}
+
+/* Would the same call work another time?  RAISE can choose its code, but not its domain. */
+static bool
+is_transient(const ErrorData *error)
+{
+	if (!error->domain || strcmp(error->domain, PG_TEXTDOMAIN("postgres")) != 0)
+		return false;
+	switch (error->sqlerrcode)
+	{
+		case ERRCODE_QUERY_CANCELED:
+			return !timed_out;
+		case ERRCODE_T_R_DEADLOCK_DETECTED:
+		case ERRCODE_DISK_FULL:
+		case ERRCODE_IO_ERROR:
+		case ERRCODE_SNAPSHOT_OUTDATED:
+			return !current->writes;
+		default:
+			return false;
+	}
+}
+
+/* Note the error at hand and begin again, or raise it on. */
+static void
+recover(MemoryContext context)
+{
+	ErrorData *error;
+
+	MemoryContextSwitchTo(context);
+	error = CopyErrorData();
+	if (is_transient(error))
+		PG_RE_THROW();
+	FlushErrorState();
+	if (guard_error.message)
+		pfree(guard_error.message);
+	guard_error.message = MemoryContextStrdup(
+		TopMemoryContext, timed_out ? "query ran past tornado.query_timeout" : error->message);
+	guard_error.fatal = timed_out || error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE;
+	FreeErrorData(error);
+	guard_progress();
+	roll_back(context);
+	begin();
+}
+
+bool
+guard_run(void (*call)(void *), void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	sig_atomic_t outer_depth = depth;
+	volatile bool succeeded = true;
+
+	guard_progress();
+	depth = outer_depth + 1;
+	PG_TRY();
+	{
+		call(arg);
+	}
+	PG_CATCH();
+	{
+		depth = 0;
+		recover(context);
+		succeeded = false;
+	}
+	PG_END_TRY();
+	depth = outer_depth;
+	guard_progress();
+	return succeeded;
+}

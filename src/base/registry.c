@@ -1,0 +1,176 @@
+/*
+ * registry.c
+ *	  Shared memory: which databases want a coordinator, and how backends reach it.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "storage/shmem.h"
+#include "utils/guc.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "base/registry.h"
+
+/* On a standby, and while a coordinator starts, nobody signals a waiter. */
+#define POLL_MS 100
+
+Registry *registry;
+
+static shmem_request_hook_type next_request_hook;
+static shmem_startup_hook_type next_startup_hook;
+
+static Size
+registry_size(void)
+{
+	return add_size(offsetof(Registry, evaluators),
+					mul_size(max_worker_processes, sizeof(EvaluatorEntry)));
+}
+
+static void
+request_memory(void)
+{
+	if (next_request_hook)
+		next_request_hook();
+	RequestAddinShmemSpace(registry_size());
+	RequestNamedLWLockTranche("tornado", 1);
+}
+
+static void
+attach_memory(void)
+{
+	bool found;
+
+	if (next_startup_hook)
+		next_startup_hook();
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	registry = ShmemInitStruct("tornado", registry_size(), &found);
+	if (!found)
+	{
+		memset(registry, 0, registry_size());
+		registry->lock = &GetNamedLWLockTranche("tornado")->lock;
+		for (int i = 0; i < MAX_DATABASES; i++)
+			ConditionVariableInit(&registry->databases[i].delivered);
+	}
+	LWLockRelease(AddinShmemInitLock);
+}
+
+void
+registry_install(void)
+{
+	next_request_hook = shmem_request_hook;
+	shmem_request_hook = request_memory;
+	next_startup_hook = shmem_startup_hook;
+	shmem_startup_hook = attach_memory;
+}
+
+void
+registry_require_workers(void)
+{
+	if (!registry)
+	{
+		/* Only those who may read the setting are told what else is in it. */
+		const char *others =
+			superuser() ? GetConfigOption("shared_preload_libraries", false, false) : "";
+
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("continuous queries need tornado in shared_preload_libraries"),
+				errhint("Add the line shared_preload_libraries = '%s%stornado' to postgresql.conf "
+						"and restart the server.",
+						others, others[0] ? "," : ""));
+	}
+	if (RecoveryInProgress())
+		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+				errmsg("continuous queries do not run during recovery"),
+				errhint("Connect to the primary server."));
+}
+
+DatabaseEntry *
+registry_find(Oid database, bool create)
+{
+	DatabaseEntry *vacant = NULL;
+
+	for (int i = 0; i < registry->ndatabases; i++)
+	{
+		DatabaseEntry *entry = &registry->databases[i];
+
+		if (entry->database == database)
+			return entry;
+		if (!vacant && !OidIsValid(entry->database))
+			vacant = entry;
+	}
+	if (!create)
+		return NULL;
+	if (!vacant && registry->ndatabases < MAX_DATABASES)
+		vacant = &registry->databases[registry->ndatabases++];
+	if (vacant)
+	{
+		vacant->database = database;
+		vacant->wanted = false;
+		vacant->sync_asked = vacant->sync_done = 0;
+	}
+	return vacant;
+}
+
+void
+registry_wake(Oid database)
+{
+	DatabaseEntry *entry;
+	Latch *latch = NULL;
+
+	if (!registry)
+		return;
+
+	/* Under load the flag is mostly set already, and writers need not queue for the lock. */
+	LWLockAcquire(registry->lock, LW_SHARED);
+	entry = registry_find(database, false);
+	if (!entry || !entry->wanted)
+	{
+		LWLockRelease(registry->lock);
+		LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+		entry = registry_find(database, true);
+		if (entry)
+			entry->wanted = true;
+		else
+			registry->rescan = true;
+	}
+	latch = entry && entry->latch ? entry->latch : registry->launcher;
+	LWLockRelease(registry->lock);
+	if (latch)
+		SetLatch(latch);
+}
+
+/*
+ * The first call only joins the waiters, so that a round that ends between the caller's look and
+ * its sleep is not missed.  The caller ends with ConditionVariableCancelSleep().
+ */
+bool
+registry_await_round(TimestampTz deadline)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	DatabaseEntry *entry = NULL;
+	long timeout;
+
+	if (now >= deadline)
+		return false;
+	timeout = TimestampDifferenceMilliseconds(
+		now, Min(deadline, TimestampTzPlusMilliseconds(now, POLL_MS)));
+	if (registry)
+	{
+		LWLockAcquire(registry->lock, LW_SHARED);
+		entry = registry_find(MyDatabaseId, false);
+		LWLockRelease(registry->lock);
+	}
+	if (entry)
+		ConditionVariableTimedSleep(&entry->delivered, timeout, PG_WAIT_EXTENSION);
+	else
+	{
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout,
+						 PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+	}
+	CHECK_FOR_INTERRUPTS();
+	return true;
+}

@@ -1,0 +1,69 @@
+/*
+ * registry.h
+ *	  Shared memory: which databases want a coordinator, and how backends reach it.
+ */
+#ifndef TORNADO_REGISTRY_H
+#define TORNADO_REGISTRY_H
+
+#include "datatype/timestamp.h"
+#include "port/atomics.h"
+#include "storage/condition_variable.h"
+#include "storage/latch.h"
+#include "storage/lwlock.h"
+
+/* Databases in which Tornado can be at work at one time. */
+#define MAX_DATABASES 1024
+
+typedef struct DatabaseEntry
+{
+	Oid database;	   /* InvalidOid if the entry is free */
+	bool wanted;	   /* there may be work that no coordinator has looked at */
+	int paused;		   /* by how many commands that need the database to themselves */
+	pid_t coordinator; /* 0 if none is running */
+	Latch *latch;	   /* the coordinator's */
+	uint64 sync_asked; /* tickets of sync(), from Registry.tickets */
+	uint64 sync_done;
+	ConditionVariable delivered; /* broadcast after each round */
+} DatabaseEntry;
+
+/* What the view "evaluators" shows.  Written by its process alone, and read without a lock. */
+typedef struct EvaluatorEntry
+{
+	pid_t pid; /* 0 if the entry is free */
+	Oid database;
+	int slot;
+	int64 rows;
+	int64 memory;
+	double busy; /* the share of recent time, as of busy_at */
+	TimestampTz busy_at;
+} EvaluatorEntry;
+
+typedef struct Registry
+{
+	LWLock *lock;
+	Latch *launcher;
+	bool rescan; /* every database should be looked at */
+	uint64 tickets;
+	int ndatabases; /* no entry beyond these was ever used */
+	DatabaseEntry databases[MAX_DATABASES];
+	EvaluatorEntry evaluators[FLEXIBLE_ARRAY_MEMBER]; /* max_worker_processes of them */
+} Registry;
+
+/* NULL unless the library was preloaded. */
+extern Registry *registry;
+
+extern void registry_install(void);
+
+/* Raise an error unless workers run, or can be started, for this database. */
+extern void registry_require_workers(void);
+
+/* With the lock held; exclusively to create.  NULL if there is no entry, or no room. */
+extern DatabaseEntry *registry_find(Oid database, bool create);
+
+/* Have a database's coordinator look for work, starting it if need be.  Cannot fail. */
+extern void registry_wake(Oid database);
+
+/* Sleep until a round of this database ends, or a little while at most; false past the deadline. */
+extern bool registry_await_round(TimestampTz deadline);
+
+#endif
