@@ -1,0 +1,301 @@
+/*
+ * capture.c
+ *	  Records the rows that are written to followed tables.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_inherits.h"
+#include "commands/trigger.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "stream/capture.h"
+#include "stream/follow.h"
+#include "stream/journal.h"
+
+/* What a trigger needs to know of its table. */
+typedef struct Target
+{
+	Oid trigger;
+	Oid relation;
+	bool valid;
+	LayoutRecord *layout;
+	uint64 serial; /* of the journal in which the layout has this number */
+	uint32 number;
+} Target;
+
+/* A row that an UPDATE took out of its partition; its insertion elsewhere is fired next. */
+typedef struct Departure
+{
+	uint64 count; /* journal_count just after it was recorded */
+	Record header;
+	HeapTuple tuple;
+	uint32 layout;
+} Departure;
+
+static HTAB *targets;
+static Departure departure;
+
+/* The tables that the TRUNCATE in progress has been recorded for, if the journal is still at count.
+ */
+static struct
+{
+	uint64 count;
+	List *relations;
+} wiped;
+
+PG_FUNCTION_INFO_V1(tornado_capture);
+
+static void
+invalidate_targets(Datum arg, Oid relation)
+{
+	HASH_SEQ_STATUS status;
+	Target *target;
+
+	hash_seq_init(&status, targets);
+	while ((target = hash_seq_search(&status)))
+		if (!OidIsValid(relation) || target->relation == relation)
+			target->valid = false;
+}
+
+/* Describe the trigger's table anew. */
+static void
+refresh_target(Target *target, Relation relation)
+{
+	LayoutRecord *layout = layout_describe(relation, follow_root(target->trigger));
+
+	if (target->layout)
+		pfree(target->layout);
+	target->layout = NULL;
+	target->layout = MemoryContextAlloc(CacheMemoryContext, layout->header.size);
+	memcpy(target->layout, layout, layout->header.size);
+	target->serial = 0;
+	target->valid = true;
+}
+
+static Target *
+find_target(Oid trigger, Relation relation)
+{
+	static Target *last;
+
+	if (!targets)
+	{
+		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Target)};
+
+		targets = hash_create("tornado capture targets", 16, &control, HASH_ELEM | HASH_BLOBS);
+		CacheRegisterRelcacheCallback(invalidate_targets, (Datum) 0);
+	}
+	if (!last || last->trigger != trigger)
+	{
+		bool found;
+
+		last = hash_search(targets, &trigger, HASH_ENTER, &found);
+		if (!found)
+			*last = (Target){.trigger = trigger};
+	}
+	last->relation = RelationGetRelid(relation);
+	if (!last->valid)
+		refresh_target(last, relation);
+	if (last->serial != journal_serial)
+	{
+		last->number = journal_add_layout(last->layout);
+		last->serial = journal_serial;
+	}
+	return last;
+}
+
+static RecordKind
+kind_of_change(HeapTuple old_tuple, HeapTuple new_tuple)
+{
+	if (!old_tuple)
+		return RECORD_INSERT;
+	return new_tuple ? RECORD_UPDATE : RECORD_DELETE;
+}
+
+/* The command that wrote the row; commands of users' triggers may have run since. */
+static CommandId
+writing_command(Relation relation, HeapTuple old_tuple, HeapTuple new_tuple)
+{
+	if (relation->rd_rel->relam != HEAP_TABLE_AM_OID)
+		return GetCurrentCommandId(false);
+	return new_tuple ? HeapTupleHeaderGetCmin(new_tuple->t_data)
+					 : HeapTupleHeaderGetCmax(old_tuple->t_data);
+}
+
+/* Keep a row that left its partition, to make one update of it and its arrival. */
+static void
+note_departure(const Record *header, HeapTuple tuple, uint32 layout)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	HeapTuple copy = heap_copytuple(tuple);
+
+	if (departure.tuple)
+		heap_freetuple(departure.tuple);
+	departure = (Departure){journal_count, *header, copy, layout};
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+capture_row(const TriggerData *trigger)
+{
+	Relation relation = trigger->tg_relation;
+	TupleDesc desc = RelationGetDescr(relation);
+	const Target *target = find_target(trigger->tg_trigger->tgoid, relation);
+	bool is_insert = TRIGGER_FIRED_BY_INSERT(trigger->tg_event);
+	HeapTuple old_tuple = is_insert ? NULL : trigger->tg_trigtuple;
+	HeapTuple new_tuple = is_insert ? trigger->tg_trigtuple : trigger->tg_newtuple;
+	bool departs = !new_tuple && HeapTupleHeaderIndicatesMovedPartitions(old_tuple->t_data);
+	uint32 old_layout = target->number;
+	Record header = {
+		.order = writing_command(relation, old_tuple, new_tuple),
+		.relation = target->layout->header.relation,
+	};
+
+	old_tuple = old_tuple ? image_prepare_tuple(old_tuple, desc) : NULL;
+	new_tuple = new_tuple ? image_prepare_tuple(new_tuple, desc) : NULL;
+	if (is_insert && departure.tuple && departure.count == journal_count &&
+		departure.header.order == header.order && departure.header.relation == header.relation)
+	{
+		journal_unwrite();
+		old_tuple = departure.tuple;
+		old_layout = departure.layout;
+	}
+	header.kind = kind_of_change(old_tuple, new_tuple);
+	journal_rows(&header, old_tuple, old_layout, new_tuple, target->number);
+	if (departs)
+		note_departure(&header, old_tuple, old_layout);
+}
+
+/* Record the rows of a table that is about to be emptied. */
+static void
+capture_contents(Oid table, Oid followed)
+{
+	Relation relation = table_open(table, AccessShareLock);
+	Record header = {0, GetCurrentCommandId(false), RECORD_WIPED, followed};
+	MemoryContext scratch;
+	Snapshot snapshot;
+	TupleTableSlot *slot;
+	TableScanDesc scan;
+	uint32 layout;
+
+	if (relation->rd_rel->relkind != RELKIND_RELATION)
+	{
+		table_close(relation, NoLock);
+		return;
+	}
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "tornado wipe", ALLOCSET_DEFAULT_SIZES);
+	layout = journal_add_layout(layout_describe(relation, followed));
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	slot = table_slot_create(relation, NULL);
+	scan = table_beginscan(relation, snapshot, 0, NULL);
+	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		HeapTuple tuple = ExecCopySlotHeapTuple(slot);
+
+		journal_rows(&header, image_prepare_tuple(tuple, slot->tts_tupleDescriptor), layout, NULL,
+					 0);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(slot);
+	UnregisterSnapshot(snapshot);
+	MemoryContextDelete(scratch);
+	table_close(relation, NoLock);
+}
+
+/*
+ * The trigger fires for a partitioned table and then for each partition; the first call does all.
+ * Changes that are still in the inbox may have to be joined with the rows that go now.
+ */
+static void
+capture_truncate(Relation relation)
+{
+	Oid table = RelationGetRelid(relation);
+	List *tree = find_all_inheritors(table, NoLock, NULL);
+	bool continues = wiped.count == journal_count;
+	ListCell *root;
+	ListCell *member;
+	MemoryContext caller;
+
+	foreach(root, follow_roots(table))
+	{
+		Oid followed = lfirst_oid(root);
+
+		if (continues && followed != table && list_member_oid(wiped.relations, table))
+			continue;
+		if (follow_needs_past(followed))
+			foreach(member, tree)
+				capture_contents(lfirst_oid(member), followed);
+		if (followed == table)
+			journal_mark(RECORD_CLOCK_RESET, followed, DT_NOBEGIN);
+		journal_mark(RECORD_RELOAD, followed, 0);
+	}
+
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	if (!continues)
+	{
+		list_free(wiped.relations);
+		wiped.relations = NIL;
+	}
+	if (!list_member_oid(wiped.relations, table))
+		wiped.relations = list_concat(wiped.relations, tree);
+	wiped.count = journal_count;
+	MemoryContextSwitchTo(caller);
+}
+
+Datum
+tornado_capture(PG_FUNCTION_ARGS)
+{
+	const TriggerData *trigger = (const TriggerData *) fcinfo->context;
+
+	if (CALLED_AS_TRIGGER(fcinfo) && TRIGGER_FIRED_FOR_ROW(trigger->tg_event) &&
+		TRIGGER_FIRED_AFTER(trigger->tg_event))
+		capture_row(trigger);
+	else if (CALLED_AS_TRIGGER(fcinfo) && TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
+		capture_truncate(trigger->tg_relation);
+	else
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("tornado.capture() must be fired after each row or before TRUNCATE"),
+				errhint("tornado.create_stream() creates the triggers."));
+	return PointerGetDatum(NULL);
+}
+
+HeapTuple
+capture_query_tuple(Relation catalog, HeapTuple tuple)
+{
+	TupleDesc desc = RelationGetDescr(catalog);
+	Datum values[QUERY_COLUMNS];
+	bool nulls[QUERY_COLUMNS];
+
+	heap_deform_tuple(tuple, desc, values, nulls);
+	nulls[QUERY_SIGNATURE] = nulls[QUERY_TEXT] = nulls[QUERY_PARAMS] = true;
+	return image_prepare_tuple(heap_form_tuple(desc, values, nulls), desc);
+}
+
+void
+capture_query(Relation catalog, HeapTuple old_tuple, HeapTuple new_tuple)
+{
+	static uint64 serial;
+	static uint32 layout;
+	Record header = {0, GetCurrentCommandId(false), kind_of_change(old_tuple, new_tuple),
+					 QUERY_RELATION};
+
+	if (serial != journal_serial)
+	{
+		layout = journal_add_layout(layout_describe(catalog, QUERY_RELATION));
+		serial = journal_serial;
+	}
+	journal_rows(&header, old_tuple ? capture_query_tuple(catalog, old_tuple) : NULL, layout,
+				 new_tuple ? capture_query_tuple(catalog, new_tuple) : NULL, layout);
+}

@@ -1,0 +1,210 @@
+/*
+ * clock.c
+ *	  Streams' clocks, and the other things that follow from what waits in the inbox.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "base/arguments.h"
+#include "stream/clock.h"
+#include "stream/journal.h"
+#include "stream/views.h"
+
+typedef struct Reading
+{
+	const Stream *stream;
+	TimestampTz seen;
+} Reading;
+
+/* A query calls clock() for each row, and a reading goes through the inbox. */
+typedef struct CachedClock
+{
+	Oid relation;
+	TimestampTz statement;
+	uint64 journal;
+	TransactionId xmin;
+	TransactionId xmax;
+	TimestampTz seen;
+} CachedClock;
+
+PG_FUNCTION_INFO_V1(tornado_clock);
+PG_FUNCTION_INFO_V1(tornado_advance_clock);
+PG_FUNCTION_INFO_V1(tornado_backlog);
+
+bool
+clock_extreme(const Stream *stream, const char *aggregate, TimestampTz *time)
+{
+	bool is_null;
+
+	SPI_connect();
+	if (SPI_execute(psprintf("SELECT pg_catalog.%s(%s) FROM %s", aggregate,
+							 quoted_column(stream, &stream->time),
+							 catalog_qualified_name(stream->relation)),
+					false, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not read the times of a stream");
+	*time = DatumGetTimestampTz(
+		SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &is_null));
+	SPI_finish();
+	return !is_null;
+}
+
+void
+clock_start(const Stream *stream)
+{
+	TimestampTz seen = DT_NOEND;
+
+	if (stream->event_clock && !(stream->time.attnum && clock_extreme(stream, "max", &seen)))
+		seen = DT_NOBEGIN;
+	journal_mark(RECORD_CLOCK_RESET, stream->relation, seen);
+}
+
+TimestampTz
+clock_after(const Stream *stream, TimestampTz seen, const Record *record, const Row *row)
+{
+	TimestampTz time;
+
+	if (record->kind == RECORD_CLOCK_RESET)
+		return ((const ValueRecord *) record)->value;
+	if (record->kind == RECORD_CLOCK)
+		return Max(seen, ((const ValueRecord *) record)->value);
+	if (row && stream_row_time(stream, row, &time))
+		return Max(seen, time);
+	return seen;
+}
+
+TimestampTz
+clock_load(Oid relation, Snapshot snapshot)
+{
+	CatalogScan scan;
+	TimestampTz seen = DT_NOBEGIN;
+
+	if (catalog_find(&scan, "clock_log", snapshot, ObjectIdGetDatum(relation)))
+		seen = DatumGetTimestampTz(scan.values[CLOCK_LOG_SEEN]);
+	catalog_end(&scan);
+	return seen;
+}
+
+void
+clock_store(Oid relation, TimestampTz seen)
+{
+	CatalogScan row;
+	bool exists = catalog_find(&row, "clock_log", NULL, ObjectIdGetDatum(relation));
+
+	memset(row.nulls, 0, sizeof(row.nulls));
+	row.values[CLOCK_LOG_RELATION] = ObjectIdGetDatum(relation);
+	row.values[CLOCK_LOG_SEEN] = TimestampTzGetDatum(seen);
+	if (exists)
+		catalog_update(&row);
+	else
+		catalog_insert("clock_log", row.values, row.nulls);
+	catalog_end(&row);
+}
+
+void
+clock_forget(Oid relation)
+{
+	CatalogScan row;
+
+	if (catalog_find(&row, "clock_log", NULL, ObjectIdGetDatum(relation)))
+		catalog_delete(&row);
+	catalog_end(&row);
+}
+
+static void
+read_record(const Record *record, const Position *position, const LayoutSet *layouts, void *arg)
+{
+	Reading *reading = arg;
+
+	reading->seen = clock_after(reading->stream, reading->seen, record,
+								layout_set_read(layouts, record_new_image(record)));
+}
+
+static void
+require_privilege(Oid relation, AclMode privilege)
+{
+	if (pg_class_aclcheck(relation, GetUserId(), privilege) != ACLCHECK_OK &&
+		pg_attribute_aclcheck_all(relation, GetUserId(), privilege, ACLMASK_ANY) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(relation));
+}
+
+/* What a stream has seen, counting the changes that the coordinator has yet to pass. */
+static TimestampTz
+seen_by_now(Oid relation, Snapshot snapshot)
+{
+	Reading reading = {stream_get(relation), DT_NOEND};
+
+	if (reading.stream->event_clock)
+	{
+		require_privilege(relation, ACL_SELECT);
+		reading.seen = clock_load(relation, snapshot);
+		inbox_visit(snapshot, NULL, relation, read_record, &reading);
+		journal_visit(relation, read_record, &reading);
+	}
+	return reading.seen;
+}
+
+Datum
+tornado_clock(PG_FUNCTION_ARGS)
+{
+	Snapshot snapshot = GetActiveSnapshot();
+	CachedClock *cached = fcinfo->flinfo->fn_extra;
+	CachedClock wanted = {PG_GETARG_OID(0), GetCurrentStatementStartTimestamp(), journal_count,
+						  snapshot->xmin, snapshot->xmax};
+
+	if (!cached)
+		cached = fcinfo->flinfo->fn_extra =
+			MemoryContextAllocZero(fcinfo->flinfo->fn_mcxt, sizeof(CachedClock));
+	if (cached->relation != wanted.relation || cached->statement != wanted.statement ||
+		cached->journal != wanted.journal || cached->xmin != wanted.xmin ||
+		cached->xmax != wanted.xmax)
+	{
+		wanted.seen = seen_by_now(wanted.relation, snapshot);
+		*cached = wanted;
+	}
+	PG_RETURN_TIMESTAMPTZ(Min(cached->seen, GetCurrentTransactionStartTimestamp()));
+}
+
+/* Whoever may insert a row can move the clock anyway. */
+Datum
+tornado_advance_clock(PG_FUNCTION_ARGS)
+{
+	const Stream *stream;
+
+	require_argument(fcinfo, 0, "stream");
+	require_argument(fcinfo, 1, "until");
+	PreventCommandIfReadOnly("advance_clock()");
+	stream = stream_get(PG_GETARG_OID(0));
+	require_privilege(stream->relation, ACL_INSERT);
+	if (!stream->event_clock)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream %s is on the wall clock", catalog_qualified_name(stream->relation)),
+				errhint("Create the stream with clock => 'event'."));
+	journal_mark(RECORD_CLOCK, stream->relation, PG_GETARG_TIMESTAMPTZ(1));
+	PG_RETURN_VOID();
+}
+
+static void
+count_record(const Record *record, const Position *position, const LayoutSet *layouts, void *arg)
+{
+	if (record->kind == RECORD_INSERT || record->kind == RECORD_UPDATE ||
+		record->kind == RECORD_DELETE)
+		++*(int64 *) arg;
+}
+
+Datum
+tornado_backlog(PG_FUNCTION_ARGS)
+{
+	int64 count = 0;
+
+	if (OidIsValid(PG_GETARG_OID(0)))
+		inbox_visit(GetActiveSnapshot(), NULL, PG_GETARG_OID(0), count_record, &count);
+	PG_RETURN_INT64(count);
+}

@@ -1,0 +1,414 @@
+/*
+ * create.c
+ *	  create_stream() and drop_stream().
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/timestamp.h"
+#include "utils/typcache.h"
+
+#include "base/arguments.h"
+#include "base/catalog.h"
+#include "base/compat.h"
+#include "geo/geo.h"
+#include "stream/clock.h"
+#include "stream/follow.h"
+#include "stream/journal.h"
+#include "stream/views.h"
+
+enum
+{
+	ARG_STREAM,
+	ARG_LOCATION,
+	ARG_TEXT,
+	ARG_TIME,
+	ARG_OBJECT,
+	ARG_RETENTION,
+	ARG_CLOCK,
+	ARG_CREATE_INDEX,
+	ARG_REPLACE
+};
+
+/* One of the parts that a column can play. */
+typedef struct Role
+{
+	const char *argument;
+	const char *types;
+	bool (*fits)(Oid base_type);
+	bool guessed;
+} Role;
+
+PG_FUNCTION_INFO_V1(tornado_create_stream);
+PG_FUNCTION_INFO_V1(tornado_drop_stream);
+
+static bool
+fits_location(Oid type)
+{
+	return type == geo_geometry_type() || type == geo_geography_type();
+}
+
+static bool
+fits_text(Oid type)
+{
+	return type == TEXTOID || type == VARCHAROID || type == TSVECTOROID;
+}
+
+static bool
+fits_time(Oid type)
+{
+	return type == TIMESTAMPTZOID || type == TIMESTAMPOID;
+}
+
+static bool
+fits_object(Oid type)
+{
+	const TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_LT_OPR | TYPECACHE_HASH_PROC);
+
+	return OidIsValid(entry->lt_opr) && OidIsValid(entry->hash_proc);
+}
+
+static const Role location_role = {"location_column", "geometry or geography", fits_location, true};
+static const Role text_role = {"text_column", "text, varchar or tsvector", fits_text, true};
+static const Role time_role = {"time_column", "timestamptz or timestamp", fits_time, true};
+static const Role object_role = {"object_column", "one that can be sorted and hashed", fits_object};
+
+/* Does a captured row have the column's value?  Not that of a virtual generated one. */
+static bool
+is_stored(Form_pg_attribute attribute)
+{
+	return !attribute->attisdropped &&
+		   (!attribute->attgenerated || attribute->attgenerated == ATTRIBUTE_GENERATED_STORED);
+}
+
+static StreamColumn
+named_column(Relation relation, const Role *role, const char *name)
+{
+	Oid table = RelationGetRelid(relation);
+	StreamColumn column = stream_column(table, get_attnum(table, name));
+
+	if (!column.attnum)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" of relation \"%s\" does not exist", name,
+					   RelationGetRelationName(relation)));
+	if (!role->fits(column.base_type))
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("column \"%s\" cannot be the %s", name, role->argument),
+			errdetail("Its type is %s, and must be %s.", format_type_be(column.type), role->types));
+	if (!is_stored(TupleDescAttr(RelationGetDescr(relation), column.attnum - 1)))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("column \"%s\" cannot be the %s", name, role->argument),
+				errhint("Make the generated column STORED."));
+	return column;
+}
+
+/* The column that an argument names, or else the only one that fits and is not the object. */
+static StreamColumn
+choose_column(FunctionCallInfo fcinfo, int number, Relation relation, const Role *role,
+			  AttrNumber object)
+{
+	TupleDesc desc = RelationGetDescr(relation);
+	StringInfoData names;
+	AttrNumber chosen = InvalidAttrNumber;
+	int count = 0;
+
+	if (!PG_ARGISNULL(number))
+		return named_column(relation, role, NameStr(*PG_GETARG_NAME(number)));
+	initStringInfo(&names);
+	for (int i = 0; role->guessed && i < desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
+
+		if (!is_stored(attribute) || attribute->attnum == object ||
+			!role->fits(getBaseType(attribute->atttypid)))
+			continue;
+		chosen = attribute->attnum;
+		appendStringInfo(&names, "%s\"%s\"", count++ ? ", " : "", NameStr(attribute->attname));
+	}
+	if (count > 1)
+		ereport(
+			ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+			errmsg("%s of \"%s\" is ambiguous: it could be any of %s", role->argument,
+				   RelationGetRelationName(relation), names.data),
+			errhint("Name it, as in %s => %s.", role->argument,
+					quote_literal_cstr(get_attname(RelationGetRelid(relation), chosen, false))));
+	return stream_column(RelationGetRelid(relation), chosen);
+}
+
+/* The stream that the arguments of create_stream() describe. */
+static Stream *
+read_arguments(FunctionCallInfo fcinfo, Relation relation)
+{
+	Stream *stream = palloc0(sizeof(Stream));
+	const char *clock =
+		PG_ARGISNULL(ARG_CLOCK) ? "wall" : text_to_cstring(PG_GETARG_TEXT_PP(ARG_CLOCK));
+
+	stream->relation = RelationGetRelid(relation);
+	stream->object = choose_column(fcinfo, ARG_OBJECT, relation, &object_role, 0);
+	stream->location = choose_column(fcinfo, ARG_LOCATION, relation, &location_role, 0);
+	stream->text = choose_column(fcinfo, ARG_TEXT, relation, &text_role, stream->object.attnum);
+	stream->time = choose_column(fcinfo, ARG_TIME, relation, &time_role, 0);
+	stream->has_retention = !PG_ARGISNULL(ARG_RETENTION);
+	if (stream->has_retention)
+	{
+		stream->retention = *PG_GETARG_INTERVAL_P(ARG_RETENTION);
+		(void) duration_argument(&stream->retention, "retention");
+	}
+	stream->event_clock = strcmp(clock, "event") == 0;
+	if (!stream->event_clock && strcmp(clock, "wall") != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unknown clock \"%s\"", clock),
+				errhint("The clocks are 'wall' and 'event'."));
+	if (stream->has_retention && !stream->time.attnum)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("retention needs a time column"),
+				errdetail("Table \"%s\" has no column of type timestamptz or timestamp.",
+						  RelationGetRelationName(relation)));
+	return stream;
+}
+
+static bool
+same_views(const Stream *a, const Stream *b)
+{
+	return a->object.attnum == b->object.attnum && a->location.attnum == b->location.attnum &&
+		   a->time.attnum == b->time.attnum;
+}
+
+static bool
+same_stream(const Stream *a, const Stream *b)
+{
+	return same_views(a, b) && a->text.attnum == b->text.attnum &&
+		   a->event_clock == b->event_clock && a->has_retention == b->has_retention &&
+		   DatumGetBool(DirectFunctionCall2(interval_eq, IntervalPGetDatum(&a->retention),
+											IntervalPGetDatum(&b->retention)));
+}
+
+/* Has the table an index of this method that begins with this column? */
+static bool
+has_index(Oid table, const char *method, AttrNumber first)
+{
+	Relation relation = table_open(table, NoLock);
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(relation))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		found |= index->rd_rel->relam == get_index_am_oid(method, false) &&
+				 index->rd_index->indkey.values[0] == first &&
+				 RelationGetIndexPredicate(index) == NIL;
+		index_close(index, AccessShareLock);
+	}
+	table_close(relation, NoLock);
+	return found;
+}
+
+/* Index those of the columns that the stream has, unless it seems to be done already. */
+static void
+create_index(const Stream *stream, const char *method, List *columns)
+{
+	AttrNumber first = InvalidAttrNumber;
+	StringInfoData list;
+	ListCell *cell;
+
+	initStringInfo(&list);
+	foreach(cell, columns)
+	{
+		const StreamColumn *column = lfirst(cell);
+
+		if (!column->attnum)
+			continue;
+		appendStringInfo(&list, "%s%s", first ? ", " : "", quoted_column(stream, column));
+		if (!first)
+			first = column->attnum;
+	}
+	if (first && !has_index(stream->relation, method, first))
+		catalog_execute_as(GetUserId(),
+						   psprintf("CREATE INDEX ON %s USING %s (%s)",
+									catalog_qualified_name(stream->relation), method, list.data));
+}
+
+static void
+set_column(CatalogScan *row, int number, const Stream *stream, const StreamColumn *column)
+{
+	row->nulls[number] = !column->attnum;
+	if (column->attnum)
+		row->values[number] = DirectFunctionCall1(
+			namein, CStringGetDatum(get_attname(stream->relation, column->attnum, false)));
+}
+
+static void
+store_stream(const Stream *stream)
+{
+	CatalogScan row;
+	bool exists = catalog_find(&row, "stream_catalog", NULL, ObjectIdGetDatum(stream->relation));
+
+	memset(row.nulls, 0, sizeof(row.nulls));
+	row.values[STREAM_RELATION] = ObjectIdGetDatum(stream->relation);
+	set_column(&row, STREAM_LOCATION, stream, &stream->location);
+	set_column(&row, STREAM_TEXT, stream, &stream->text);
+	set_column(&row, STREAM_TIME, stream, &stream->time);
+	set_column(&row, STREAM_OBJECT, stream, &stream->object);
+	row.values[STREAM_RETENTION] = IntervalPGetDatum(&stream->retention);
+	row.nulls[STREAM_RETENTION] = !stream->has_retention;
+	row.values[STREAM_EVENT_CLOCK] = BoolGetDatum(stream->event_clock);
+	row.values[STREAM_LATEST_VIEW] = ObjectIdGetDatum(stream->latest_view);
+	row.nulls[STREAM_LATEST_VIEW] = !OidIsValid(stream->latest_view);
+	row.values[STREAM_MOVES_VIEW] = ObjectIdGetDatum(stream->moves_view);
+	row.nulls[STREAM_MOVES_VIEW] = !OidIsValid(stream->moves_view);
+	if (exists)
+		catalog_update(&row);
+	else
+		catalog_insert("stream_catalog", row.values, row.nulls);
+	catalog_end(&row);
+}
+
+/* Tell the engine, and the backends that keep what they know of the table. */
+static void
+announce(Oid relation)
+{
+	journal_mark(RECORD_STREAM, relation, 0);
+	CacheInvalidateRelcacheByRelid(relation);
+	CommandCounterIncrement();
+}
+
+/* Check the owner before asking for a lock that would hold up the table's writers. */
+static void
+lock_as_owner(Oid relation, LOCKMODE mode)
+{
+	const char *name = get_rel_name(relation);
+
+	if (!name)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relation));
+	if (!has_privs_of_role(GetUserId(), relation_owner(relation)))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, name);
+	LockRelationOid(relation, mode);
+}
+
+static void
+replace_stream(Stream *stream, Stream *old)
+{
+	if (old && same_views(stream, old))
+	{
+		stream->latest_view = old->latest_view;
+		stream->moves_view = old->moves_view;
+	}
+	else
+	{
+		if (old)
+			views_drop(old);
+		if (stream->object.attnum)
+			views_create(stream);
+	}
+	store_stream(stream);
+	announce(stream->relation);
+	if (!old || old->event_clock != stream->event_clock || old->time.attnum != stream->time.attnum)
+	{
+		clock_start(stream);
+		journal_mark(RECORD_RELOAD, stream->relation, 0);
+	}
+}
+
+Datum
+tornado_create_stream(PG_FUNCTION_ARGS)
+{
+	Oid table = PG_GETARG_OID(ARG_STREAM);
+	const char *obstacle;
+	Relation relation;
+	Stream *stream;
+	Stream *old;
+
+	require_argument(fcinfo, ARG_STREAM, "stream");
+	PreventCommandIfReadOnly("create_stream()");
+	lock_as_owner(table, ShareUpdateExclusiveLock);
+	obstacle = follow_obstacle(table);
+	if (obstacle)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s cannot be a stream", catalog_qualified_name(table)),
+				errdetail("It is %s.", obstacle),
+				errhint("A stream is an ordinary table, plain or partitioned."));
+	relation = table_open(table, NoLock);
+	stream = read_arguments(fcinfo, relation);
+	table_close(relation, NoLock);
+
+	old = stream_find(table);
+	if (old && !same_stream(stream, old) && !PG_GETARG_FLAG(ARG_REPLACE))
+		ereport(
+			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+			errmsg("%s is already a stream, with other arguments", catalog_qualified_name(table)),
+			errhint("Pass replace => true to change it."));
+	follow_start(table);
+	if (!old || !same_stream(stream, old))
+		replace_stream(stream, old);
+	else if (!PG_GETARG_FLAG(ARG_REPLACE))
+		PG_RETURN_VOID();
+
+	if (PG_GETARG_FLAG(ARG_CREATE_INDEX))
+	{
+		create_index(stream, "tornado",
+					 list_make3(&stream->location, &stream->text, &stream->time));
+		if (stream->object.attnum)
+			create_index(stream, "btree", list_make2(&stream->object, &stream->time));
+	}
+	PG_RETURN_VOID();
+}
+
+/* Their names are their owners' business. */
+static void
+refuse_if_queried(Oid relation)
+{
+	CatalogScan shapes;
+
+	catalog_scan(&shapes, "shape_catalog", NULL, NULL);
+	while (catalog_next(&shapes))
+		if (shapes.nulls[SHAPE_RETIRED] &&
+			list_member_oid(catalog_regclass_list(shapes.values[SHAPE_STREAMS]), relation))
+			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					errmsg("cannot drop stream %s because queries use it",
+						   catalog_qualified_name(relation)),
+					errhint("Unregister them first; tornado.queries lists them."));
+	catalog_end(&shapes);
+}
+
+Datum
+tornado_drop_stream(PG_FUNCTION_ARGS)
+{
+	Oid table = PG_GETARG_OID(0);
+	bool if_exists = PG_GETARG_FLAG(1);
+	Stream *stream;
+	CatalogScan row;
+
+	/* So that to_regclass() can name a table that may not exist. */
+	if (PG_ARGISNULL(0) && if_exists)
+		PG_RETURN_VOID();
+	require_argument(fcinfo, 0, "stream");
+	PreventCommandIfReadOnly("drop_stream()");
+	if (if_exists && !stream_find(table))
+		PG_RETURN_VOID();
+	lock_as_owner(table, AccessExclusiveLock);
+	stream = stream_get(table);
+	refuse_if_queried(table);
+
+	if (catalog_find(&row, "stream_catalog", NULL, ObjectIdGetDatum(table)))
+		catalog_delete(&row);
+	catalog_end(&row);
+	views_drop(stream);
+	follow_release(table);
+	announce(table);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,18 @@
+/*
+ * ddl.h
+ *	  Keeps up with the commands that change followed tables without writing rows.
+ */
+#ifndef TORNADO_DDL_H
+#define TORNADO_DDL_H
+
+#include "access/attnum.h"
+#include "nodes/nodes.h"
+
+/* Set up the object access hook; once, when the library is loaded. */
+extern void ddl_install(void);
+
+/* For the event triggers: a command has ended; a relation was dropped, or one of its columns. */
+extern void ddl_command_ended(Node *command);
+extern void ddl_relation_dropped(Oid relation, const char *column);
+
+#endif

@@ -1,0 +1,33 @@
+/*
+ * follow.h
+ *	  The triggers that make a table followed: a stream, or a table that a query joins.
+ */
+#ifndef TORNADO_FOLLOW_H
+#define TORNADO_FOLLOW_H
+
+#include "nodes/pg_list.h"
+
+/* Why a relation cannot be followed, as a noun phrase; NULL if it can. */
+extern const char *follow_obstacle(Oid relation);
+
+/* Create the triggers that are missing.  The caller has checked privileges. */
+extern void follow_start(Oid relation);
+
+/* Give a new partition, and its own, the trigger that PostgreSQL does not clone. */
+extern void follow_partition(Oid partition);
+
+/* Drop the triggers if no stream or query needs them, and nobody is using the table. */
+extern void follow_release(Oid relation);
+
+extern bool follow_is_active(Oid relation);
+
+/* The followed table that a trigger captures for: its own, or an ancestor.  Else InvalidOid. */
+extern Oid follow_root(Oid trigger);
+
+/* The followed tables that a table's rows belong to. */
+extern List *follow_roots(Oid relation);
+
+/* May some query read the table as it was before a later change? */
+extern bool follow_needs_past(Oid relation);
+
+#endif

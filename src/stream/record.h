@@ -1,0 +1,164 @@
+/*
+ * record.h
+ *	  The format of captured changes.
+ *
+ * A batch is a BatchHeader and then records, all maximally aligned and in the machine's byte order.
+ * It describes its own rows, with a layout record ahead of the first image that needs it, so that
+ *it can be read whatever has happened to the table since.  Batches are stored: add kinds at the
+ *end, and raise BATCH_FORMAT for any other change.
+ */
+#ifndef TORNADO_RECORD_H
+#define TORNADO_RECORD_H
+
+#include "access/htup.h"
+#include "nodes/pg_list.h"
+#include "utils/relcache.h"
+
+#include "base/spool.h"
+
+#define BATCH_FORMAT 1
+
+typedef struct BatchHeader
+{
+	int32 vl_len_;
+	uint32 format;
+} BatchHeader;
+
+typedef enum RecordKind
+{
+	RECORD_LAYOUT = 1,	/* a LayoutRecord */
+	RECORD_INSERT,		/* followed by the new image */
+	RECORD_DELETE,		/* the old image */
+	RECORD_UPDATE,		/* the old image and the new */
+	RECORD_WIPED,		/* the image of a row that the next RECORD_RELOAD takes away */
+	RECORD_RELOAD,		/* rows came or went in a way that no row trigger sees */
+	RECORD_CLOCK,		/* a ValueRecord: the event clock moves forward to the value */
+	RECORD_CLOCK_RESET, /* likewise, but in either direction */
+	RECORD_STREAM,		/* the stream was created, changed or dropped */
+	RECORD_RETIRED,		/* a ValueRecord: no later change needs this shape */
+
+	/* never stored: from the coordinator to evaluators */
+	RECORD_PART = 1000, /* a PartRecord: where the records that follow come from */
+	RECORD_KNOWN,		/* the image of a query that was registered before the engine started */
+	RECORD_ENDED		/* an EndedRecord: a query has expired or failed */
+} RecordKind;
+
+/* Registrations travel as rows of this relation; reloading it reloads everything. */
+#define QUERY_RELATION InvalidOid
+
+typedef struct Record
+{
+	uint32 size;
+	uint32 order; /* a command id in the writer, the change's number in a round */
+	uint32 kind;
+	Oid relation; /* the followed table, also for a row of one of its partitions */
+} Record;
+
+typedef struct ValueRecord
+{
+	Record header;
+	int64 value;
+} ValueRecord;
+
+typedef struct EndedRecord
+{
+	Record header;
+	int64 query;
+	int32 version;
+} EndedRecord;
+
+typedef struct LayoutColumn
+{
+	Oid type;
+	int16 place; /* where the value is unpacked to, from 0; -1 for a dropped column */
+	int16 length;
+	char align;
+	bool by_value;
+	bool packable; /* may have a short header */
+} LayoutColumn;
+
+typedef struct LayoutRecord
+{
+	Record header;
+	uint32 number;
+	int32 ncolumns;
+	LayoutColumn columns[FLEXIBLE_ARRAY_MEMBER];
+} LayoutRecord;
+
+/* Followed by a null bitmap if flagged, and then by the values, laid out as in a heap tuple. */
+typedef struct Image
+{
+	uint32 size;
+	uint32 layout; /* the layout's number, with IMAGE_HAS_NULLS */
+} Image;
+
+#define IMAGE_HAS_NULLS 0x80000000
+
+/* A row by the followed table's column numbers, from 0.  Values point into the image. */
+typedef struct Row
+{
+	int width;
+	const Oid *types;
+	Datum *values;
+	bool *nulls;
+} Row;
+
+/* The layouts that a reader has met.  Start with zeroes. */
+typedef struct LayoutSet
+{
+	List *layouts;
+} LayoutSet;
+
+extern void layout_column_init(LayoutColumn *column, Oid type, int place);
+
+/* Describe a table, placing its columns as those of the same name in the followed one. */
+extern LayoutRecord *layout_describe(Relation relation, Oid followed);
+
+/* Flatten a tuple so that it stands alone; then measure its image and write it to zeroed memory. */
+extern HeapTuple image_prepare_tuple(HeapTuple tuple, TupleDesc desc);
+extern Size image_tuple_size(HeapTuple tuple);
+extern void image_write_tuple(Image *image, HeapTuple tuple, uint32 layout);
+
+/* Equal values give equal bytes.  The image is palloc'd. */
+extern Image *image_pack(const LayoutColumn *columns, int ncolumns, const Datum *values,
+						 const bool *nulls);
+extern void image_unpack(const Image *image, const LayoutColumn *columns, int ncolumns,
+						 Datum *values, bool *nulls);
+
+static inline const Image *
+image_after(const Image *image)
+{
+	return (const Image *) ((const char *) image + image->size);
+}
+
+static inline bool
+image_equal(const Image *a, const Image *b)
+{
+	return a->size == b->size && memcmp(a, b, a->size) == 0;
+}
+
+/* NULL if the record has no such image. */
+extern const Image *record_old_image(const Record *record);
+extern const Image *record_new_image(const Record *record);
+
+/* Either tuple may be NULL, as the kind requires.  Both must have been prepared. */
+extern void record_write_rows(Spool *spool, const Record *header, HeapTuple old_tuple,
+							  uint32 old_layout, HeapTuple new_tuple, uint32 new_layout);
+
+/* These allocate in CurrentMemoryContext.  A NULL image gives a NULL row. */
+extern void layout_set_add(LayoutSet *set, const LayoutRecord *record);
+extern Row *layout_set_read(const LayoutSet *set, const Image *image);
+
+/* False for NULL, and for a column that the row did not have, or had with another type. */
+static inline bool
+row_value(const Row *row, AttrNumber attnum, Oid type, Datum *value)
+{
+	int place = attnum - 1;
+
+	if (place < 0 || place >= row->width || row->types[place] != type || row->nulls[place])
+		return false;
+	*value = row->values[place];
+	return true;
+}
+
+#endif

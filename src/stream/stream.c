@@ -1,0 +1,105 @@
+/*
+ * stream.c
+ *	  What the catalog says of streams.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "base/catalog.h"
+#include "stream/stream.h"
+
+StreamColumn
+stream_column(Oid relation, AttrNumber attnum)
+{
+	Oid type = attnum > 0 ? get_atttype(relation, attnum) : InvalidOid;
+
+	if (!OidIsValid(type))
+		return (StreamColumn){0};
+	return (StreamColumn){attnum, type, getBaseType(type)};
+}
+
+static StreamColumn
+read_column(const CatalogScan *scan, int column)
+{
+	Oid relation = DatumGetObjectId(scan->values[STREAM_RELATION]);
+
+	if (scan->nulls[column])
+		return (StreamColumn){0};
+	return stream_column(relation,
+						 get_attnum(relation, NameStr(*DatumGetName(scan->values[column]))));
+}
+
+static Stream *
+read_stream(const CatalogScan *scan)
+{
+	Stream *stream = palloc0(sizeof(Stream));
+
+	stream->relation = DatumGetObjectId(scan->values[STREAM_RELATION]);
+	stream->location = read_column(scan, STREAM_LOCATION);
+	stream->text = read_column(scan, STREAM_TEXT);
+	stream->time = read_column(scan, STREAM_TIME);
+	stream->object = read_column(scan, STREAM_OBJECT);
+	stream->has_retention = !scan->nulls[STREAM_RETENTION];
+	if (stream->has_retention)
+		stream->retention = *DatumGetIntervalP(scan->values[STREAM_RETENTION]);
+	stream->event_clock = DatumGetBool(scan->values[STREAM_EVENT_CLOCK]);
+	if (!scan->nulls[STREAM_LATEST_VIEW])
+		stream->latest_view = DatumGetObjectId(scan->values[STREAM_LATEST_VIEW]);
+	if (!scan->nulls[STREAM_MOVES_VIEW])
+		stream->moves_view = DatumGetObjectId(scan->values[STREAM_MOVES_VIEW]);
+	return stream;
+}
+
+Stream *
+stream_find(Oid relation)
+{
+	CatalogScan scan;
+	Stream *stream = NULL;
+
+	if (catalog_find(&scan, "stream_catalog", NULL, ObjectIdGetDatum(relation)))
+		stream = read_stream(&scan);
+	catalog_end(&scan);
+	return stream;
+}
+
+Stream *
+stream_get(Oid relation)
+{
+	Stream *stream = stream_find(relation);
+
+	if (!stream)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s is not a stream", catalog_qualified_name(relation)),
+				errhint("tornado.create_stream() makes a table a stream."));
+	return stream;
+}
+
+List *
+stream_list(void)
+{
+	CatalogScan scan;
+	List *streams = NIL;
+
+	catalog_scan(&scan, "stream_catalog", NULL, NULL);
+	while (catalog_next(&scan))
+		streams = lappend(streams, read_stream(&scan));
+	catalog_end(&scan);
+	return streams;
+}
+
+Stream *
+stream_of_view(Oid view)
+{
+	ListCell *cell;
+
+	foreach(cell, stream_list())
+	{
+		Stream *stream = lfirst(cell);
+
+		if (stream->latest_view == view || stream->moves_view == view)
+			return stream;
+	}
+	return NULL;
+}
