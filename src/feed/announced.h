@@ -1,0 +1,25 @@
+/*
+ * announced.h
+ *	  The rows that each 'changes' query has added and not removed.
+ *
+ * They are stored with the feed, so they are known after a crash.  Whatever a query cannot follow
+ * row by row is then found by comparing its answer with them.
+ */
+#ifndef TORNADO_ANNOUNCED_H
+#define TORNADO_ANNOUNCED_H
+
+#include "base/catalog.h"
+
+/* Sums up the changes of one transaction, so that a row is written once. */
+typedef struct Announcer Announcer;
+
+extern Announcer *announcer_create(void);
+extern void announcer_add(Announcer *announcer, int64 query, const char *data, int length,
+						  int64 count);
+extern void announcer_flush(Announcer *announcer);
+
+/* Set up a scan of a query's rows.  The snapshot may be NULL. */
+extern void announced_scan(CatalogScan *scan, int64 query, Snapshot snapshot);
+extern void announced_forget(int64 query);
+
+#endif

@@ -1,0 +1,72 @@
+/*
+ * notify.c
+ *	  Sends results by NOTIFY, as long as the server's queue has room.
+ *
+ * One listener that is idle in a transaction, in any database, keeps the queue from draining.  A
+ * full queue would fail the commit of every round, and with it the feed.
+ */
+#include "postgres.h"
+
+#include "commands/async.h"
+#include "utils/builtins.h"
+
+#include "base/compat.h"
+#include "feed/json.h"
+#include "feed/notify.h"
+
+/* As in async.c: a payload must be shorter than this. */
+#define PAYLOAD_LIMIT (BLCKSZ - NAMEDATALEN - 128)
+
+/* An entry of the queue begins with this much, and the channel's whole name. */
+#define ENTRY_OVERHEAD (20 + NAMEDATALEN)
+
+/* Leave the rest to the server's other users of NOTIFY. */
+#define QUEUE_SHARE 0.75
+
+/* Notifications wait in memory for the commit. */
+#define ROUND_LIMIT ((int64) 1024 * 1024 * 1024)
+
+void
+notifier_init(Notifier *notifier)
+{
+	LOCAL_FCINFO(call, 0);
+	double usage;
+
+	InitFunctionCallInfoData(*call, NULL, 0, InvalidOid, NULL, NULL);
+	usage = DatumGetFloat8(pg_notification_queue_usage(call));
+
+	/* Entries do not cross pages, so in the worst case each page is half empty. */
+	notifier->room = (int64) ((QUEUE_SHARE - usage) * notify_queue_pages() * BLCKSZ / 2);
+	notifier->room = Min(notifier->room, ROUND_LIMIT);
+	initStringInfo(&notifier->payload);
+}
+
+void
+notifier_send(Notifier *notifier, const QueryRef *query, int64 seq, const char *op,
+			  const char *data, int length)
+{
+	StringInfo payload = &notifier->payload;
+	char channel[NAMEDATALEN];
+
+	if (notifier->room <= 0)
+		return;
+	resetStringInfo(payload);
+	json_append_literal(payload, "{\"query\":");
+	json_append_text(payload, query->name);
+	json_append_literal(payload, ",\"seq\":");
+	json_append_integer(payload, seq);
+	json_append_literal(payload, ",\"op\":\"");
+	appendStringInfoString(payload, op);
+	if (payload->len + strlen("\",\"data\":}") + length < PAYLOAD_LIMIT)
+	{
+		json_append_literal(payload, "\",\"data\":");
+		appendBinaryStringInfo(payload, data, length);
+	}
+	else
+		json_append_literal(payload, "\",\"truncated\":true");
+	appendStringInfoCharMacro(payload, '}');
+
+	text_to_cstring_buffer(query->channel, channel, sizeof(channel));
+	Async_Notify(channel, payload->data);
+	notifier->room -= ENTRY_OVERHEAD + payload->len;
+}

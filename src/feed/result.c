@@ -1,0 +1,108 @@
+/*
+ * result.c
+ *	  What an evaluator says about a query, on its way to the feed.
+ */
+#include "postgres.h"
+
+#include "port/pg_bswap.h"
+
+#include "base/compat.h"
+#include "feed/result.h"
+
+/* Big-endian and without padding, to compare as bytes.  The data follows. */
+typedef struct Head
+{
+	uint32 change;
+	uint32 id_high;
+	uint32 id_low;
+	uint32 stage;
+	uint32 rank;
+	uint32 length; /* first, so that numbers come in their order */
+} Head;
+
+/* After the data, unaligned.  The name and the channel follow. */
+typedef struct Tail
+{
+	int64 keep;
+	int32 version;
+	uint8 kind;
+	bool changes;
+} Tail;
+
+#define KEY_OFFSET sizeof(uint32)
+
+static char *
+put(char *to, const void *from, Size size)
+{
+	if (size > 0)
+		memcpy(to, from, size);
+	return to + size;
+}
+
+static char *
+put_text(char *to, const text *value)
+{
+	to = (char *) INTALIGN(to);
+	SET_VARSIZE(to, VARHDRSZ + VARSIZE_ANY_EXHDR(value));
+	return put(to + VARHDRSZ, VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value));
+}
+
+void
+result_write(Spool *spool, const QueryResult *result)
+{
+	const QueryRef *query = &result->query;
+	Head head = {
+		.change = pg_hton32(result->change),
+		.id_high = pg_hton32((uint32) ((uint64) query->id >> 32)),
+		.id_low = pg_hton32((uint32) query->id),
+		.stage = pg_hton32(result->kind == RESULT_REMOVE ? RESULT_ADD : result->kind),
+		.rank = pg_hton32(result->rank),
+		.length = pg_hton32(result->length),
+	};
+	Tail tail = {query->keep, query->version, result->kind, query->changes};
+	Size size = INTALIGN(VARHDRSZ + sizeof(Head) + result->length + sizeof(Tail)) +
+				INTALIGN(VARHDRSZ + VARSIZE_ANY_EXHDR(query->name)) + VARHDRSZ +
+				VARSIZE_ANY_EXHDR(query->channel);
+	char *to = (char *) spool_add(spool, KEY_OFFSET + size) + KEY_OFFSET;
+
+	SET_VARSIZE(to, size);
+	to = put(to + VARHDRSZ, &head, sizeof(Head));
+	to = put(to, result->data, result->length);
+	to = put(to, &tail, sizeof(Tail));
+	put_text(put_text(to, query->name), query->channel);
+}
+
+const bytea *
+result_key(const void *item)
+{
+	return (const bytea *) ((const char *) item + KEY_OFFSET);
+}
+
+void
+result_read(const bytea *key, QueryResult *result)
+{
+	const Head *head = (const Head *) VARDATA(key);
+	QueryRef *query = &result->query;
+	Tail tail;
+
+	result->change = pg_ntoh32(head->change);
+	result->rank = pg_ntoh32(head->rank);
+	result->length = (int) pg_ntoh32(head->length);
+	result->data = (const char *) (head + 1);
+	memcpy(&tail, result->data + result->length, sizeof(Tail));
+	result->kind = tail.kind;
+	query->id = (int64) ((uint64) pg_ntoh32(head->id_high) << 32 | pg_ntoh32(head->id_low));
+	query->keep = tail.keep;
+	query->version = tail.version;
+	query->changes = tail.changes;
+	query->name = (const text *) INTALIGN(result->data + result->length + sizeof(Tail));
+	query->channel = (const text *) INTALIGN((const char *) query->name + VARSIZE(query->name));
+}
+
+int
+result_compare_data(const QueryResult *a, const QueryResult *b)
+{
+	if (a->length != b->length)
+		return a->length < b->length ? -1 : 1;
+	return memcmp(a->data, b->data, a->length);
+}

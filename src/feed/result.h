@@ -1,0 +1,52 @@
+/*
+ * result.h
+ *	  What an evaluator says about a query, on its way to the feed.
+ */
+#ifndef TORNADO_RESULT_H
+#define TORNADO_RESULT_H
+
+#include "base/spool.h"
+
+/* All that delivery needs to know of a query, so that the coordinator holds nothing for each. */
+typedef struct QueryRef
+{
+	int64 id;
+	int64 keep;
+	int32 version;
+	bool changes;
+	const text *name;
+	const text *channel;
+} QueryRef;
+
+/* In the order in which they apply to one query within one change. */
+typedef enum ResultKind
+{
+	RESULT_FORGET, /* drop what was announced, and say nothing */
+	RESULT_RESET,  /* the adds of this change are the whole answer */
+	RESULT_REMOVE, /* cancels an equal add of this change; under 'matches' that is all it does */
+	RESULT_ADD,
+	RESULT_ERROR, /* the data is a message, as for the next */
+	RESULT_FAILED,
+	RESULT_EXPIRED,
+	RESULT_UNREGISTERED
+} ResultKind;
+
+typedef struct QueryResult
+{
+	uint32 change; /* the number, within the round, of the change that caused it */
+	uint32 rank;   /* orders adds that no remove can cancel; else 0 */
+	ResultKind kind;
+	QueryRef query;
+	const char *data; /* JSON, not terminated */
+	int length;
+} QueryResult;
+
+/* An item holds a bytea that sorts by change, query, kind (adds with removes), rank and data. */
+extern void result_write(Spool *spool, const QueryResult *result);
+extern const bytea *result_key(const void *item);
+extern void result_read(const bytea *key, QueryResult *result);
+
+/* The order of data in that sort. */
+extern int result_compare_data(const QueryResult *a, const QueryResult *b);
+
+#endif

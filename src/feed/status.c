@@ -1,0 +1,73 @@
+/*
+ * status.c
+ *	  What the coordinator knows of a query.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "base/catalog.h"
+#include "feed/status.h"
+
+static char *
+read_text(const CatalogScan *row, int column)
+{
+	return row->nulls[column] ? NULL : TextDatumGetCString(row->values[column]);
+}
+
+static void
+write_text(CatalogScan *row, int column, const char *value)
+{
+	row->nulls[column] = !value;
+	row->values[column] = value ? CStringGetTextDatum(value) : (Datum) 0;
+}
+
+Status
+status_read(int64 query, Snapshot snapshot)
+{
+	Status status = {query};
+	CatalogScan row;
+
+	if (catalog_find(&row, "query_status", snapshot, Int64GetDatum(query)))
+	{
+		status.ended_version = DatumGetInt32(row.values[STATUS_ENDED_VERSION]);
+		status.errors = DatumGetInt64(row.values[STATUS_ERRORS]);
+		status.trimmed_seq = DatumGetInt64(row.values[STATUS_TRIMMED_SEQ]);
+		status.trimmed_results = DatumGetInt64(row.values[STATUS_TRIMMED_RESULTS]);
+		status.reason = read_text(&row, STATUS_REASON);
+		status.last_error = read_text(&row, STATUS_LAST_ERROR);
+	}
+	catalog_end(&row);
+	return status;
+}
+
+void
+status_write(const Status *status)
+{
+	CatalogScan row;
+	bool exists = catalog_find(&row, "query_status", NULL, Int64GetDatum(status->query));
+
+	memset(row.nulls, 0, sizeof(row.nulls));
+	row.values[STATUS_QUERY] = Int64GetDatum(status->query);
+	row.values[STATUS_ENDED_VERSION] = Int32GetDatum(status->ended_version);
+	row.values[STATUS_ERRORS] = Int64GetDatum(status->errors);
+	row.values[STATUS_TRIMMED_SEQ] = Int64GetDatum(status->trimmed_seq);
+	row.values[STATUS_TRIMMED_RESULTS] = Int64GetDatum(status->trimmed_results);
+	write_text(&row, STATUS_REASON, status->reason);
+	write_text(&row, STATUS_LAST_ERROR, status->last_error);
+	if (exists)
+		catalog_update(&row);
+	else
+		catalog_insert("query_status", row.values, row.nulls);
+	catalog_end(&row);
+}
+
+void
+status_delete(int64 query)
+{
+	CatalogScan row;
+
+	if (catalog_find(&row, "query_status", NULL, Int64GetDatum(query)))
+		catalog_delete(&row);
+	catalog_end(&row);
+}

@@ -1,0 +1,26 @@
+/*
+ * status.h
+ *	  What the coordinator knows of a query.  Most queries have no row, which reads as zeroes.
+ */
+#ifndef TORNADO_STATUS_H
+#define TORNADO_STATUS_H
+
+#include "utils/snapshot.h"
+
+typedef struct Status
+{
+	int64 query;
+	int32 ended_version; /* this version and those before it have ended */
+	int64 errors;
+	int64 trimmed_seq; /* the results up to this one are gone */
+	int64 trimmed_results;
+	char *reason; /* for ending */
+	char *last_error;
+} Status;
+
+/* The snapshot may be NULL. */
+extern Status status_read(int64 query, Snapshot snapshot);
+extern void status_write(const Status *status);
+extern void status_delete(int64 query);
+
+#endif
