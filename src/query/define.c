@@ -1,0 +1,316 @@
+/*
+ * define.c
+ *	  Decides what a query's shape is: its streams, its masters, what it emits and how it runs.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "tcop/tcopprot.h"
+#include "utils/acl.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "base/catalog.h"
+#include "base/execute.h"
+#include "query/define.h"
+#include "query/masters.h"
+#include "stream/follow.h"
+#include "stream/stream.h"
+
+/* Queries come by the million, in a few shapes; planning each would take longer than storing it. */
+#define CACHED_PLANS 16
+
+typedef struct Remembered
+{
+	MemoryContext context; /* NULL if unused */
+	uint64 generation;
+	Request request;
+	ShapePlan *plan;
+} Remembered;
+
+static Remembered remembered[CACHED_PLANS];
+
+/* Rises with every change of a relation, a function or a role. */
+static uint64 generation;
+
+static void
+find_tables(Shape *shape, const Survey *survey)
+{
+	ListCell *cell;
+
+	foreach(cell, survey->readings)
+	{
+		Oid relation = ((Reading *) lfirst(cell))->relation;
+
+		if (get_rel_persistence(relation) == RELPERSISTENCE_TEMP)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("continuous query cannot read the temporary table \"%s\"",
+						   get_rel_name(relation)));
+		if (!follow_obstacle(relation))
+			shape->followed = list_append_unique_oid(shape->followed, relation);
+		if (stream_find(relation))
+			shape->streams = list_append_unique_oid(shape->streams, relation);
+	}
+	if (!shape->streams)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("continuous query must read a stream"),
+				errhint("tornado.create_stream() makes a table a stream."));
+}
+
+/* A view of a stream's objects stands for the stream. */
+static List *
+resolve_masters(const Shape *shape, List *named)
+{
+	List *masters = NIL;
+	ListCell *cell;
+
+	foreach(cell, named)
+	{
+		const Stream *viewed = stream_of_view(lfirst_oid(cell));
+		Oid master = viewed ? viewed->relation : lfirst_oid(cell);
+
+		if (!list_member_oid(shape->streams, master))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("master %s is not a stream that the query reads",
+						   catalog_qualified_name(master)));
+		masters = list_append_unique_oid(masters, master);
+	}
+	return masters ? masters : shape->streams;
+}
+
+static bool
+emits_changes(const Shape *shape, const Survey *survey, Emit emit)
+{
+	ListCell *cell;
+
+	foreach(cell, survey->readings)
+	{
+		const Reading *reading = lfirst(cell);
+
+		if (!reading->under || !list_member_oid(shape->masters, reading->relation))
+			continue;
+		if (emit == EMIT_MATCHES)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("query cannot emit 'matches'"),
+					errdetail("The master \"%s\" is under %s, so a new row can take results back.",
+							  get_rel_name(reading->relation), reading->under),
+					errhint("Use emit => 'changes', or name other streams as master."));
+		return true;
+	}
+	if (emit != EMIT_DEFAULT)
+		return emit == EMIT_CHANGES;
+	return survey->reads_latest || shape->query->limitCount || shape->query->distinctClause;
+}
+
+static void
+require_followable(const Survey *survey)
+{
+	ListCell *cell;
+
+	foreach(cell, survey->readings)
+	{
+		Oid relation = ((Reading *) lfirst(cell))->relation;
+		const char *obstacle = follow_obstacle(relation);
+
+		if (obstacle)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot follow the changes of \"%s\"", get_rel_name(relation)),
+					errdetail("It is %s.", obstacle),
+					errhint("Use emit => 'matches', or copy its rows to a table."));
+	}
+}
+
+/* The executor checks the privileges, through views too. */
+static void
+try_general(const ShapePlan *plan, List *values)
+{
+	Query *query = rewrite_select(plan->shape->query);
+	ParamListInfo params = makeParamList(list_length(values));
+
+	for (int i = 0; i < params->numParams; i++)
+	{
+		const Const *value = list_nth(values, i);
+
+		params->params[i] =
+			(ParamExternData){value->constvalue, value->constisnull, 0, value->consttype};
+	}
+	if (!plan->shape->changes)
+		masters_replace(copyObjectImpl(query), plan->shape->masters);
+	execute_select(pg_plan_query(query, NULL, 0, NULL), params, NULL, NULL, NULL);
+}
+
+ShapePlan *
+define_plan(const Request *request)
+{
+	Shape *shape = palloc0(sizeof(Shape));
+	const Survey *survey = survey_query(request->lifted.query);
+	ShapePlan *plan;
+	ListCell *cell;
+
+	shape->owner = GetUserId();
+	shape->query = request->lifted.query;
+	shape->names = request->lifted.names;
+	shape->settings = request->settings;
+	foreach(cell, request->lifted.values)
+		shape->types = lappend_oid(shape->types, ((Const *) lfirst(cell))->consttype);
+	find_tables(shape, survey);
+	shape->masters = resolve_masters(shape, request->masters);
+	shape->changes = emits_changes(shape, survey, request->emit);
+	if (shape->changes)
+		require_followable(survey);
+
+	plan = plan_shape(shape);
+	shape->indexed = !plan->general;
+	if (plan->general)
+	{
+		try_general(plan, request->lifted.values);
+		shape->needs_past = !shape->changes && !survey_is_linear(survey, shape->masters);
+	}
+	else
+		shape->needs_past = shape->changes || plan->ninputs > 2 || plan->nearest;
+	return plan;
+}
+
+static void
+follow_tables(const Shape *shape)
+{
+	ListCell *cell;
+
+	foreach(cell, shape->followed)
+	{
+		Oid relation = lfirst_oid(cell);
+
+		if (!follow_is_active(relation) &&
+			pg_class_aclcheck(relation, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
+			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					errmsg("permission denied to follow table \"%s\"", get_rel_name(relation)),
+					errdetail("The first query that joins a table puts a trigger on it."),
+					errhint("Have its owner grant the TRIGGER privilege."));
+		follow_start(relation);
+	}
+}
+
+static void
+on_relation_change(Datum arg, Oid relation)
+{
+	generation++;
+}
+
+static void
+on_catalog_change(Datum arg, int cache, uint32 hash)
+{
+	generation++;
+}
+
+static void
+watch_catalogs(void)
+{
+	if (generation > 0)
+		return;
+	CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(PROCOID, on_catalog_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(AUTHOID, on_catalog_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, on_catalog_change, (Datum) 0);
+	generation = 1;
+}
+
+static const ShapePlan *
+recall(const Request *request)
+{
+	for (int i = 0; i < CACHED_PLANS; i++)
+	{
+		const Remembered *entry = &remembered[i];
+
+		if (entry->generation != generation || entry->request.emit != request->emit ||
+			entry->plan->shape->owner != GetUserId() ||
+			!equal(entry->request.lifted.query, request->lifted.query) ||
+			!equal(entry->request.masters, request->masters) ||
+			!same_strings(entry->request.lifted.names, request->lifted.names) ||
+			!same_strings(entry->request.settings, request->settings))
+			continue;
+		shape_lock(entry->plan->shape);
+		return entry->generation == generation ? entry->plan : NULL;
+	}
+	return NULL;
+}
+
+static List *
+copy_strings(List *strings)
+{
+	List *copy = NIL;
+	ListCell *cell;
+
+	foreach(cell, strings)
+		copy = lappend(copy, pstrdup(lfirst(cell)));
+	return copy;
+}
+
+/* Storing a new shape outdates the entry at once; the next query of the shape makes one that lasts.
+ */
+static const ShapePlan *
+plan_and_remember(const Request *request)
+{
+	static int next;
+	Remembered entry = {
+		AllocSetContextCreate(CurrentMemoryContext, "tornado definition", ALLOCSET_DEFAULT_SIZES),
+		generation, *request};
+	MemoryContext caller = MemoryContextSwitchTo(entry.context);
+
+	entry.request.lifted.query = copyObjectImpl(request->lifted.query);
+	entry.request.lifted.names = copy_strings(request->lifted.names);
+	entry.request.masters = list_copy(request->masters);
+	entry.request.settings = copy_strings(request->settings);
+	entry.plan = define_plan(&entry.request);
+	entry.request.lifted.values = NIL;
+	MemoryContextSwitchTo(caller);
+	follow_tables(entry.plan->shape);
+	shape_store(unconstify(Shape *, entry.plan->shape));
+
+	next = (next + 1) % CACHED_PLANS;
+	if (remembered[next].context)
+		MemoryContextDelete(remembered[next].context);
+	MemoryContextSetParent(entry.context, CacheMemoryContext);
+	remembered[next] = entry;
+	return entry.plan;
+}
+
+Node *
+define_with_values(Node *node, void *values)
+{
+	if (node && IsA(node, Var))
+	{
+		int argument = var_place((Expr *) node) - COLUMN_ARGUMENTS;
+
+		if (argument >= 0 && argument < list_length(values))
+			return list_nth(values, argument);
+	}
+	return expression_tree_mutator(node, define_with_values, values);
+}
+
+const ShapePlan *
+define_and_store(const Request *request)
+{
+	const ShapePlan *plan;
+	ListCell *cell;
+
+	watch_catalogs();
+	plan = recall(request);
+	if (!plan)
+		plan = plan_and_remember(request);
+
+	/* A value that makes no sense, as a malformed tsquery, is better refused now than for each row.
+	 */
+	foreach(cell, plan->inputs[QUERIES].derived)
+	{
+		Node *expr = (Node *) plan_column(plan, lfirst_int(cell))->expr;
+
+		if (expr)
+			(void) eval_const_expressions(NULL, define_with_values(expr, request->lifted.values));
+	}
+	return plan;
+}

@@ -1,0 +1,36 @@
+/*
+ * define.h
+ *	  Decides what a query's shape is: its streams, its masters, what it emits and how it runs.
+ */
+#ifndef TORNADO_DEFINE_H
+#define TORNADO_DEFINE_H
+
+#include "query/lift.h"
+#include "query/plan.h"
+
+typedef enum Emit
+{
+	EMIT_DEFAULT,
+	EMIT_MATCHES,
+	EMIT_CHANGES
+} Emit;
+
+/* What is asked for, by or for the current role. */
+typedef struct Request
+{
+	Lifted lifted;
+	Emit emit;
+	List *masters; /* NIL for all streams */
+	List *settings;
+} Request;
+
+/* Check a request and plan it; plan->shape is not stored. */
+extern ShapePlan *define_plan(const Request *request);
+
+/* Also follow its tables, store its shape and try its values.  Good until the next call. */
+extern const ShapePlan *define_and_store(const Request *request);
+
+/* An expression of a plan with a query's values, a List, in place of their columns. */
+extern Node *define_with_values(Node *node, void *values);
+
+#endif

@@ -1,0 +1,68 @@
+/*
+ * events.c
+ *	  The event triggers that keep the catalog in step with DDL.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "commands/event_trigger.h"
+#include "executor/spi.h"
+
+#include "query/register.h"
+#include "stream/ddl.h"
+
+PG_FUNCTION_INFO_V1(tornado_follow_ddl);
+
+/* Only what concerns us: tables, views, their columns, and functions in our schema. */
+static const char *const dropped_objects =
+	"SELECT classid, objid, objsubid, address_names[2], address_names[3] "
+	"FROM pg_catalog.pg_event_trigger_dropped_objects() "
+	"WHERE NOT is_temporary AND (object_type OPERATOR(pg_catalog.=) "
+	"  ANY ('{table,view,table column}'::pg_catalog.text[]) OR "
+	"  object_type OPERATOR(pg_catalog.=) 'function' AND "
+	"  schema_name OPERATOR(pg_catalog.=) 'tornado')";
+
+static void
+object_dropped(HeapTuple row, TupleDesc desc)
+{
+	bool is_null;
+	Oid class = DatumGetObjectId(SPI_getbinval(row, desc, 1, &is_null));
+	Oid object = DatumGetObjectId(SPI_getbinval(row, desc, 2, &is_null));
+	bool is_column = DatumGetInt32(SPI_getbinval(row, desc, 3, &is_null)) != 0;
+
+	if (class == RelationRelationId)
+		ddl_relation_dropped(object, is_column ? SPI_getvalue(row, desc, 5) : NULL);
+	else if (shape_named(SPI_getvalue(row, desc, 4)) != 0)
+		unregister_shape(shape_named(SPI_getvalue(row, desc, 4)));
+}
+
+static void
+objects_dropped(void)
+{
+	const SPITupleTable *rows;
+
+	SPI_connect();
+	if (SPI_execute(dropped_objects, true, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not list the dropped objects");
+	rows = SPI_tuptable;
+	for (uint64 i = 0; i < rows->numvals; i++)
+		object_dropped(rows->vals[i], rows->tupdesc);
+	SPI_finish();
+}
+
+/* At the start of a command there is nothing to do: the call has loaded the library, and its hook.
+ */
+Datum
+tornado_follow_ddl(PG_FUNCTION_ARGS)
+{
+	const EventTriggerData *trigger = (const EventTriggerData *) fcinfo->context;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("tornado.follow_ddl() must be fired as an event trigger"));
+	if (strcmp(trigger->event, "sql_drop") == 0)
+		objects_dropped();
+	else if (strcmp(trigger->event, "ddl_command_end") == 0)
+		ddl_command_ended(trigger->parsetree);
+	PG_RETURN_VOID();
+}

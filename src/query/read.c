@@ -1,0 +1,236 @@
+/*
+ * read.c
+ *	  results(), answer(), listen() and run_query().
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/async.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "base/arguments.h"
+#include "base/execute.h"
+#include "base/registry.h"
+#include "feed/announced.h"
+#include "feed/feed.h"
+#include "feed/json.h"
+#include "feed/status.h"
+#include "query/lookup.h"
+#include "query/parse.h"
+
+typedef struct Output
+{
+	ReturnSetInfo *set;
+	int64 count;
+	int64 limit;
+	RowWriter *writer;
+} Output;
+
+PG_FUNCTION_INFO_V1(tornado_results);
+PG_FUNCTION_INFO_V1(tornado_answer);
+PG_FUNCTION_INFO_V1(tornado_listen);
+PG_FUNCTION_INFO_V1(tornado_run_query);
+
+static Output
+start_output(FunctionCallInfo fcinfo)
+{
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	return (Output){(ReturnSetInfo *) fcinfo->resultinfo, 0, PG_INT64_MAX};
+}
+
+/* The last value is JSON text, or a null pointer for NULL. */
+static void
+put_row(Output *output, Datum *values, const char *json)
+{
+	int last = output->set->setDesc->natts - 1;
+	bool nulls[4] = {0};
+
+	nulls[last] = !json;
+	if (json)
+		values[last] = DirectFunctionCall1(jsonb_in, CStringGetDatum(json));
+	tuplestore_putvalues(output->set->setResult, output->set->setDesc, values, nulls);
+	output->count++;
+}
+
+static bool
+put_result(int64 seq, TimestampTz at, FeedOp op, char *data, void *arg)
+{
+	Output *output = arg;
+	Datum values[4] = {Int64GetDatum(seq), TimestampTzGetDatum(at),
+					   CStringGetTextDatum(feed_op_name(op))};
+
+	put_row(output, values, data);
+	return output->count < output->limit;
+}
+
+/* Of a query, or else of one that was unregistered not long ago. */
+static int64
+feed_named(const text *name)
+{
+	CatalogScan row;
+	int64 id = query_open(&row, name, false) ? DatumGetInt64(row.values[QUERY_ID])
+											 : query_find_retired(name);
+
+	catalog_end(&row);
+	if (id == 0)
+		query_report_missing(name);
+	return id;
+}
+
+/* All that has committed by now, also in a transaction with an older snapshot. */
+static void
+read_results(int64 id, int64 after, Output *output)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	int64 trimmed = after > 0 ? status_read(id, snapshot).trimmed_seq : 0;
+
+	if (trimmed > after && after > 0)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("results after " INT64_FORMAT " are gone", after),
+			errdetail("Those up to " INT64_FORMAT " were older than the query's keep.", trimmed),
+			errhint("Start again from tornado.answer(), or with after => 0."));
+	feed_read(id, after, snapshot, put_result, output);
+	UnregisterSnapshot(snapshot);
+}
+
+Datum
+tornado_results(PG_FUNCTION_ARGS)
+{
+	Output output = start_output(fcinfo);
+	int64 after = PG_ARGISNULL(1) ? 0 : PG_GETARG_INT64(1);
+	int64 wait = PG_ARGISNULL(3) ? 0 : duration_argument(PG_GETARG_INTERVAL_P(3), "wait");
+	TimestampTz deadline = time_after(GetCurrentTimestamp(), wait);
+	MemoryContext attempt;
+	MemoryContext caller;
+	int64 id;
+
+	require_argument(fcinfo, 0, "name");
+	id = feed_named(PG_GETARG_TEXT_PP(0));
+	if (!PG_ARGISNULL(2))
+		output.limit = PG_GETARG_INT32(2);
+	if (output.limit < 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("argument \"max_rows\" must not be negative"));
+	if (output.limit == 0)
+		return (Datum) 0;
+
+	attempt =
+		AllocSetContextCreate(CurrentMemoryContext, "tornado results", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(attempt);
+	do
+	{
+		read_results(id, after, &output);
+		MemoryContextReset(attempt);
+	} while (output.count == 0 && registry_await_round(deadline));
+	ConditionVariableCancelSleep();
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(attempt);
+	return (Datum) 0;
+}
+
+static void
+open_named(FunctionCallInfo fcinfo, CatalogScan *row)
+{
+	require_argument(fcinfo, 0, "name");
+	if (!query_open(row, PG_GETARG_TEXT_PP(0), false))
+		query_report_missing(PG_GETARG_TEXT_PP(0));
+}
+
+Datum
+tornado_answer(PG_FUNCTION_ARGS)
+{
+	Output output = start_output(fcinfo);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "tornado answer", ALLOCSET_DEFAULT_SIZES);
+	CatalogScan query;
+	CatalogScan rows;
+	Datum values[2];
+	int64 id;
+	int64 seq;
+
+	open_named(fcinfo, &query);
+	if (!DatumGetBool(query.values[QUERY_CHANGES]))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("query \"%s\" emits 'matches', and so keeps no answer",
+					   text_to_cstring(PG_GETARG_TEXT_PP(0))),
+				errhint("Read its feed with tornado.results(), or register it with "
+						"emit => 'changes'."));
+	id = DatumGetInt64(query.values[QUERY_ID]);
+	seq = feed_last_seq(id, query.snapshot);
+	values[0] = Int64GetDatum(Max(seq, status_read(id, query.snapshot).trimmed_seq));
+
+	announced_scan(&rows, id, query.snapshot);
+	while (catalog_next(&rows))
+		for (int64 i = 0; i < DatumGetInt64(rows.values[ANNOUNCED_COUNT]); i++)
+		{
+			MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+			CHECK_FOR_INTERRUPTS();
+			put_row(&output, values, TextDatumGetCString(rows.values[ANNOUNCED_DATA]));
+			MemoryContextSwitchTo(caller);
+			MemoryContextReset(scratch);
+		}
+	if (output.count == 0)
+		put_row(&output, values, NULL);
+	catalog_end(&rows);
+	catalog_end(&query);
+	MemoryContextDelete(scratch);
+	return (Datum) 0;
+}
+
+/* With the checks of the LISTEN command: only a client's backend reads the queue. */
+Datum
+tornado_listen(PG_FUNCTION_ARGS)
+{
+	CatalogScan query;
+
+	PreventCommandDuringRecovery("LISTEN");
+	if (MyBackendType != B_BACKEND || InSecurityRestrictedOperation())
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot listen in a background process or a security-restricted operation"));
+	open_named(fcinfo, &query);
+	Async_Listen(TextDatumGetCString(query.values[QUERY_CHANNEL]));
+	catalog_end(&query);
+	PG_RETURN_VOID();
+}
+
+static void
+put_selected(const Datum *values, const bool *nulls, void *arg)
+{
+	Output *output = arg;
+	StringInfoData json;
+	Datum row;
+
+	initStringInfo(&json);
+	row_writer_write(output->writer, &json, values, nulls);
+	put_row(output, &row, json.data);
+}
+
+Datum
+tornado_run_query(PG_FUNCTION_ARGS)
+{
+	Output output = start_output(fcinfo);
+	const char *source;
+	Query *query;
+
+	require_argument(fcinfo, 0, "query");
+	source = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	query = parse_select(source, params_argument(fcinfo, 1)).query;
+	output.writer = row_writer_create(query->targetList);
+
+	/* As any volatile function does, it sees what its statement has done so far. */
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	execute_select(pg_plan_query(rewrite_select(query), source, 0, NULL), NULL, NULL, put_selected,
+				   &output);
+	PopActiveSnapshot();
+	return (Datum) 0;
+}

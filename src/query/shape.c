@@ -1,0 +1,416 @@
+/*
+ * shape.c
+ *	  What queries that differ only in constants share, and how it is stored.
+ *
+ * The SELECT is the body of a BEGIN ATOMIC function, which is never called.  It is there because
+ * PostgreSQL keeps such a body valid through renames, dumps and upgrades, refuses to drop what it
+ * depends on, and gives it an owner.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+#include "utils/syscache.h"
+#include "utils/varlena.h"
+
+#include "base/catalog.h"
+#include "base/compat.h"
+#include "query/shape.h"
+#include "stream/follow.h"
+#include "stream/journal.h"
+
+#define NAME_PREFIX "shape_"
+#define PATH_PREFIX "search_path="
+
+/* A retired shape's tree is readable only by the server version that wrote it. */
+#define RETIRED_STAMP "1 " PG_MAJORVERSION " "
+
+List *
+shape_current_settings(void)
+{
+	static const char *const names[] = {"TimeZone",
+										"DateStyle",
+										"IntervalStyle",
+										"extra_float_digits",
+										"bytea_output",
+										"default_text_search_config",
+										"pg_trgm.similarity_threshold",
+										"pg_trgm.word_similarity_threshold",
+										"pg_trgm.strict_word_similarity_threshold"};
+	static bool have_trgm;
+	List *settings = NIL;
+	StringInfoData path;
+	ListCell *cell;
+
+	if (!have_trgm)
+		(void) load_external_function("$libdir/pg_trgm", "_PG_init", false, NULL);
+	have_trgm = true;
+
+	initStringInfo(&path);
+	appendStringInfoString(&path, PATH_PREFIX "pg_catalog");
+	foreach(cell, fetch_search_path(false))
+		if (!isAnyTempNamespace(lfirst_oid(cell)))
+			appendStringInfo(&path, ",%s", quote_identifier(get_namespace_name(lfirst_oid(cell))));
+	settings = lappend(settings, path.data);
+	for (size_t i = 0; i < lengthof(names); i++)
+		settings =
+			lappend(settings, psprintf("%s=%s", names[i], GetConfigOption(names[i], false, false)));
+	return settings;
+}
+
+/* Could this role act as the owner anyway? */
+static bool
+is_trusted(Oid role, Oid owner)
+{
+	if (role == ROLE_PG_DATABASE_OWNER)
+	{
+		HeapTuple database = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+
+		role = ((Form_pg_database) GETSTRUCT(database))->datdba;
+		ReleaseSysCache(database);
+	}
+	return role != ACL_ID_PUBLIC && has_privs_of_role(role, owner);
+}
+
+/* Can only the owner, and roles that are as good, create things in the schema? */
+static bool
+is_safe_schema(const char *name, Oid owner)
+{
+	HeapTuple tuple = SearchSysCache1(NAMESPACENAME, CStringGetDatum(name));
+	bool is_default;
+	Datum acl;
+	bool safe;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	safe = is_trusted(((Form_pg_namespace) GETSTRUCT(tuple))->nspowner, owner);
+	acl = SysCacheGetAttr(NAMESPACENAME, tuple, Anum_pg_namespace_nspacl, &is_default);
+	for (int i = 0; !is_default && i < ACL_NUM(DatumGetAclP(acl)); i++)
+	{
+		const AclItem *item = &ACL_DAT(DatumGetAclP(acl))[i];
+
+		if (ACLITEM_GET_PRIVS(*item) & ACL_CREATE)
+			safe &= is_trusted(item->ai_grantee, owner);
+	}
+	ReleaseSysCache(tuple);
+	return safe;
+}
+
+/* The bodies of the functions that a query calls look names up; nobody else may supply those. */
+static char *
+safe_path(const char *setting, Oid owner)
+{
+	StringInfoData path;
+	List *schemas = NIL;
+	ListCell *cell;
+
+	initStringInfo(&path);
+	appendStringInfoString(&path, PATH_PREFIX);
+	(void) SplitIdentifierString(pstrdup(setting + strlen(PATH_PREFIX)), ',', &schemas);
+	foreach(cell, schemas)
+		if (is_safe_schema(lfirst(cell), owner))
+			appendStringInfo(&path, "%s,", quote_identifier(lfirst(cell)));
+	appendStringInfoString(&path, "pg_temp");
+	return path.data;
+}
+
+Identity
+shape_identity(const Shape *shape)
+{
+	Identity identity = {.role = shape->owner, .settings = list_copy(shape->settings)};
+
+	linitial(identity.settings) = safe_path(linitial(shape->settings), shape->owner);
+	return identity;
+}
+
+int64
+shape_named(const char *name)
+{
+	if (strncmp(name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0)
+		return 0;
+	return strtoll(name + strlen(NAME_PREFIX), NULL, 10);
+}
+
+/* A copy of the function's row of pg_proc, or NULL. */
+static HeapTuple
+find_function(int64 id)
+{
+	char name[NAMEDATALEN];
+	CatCList *list;
+	HeapTuple found = NULL;
+
+	snprintf(name, sizeof(name), NAME_PREFIX INT64_FORMAT, id);
+	list = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	for (int i = 0; i < list->n_members; i++)
+		if (((Form_pg_proc) GETSTRUCT(&list->members[i]->tuple))->pronamespace ==
+			catalog_namespace())
+			found = heap_copytuple(&list->members[i]->tuple);
+	ReleaseSysCacheList(list);
+	return found;
+}
+
+Oid
+shape_owner(int64 id)
+{
+	HeapTuple function = find_function(id);
+
+	return function ? ((Form_pg_proc) GETSTRUCT(function))->proowner : catalog_owner();
+}
+
+/* The owner can replace the function by anything, so its body may not be one SELECT. */
+static void
+read_function(Shape *shape, HeapTuple tuple)
+{
+	Form_pg_proc function = (Form_pg_proc) GETSTRUCT(tuple);
+	bool is_null;
+	Datum stored = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosqlbody, &is_null);
+	Node *body = is_null ? NULL : stringToNode(TextDatumGetCString(stored));
+
+	while (body && IsA(body, List) && list_length((List *) body) == 1)
+		body = linitial((List *) body);
+	if (body && IsA(body, Query) && ((Query *) body)->commandType == CMD_SELECT &&
+		!((Query *) body)->hasModifyingCTE)
+		shape->query = (Query *) body;
+	shape->function = function->oid;
+	shape->owner = function->proowner;
+	for (int i = 0; i < function->pronargs; i++)
+		shape->types = lappend_oid(shape->types, function->proargtypes.values[i]);
+}
+
+static void
+read_retired(Shape *shape, const char *text)
+{
+	List *parts;
+
+	if (strncmp(text, RETIRED_STAMP, strlen(RETIRED_STAMP)) != 0)
+		return;
+	parts = stringToNode(text + strlen(RETIRED_STAMP));
+	shape->query = linitial(parts);
+	shape->types = lsecond(parts);
+	shape->owner = linitial_oid(lthird(parts));
+}
+
+/* The function is looked up first: if it is gone, the row shows why. */
+Shape *
+shape_load(int64 id)
+{
+	HeapTuple function = find_function(id);
+	Shape *shape = palloc0(sizeof(Shape));
+	CatalogScan row;
+
+	if (catalog_find(&row, "shape_catalog", NULL, Int64GetDatum(id)))
+	{
+		shape->id = id;
+		shape->changes = DatumGetBool(row.values[SHAPE_CHANGES]);
+		shape->indexed = DatumGetBool(row.values[SHAPE_INDEXED]);
+		shape->needs_past = DatumGetBool(row.values[SHAPE_NEEDS_PAST]);
+		shape->names = catalog_text_list(row.values[SHAPE_PARAMETERS]);
+		shape->settings = catalog_text_list(row.values[SHAPE_SETTINGS]);
+		shape->followed = catalog_regclass_list(row.values[SHAPE_FOLLOWED]);
+		shape->streams = catalog_regclass_list(row.values[SHAPE_STREAMS]);
+		shape->masters = catalog_regclass_list(row.values[SHAPE_MASTERS]);
+		if (!row.nulls[SHAPE_RETIRED])
+			read_retired(shape, TextDatumGetCString(row.values[SHAPE_RETIRED]));
+		else if (function)
+			read_function(shape, function);
+	}
+	catalog_end(&row);
+	return shape->query ? shape : NULL;
+}
+
+bool
+same_strings(List *a, List *b)
+{
+	if (list_length(a) != list_length(b))
+		return false;
+	for (int i = 0; i < list_length(a); i++)
+		if (strcmp(list_nth(a, i), list_nth(b, i)) != 0)
+			return false;
+	return true;
+}
+
+static bool
+same_shape(const Shape *a, const Shape *b)
+{
+	return a->owner == b->owner && a->changes == b->changes && a->indexed == b->indexed &&
+		   equal(a->query, b->query) && equal(a->types, b->types) &&
+		   equal(a->streams, b->streams) && equal(a->masters, b->masters) &&
+		   equal(a->followed, b->followed) && same_strings(a->names, b->names) &&
+		   same_strings(a->settings, b->settings);
+}
+
+void
+shape_lock(const Shape *shape)
+{
+	LockDatabaseObject(ProcedureRelationId, shape->function, 0, AccessShareLock);
+}
+
+/* The key only narrows the search.  One that a rename has outdated costs a second shape. */
+static bool
+adopt_equal(Shape *shape, int64 key)
+{
+	CatalogScan scan;
+
+	catalog_scan(&scan, "shape_catalog", "shape_catalog_key", NULL);
+	catalog_where(&scan, SHAPE_KEY, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(key));
+	while (!OidIsValid(shape->function) && catalog_next(&scan))
+	{
+		const Shape *stored = shape_load(DatumGetInt64(scan.values[SHAPE_ID]));
+
+		if (!stored || !OidIsValid(stored->function) || !same_shape(shape, stored))
+			continue;
+		shape_lock(stored);
+		if (!SearchSysCacheExists1(PROCOID, ObjectIdGetDatum(stored->function)))
+			continue;
+		shape->id = stored->id;
+		shape->function = stored->function;
+	}
+	catalog_end(&scan);
+	return OidIsValid(shape->function);
+}
+
+static void
+create_function(Shape *shape)
+{
+	oidvector *types = buildoidvector(NULL, list_length(shape->types));
+	const Datum none = PointerGetDatum(NULL);
+	ObjectAddress function;
+	ObjectAddress extension;
+
+	for (int i = 0; i < types->dim1; i++)
+		types->values[i] = list_nth_oid(shape->types, i);
+	function =
+		ProcedureCreate(psprintf(NAME_PREFIX INT64_FORMAT, shape->id), catalog_namespace(), false,
+						false, VOIDOID, shape->owner, SQLlanguageId, InvalidOid, "", NULL,
+						(Node *) list_make1(list_make1(shape->query)), PROKIND_FUNCTION, false,
+						false, false, PROVOLATILE_STABLE, PROPARALLEL_UNSAFE, types, none, none,
+						none, NIL, PROCEDURE_CREATE_NO_TRANSFORMS, none, InvalidOid, 100, 0);
+	ObjectAddressSet(extension, ExtensionRelationId, catalog_extension());
+	recordDependencyOn(&function, &extension, DEPENDENCY_AUTO_EXTENSION);
+	shape->function = function.objectId;
+}
+
+void
+shape_store(Shape *shape)
+{
+	const char *text = pg_get_querydef(copyObjectImpl(shape->query), false);
+	int64 key =
+		(int64) hash_bytes_extended((const unsigned char *) text, (int) strlen(text), shape->owner);
+	Datum values[SHAPE_COLUMNS];
+	bool nulls[SHAPE_COLUMNS] = {[SHAPE_RETIRED] = true};
+
+	if (adopt_equal(shape, key))
+		return;
+	shape->id = catalog_next_id();
+	create_function(shape);
+	values[SHAPE_ID] = Int64GetDatum(shape->id);
+	values[SHAPE_KEY] = Int64GetDatum(key);
+	values[SHAPE_CHANGES] = BoolGetDatum(shape->changes);
+	values[SHAPE_INDEXED] = BoolGetDatum(shape->indexed);
+	values[SHAPE_PARAMETERS] = catalog_text_array(shape->names);
+	values[SHAPE_SETTINGS] = catalog_text_array(shape->settings);
+	values[SHAPE_FOLLOWED] = catalog_regclass_array(shape->followed);
+	values[SHAPE_STREAMS] = catalog_regclass_array(shape->streams);
+	values[SHAPE_MASTERS] = catalog_regclass_array(shape->masters);
+	values[SHAPE_NEEDS_PAST] = BoolGetDatum(shape->needs_past);
+	catalog_insert("shape_catalog", values, nulls);
+}
+
+/* From the newest, since queries mostly go in the order they came and leave dead rows behind. */
+static bool
+has_queries(int64 id)
+{
+	CatalogScan scan;
+	bool found;
+
+	catalog_scan(&scan, "query_catalog", "query_catalog_shape", NULL);
+	catalog_where(&scan, QUERY_SHAPE, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(id));
+	scan.direction = BackwardScanDirection;
+	found = catalog_next(&scan);
+	catalog_end(&scan);
+	return found;
+}
+
+/* Take the lock that dropping the function takes, if it is free. */
+static bool
+try_lock_for_drop(Oid function)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ProcedureRelationId, function, 0);
+	if (LockAcquire(&tag, AccessExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	AcceptInvalidationMessages();
+	return true;
+}
+
+/*
+ * The function must go now, so that the same transaction can drop the tables.  But rows written
+ * earlier may still wait for the shape's last query, so its tree stays until they have passed.
+ */
+void
+shape_release(int64 id)
+{
+	const Shape *shape;
+	const char *retired = "";
+	List *followed = NIL;
+	CatalogScan row;
+	ListCell *cell;
+
+	if (has_queries(id))
+		return;
+	shape = shape_load(id);
+	if (shape && OidIsValid(shape->function))
+	{
+		ObjectAddress function;
+
+		if (!try_lock_for_drop(shape->function) || has_queries(id) || !find_function(id))
+			return;
+		retired = psprintf(
+			RETIRED_STAMP "%s",
+			nodeToString(list_make3(shape->query, shape->types, list_make1_oid(shape->owner))));
+		ObjectAddressSet(function, ProcedureRelationId, shape->function);
+		performDeletion(&function, DROP_CASCADE, PERFORM_DELETION_INTERNAL);
+	}
+	if (catalog_find(&row, "shape_catalog", NULL, Int64GetDatum(id)) && row.nulls[SHAPE_RETIRED])
+	{
+		followed = catalog_regclass_list(row.values[SHAPE_FOLLOWED]);
+		row.values[SHAPE_RETIRED] = CStringGetTextDatum(retired);
+		row.nulls[SHAPE_RETIRED] = false;
+		catalog_update(&row);
+		journal_mark(RECORD_RETIRED, QUERY_RELATION, id);
+	}
+	catalog_end(&row);
+	foreach(cell, followed)
+		follow_release(lfirst_oid(cell));
+}
+
+void
+shape_forget(int64 id)
+{
+	CatalogScan row;
+
+	if (catalog_find(&row, "shape_catalog", NULL, Int64GetDatum(id)))
+		catalog_delete(&row);
+	catalog_end(&row);
+}

@@ -1,0 +1,58 @@
+/*
+ * shape.h
+ *	  What queries that differ only in constants share, and how it is stored.
+ */
+#ifndef TORNADO_SHAPE_H
+#define TORNADO_SHAPE_H
+
+#include "nodes/parsenodes.h"
+
+#include "base/guard.h"
+
+typedef struct Shape
+{
+	int64 id;
+	Oid function; /* InvalidOid until it is stored, and once it is retired */
+	Oid owner;
+	Query *query;
+	List *types; /* of $1, $2, ... */
+	List *names; /* of those that were written as @name */
+	bool changes;
+	bool indexed;
+	bool needs_past;
+	List *settings;
+	List *followed;
+	List *streams;
+	List *masters;
+} Shape;
+
+/* The settings of this session that a query keeps. */
+extern List *shape_current_settings(void);
+
+/* Compares two lists of settings, or of names. */
+extern bool same_strings(List *a, List *b);
+
+/* Who a worker becomes to run the shape. */
+extern Identity shape_identity(const Shape *shape);
+
+/* Set id and function, to those of an equal shape if there is one.  It cannot be retired until
+ * commit. */
+extern void shape_store(Shape *shape);
+
+/* Keep a shape from being retired until commit.  It may have been so already. */
+extern void shape_lock(const Shape *shape);
+
+/* As of now, retired or not; NULL if nothing is left of it. */
+extern Shape *shape_load(int64 id);
+extern Oid shape_owner(int64 id);
+
+/* The id in a function's name; 0 if that is not the name of a shape. */
+extern int64 shape_named(const char *name);
+
+/* Retire a shape that has no queries, unless someone is about to give it one. */
+extern void shape_release(int64 id);
+
+/* For the coordinator, once no change is left that needs the retired shape. */
+extern void shape_forget(int64 id);
+
+#endif

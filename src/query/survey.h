@@ -1,0 +1,37 @@
+/*
+ * survey.h
+ *	  What any SELECT reads and calls, through views and subqueries.
+ */
+#ifndef TORNADO_SURVEY_H
+#define TORNADO_SURVEY_H
+
+#include "nodes/parsenodes.h"
+
+/* One place where a table is read. */
+typedef struct Reading
+{
+	Oid relation;
+	const char *under; /* what lets a new row take results away, as "an aggregate"; or NULL */
+	bool linear;	   /* what a row adds does not depend on the table's other rows */
+	int branch;		   /* of a UNION ALL at the top */
+} Reading;
+
+typedef struct Survey
+{
+	List *readings;
+	List *relations; /* all that are named, views too */
+	List *functions; /* those that are not built in */
+	bool reads_latest;
+	bool unsteady; /* its answer can change while its tables do not */
+} Survey;
+
+/* Refuses what no continuous query may do. */
+extern Survey *survey_query(Query *query);
+
+/* Can all the masters be replaced by their new rows at once? */
+extern bool survey_is_linear(const Survey *survey, List *masters);
+
+/* Does this node itself read a clock, or call what may give another result another time? */
+extern bool node_is_unsteady(Node *node);
+
+#endif
