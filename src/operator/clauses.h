@@ -1,0 +1,40 @@
+/*
+ * clauses.h
+ *	  A step's key, worked out for the bound rows, in the matcher's terms.
+ */
+#ifndef TORNADO_CLAUSES_H
+#define TORNADO_CLAUSES_H
+
+#include "operator/operator.h"
+
+typedef struct Clause
+{
+	const Rect *rect; /* NULL for anywhere */
+	Term *terms;
+	int nterms;
+} Clause;
+
+/* Alternatives, in CurrentMemoryContext. */
+typedef struct Clauses
+{
+	Clause *items;
+	int count;
+	bool loose; /* they ask less than the key does */
+} Clauses;
+
+/* What the rows at hand have to offer. */
+typedef struct Offer
+{
+	Rect *rects;
+	int nrects;
+	Term *terms;
+	int nterms;
+} Offer;
+
+/* What the bound row of the step's input asks for.  If that cannot be known, nothing. */
+extern Clauses clauses_of_row(Pipeline *pipeline, const Step *step);
+
+/* False if it cannot be known, so that every row of the step's input is a candidate. */
+extern bool clauses_offer(Pipeline *pipeline, const Step *step, Offer *offer);
+
+#endif

@@ -1,0 +1,25 @@
+/*
+ * nearest.h
+ *	  Keeps the k nearest rows of one input for each joined row of the others.
+ */
+#ifndef TORNADO_NEAREST_H
+#define TORNADO_NEAREST_H
+
+#include "operator/operator.h"
+
+/* Start anew, with no seekers. */
+extern void nearest_reset(Pipeline *pipeline);
+
+/* The bound rows of the other inputs, a "seeker", come or go. */
+extern void nearest_seeker_changed(Pipeline *pipeline, int64 count);
+
+/* The bound row of the searched input comes or goes. */
+extern void nearest_candidate_changed(Pipeline *pipeline, int sign);
+
+/* Forget the bound query's seekers, silently. */
+extern void nearest_drop_query(Pipeline *pipeline, int64 query);
+
+/* Search again for the seekers that those have concerned, and send the differences. */
+extern void nearest_settle(Pipeline *pipeline);
+
+#endif

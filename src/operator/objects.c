@@ -1,0 +1,518 @@
+/*
+ * objects.c
+ *	  Turns the changes of a stream into those of its _latest or _moves view.
+ *
+ * Each object's last row is in memory, which is all that a report in order needs.  For a late
+ *report or a deletion the rows around it are looked up in the stream's table, if they matter.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "operator/objects.h"
+#include "operator/order.h"
+#include "operator/table.h"
+
+/* All moves are sorted in passes over the objects, with about this much memory each. */
+#define PASS_SIZE ((uint64) 32 * 1024 * 1024)
+
+typedef struct Object
+{
+	NullableDatum key;
+	Image *last;
+	int64 nrows;
+	uint32 hash;
+	char status;
+} Object;
+
+struct Objects
+{
+	Pipeline *pipeline;
+	Side *side;
+	Side *history;
+	MemoryContext context;
+	struct objects_hash *table;
+	FmgrInfo hash;
+	FmgrInfo equal;
+	Oid collation;
+	SortSupport order;
+	int *sources; /* for each base column of the side, its place in the history */
+
+	/* all moves, as images of the side, until the stream changes or the round ends */
+	Spool *moves;
+	uint64 moves_round;
+};
+
+/* The rows of an object just before and after one. */
+typedef struct Neighbours
+{
+	Objects *objects;
+	const Object *object;
+	const Image *row;
+	MemoryContext context;
+	Image *before;
+	Image *after;
+} Neighbours;
+
+/* A row that is being sorted. */
+typedef struct Report
+{
+	const Object *object;
+	const Image *image;
+} Report;
+
+static uint32
+hash_key(Objects *objects, NullableDatum key)
+{
+	return key.isnull
+			   ? 0
+			   : DatumGetUInt32(FunctionCall1Coll(&objects->hash, objects->collation, key.value));
+}
+
+/* Rows without an object are one object, as they are for DISTINCT ON and PARTITION BY. */
+static bool
+same_key(Objects *objects, NullableDatum a, NullableDatum b)
+{
+	if (a.isnull || b.isnull)
+		return a.isnull && b.isnull;
+	return DatumGetBool(FunctionCall2Coll(&objects->equal, objects->collation, a.value, b.value));
+}
+
+#define SH_PREFIX objects
+#define SH_ELEMENT_TYPE Object
+#define SH_KEY_TYPE NullableDatum
+#define SH_KEY key
+#define SH_HASH_KEY(table, key) hash_key((table)->private_data, key)
+#define SH_EQUAL(table, a, b) same_key((table)->private_data, a, b)
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, object) (object)->hash
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+static NullableDatum
+bound_key(const Objects *objects)
+{
+	int place = objects->side->input->object;
+
+	return (NullableDatum){objects->pipeline->values[place], objects->pipeline->nulls[place]};
+}
+
+/* Negative if the first row is the earlier. */
+static int
+compare_rows(Objects *objects, const Image *a, const Image *b)
+{
+	const Input *input = objects->side->input;
+
+	for (int i = 0; i < list_length(input->order); i++)
+	{
+		Expr *expr = ((SortKey *) list_nth(input->order, i))->expr;
+		NullableDatum left;
+		NullableDatum right;
+		int order;
+
+		side_bind_image(objects->history, a);
+		left.value = frame_value(objects->pipeline, expr, &left.isnull);
+		side_bind_image(objects->history, b);
+		right.value = frame_value(objects->pipeline, expr, &right.isnull);
+		order = ApplySortComparator(left.value, left.isnull, right.value, right.isnull,
+									&objects->order[i]);
+		if (order != 0)
+			return (order < 0) != input->descending ? -1 : 1;
+	}
+	return order_images(a, b);
+}
+
+static Image *
+copy_image(MemoryContext context, const Image *image)
+{
+	return memcpy(MemoryContextAlloc(context, image->size), image, image->size);
+}
+
+/* Set the side's columns of one kind from a row of the history, or to NULL. */
+static void
+bind_columns(Objects *objects, ColumnKind kind, const Image *row)
+{
+	Pipeline *pipeline = objects->pipeline;
+	Side *side = objects->side;
+
+	if (row)
+		side_bind_image(objects->history, row);
+	for (int i = 0; i < side->nbase; i++)
+	{
+		int place = side->base[i].place;
+
+		if (plan_column(pipeline->plan, place)->kind != kind)
+			continue;
+		pipeline->values[place] = pipeline->values[objects->sources[i]];
+		pipeline->nulls[place] = !row || pipeline->nulls[objects->sources[i]];
+	}
+}
+
+static void
+bind_row(Objects *objects, const Image *row, const Image *previous)
+{
+	if (objects->side->input->kind == INPUT_MOVES)
+		bind_columns(objects, COLUMN_PREVIOUS, previous);
+	bind_columns(objects, COLUMN_BASE, row);
+	side_set_flags(objects->side, 0, NO_MEMBER);
+}
+
+/* A row of the view comes or goes, if there is such a row. */
+static void
+pass_on(Objects *objects, const Image *row, const Image *previous, int sign, bool joins)
+{
+	if (!row)
+		return;
+	bind_row(objects, row, previous);
+	side_change(objects->side, sign, joins);
+}
+
+/* The bound row's object, which starts without rows. */
+static Object *
+find_object(Objects *objects)
+{
+	bool found;
+	Object *object = objects_insert(objects->table, bound_key(objects), &found);
+
+	if (!found)
+	{
+		object->last = NULL;
+		object->nrows = 0;
+	}
+	return object;
+}
+
+/* The key points into the last row. */
+static void
+set_last(Objects *objects, Object *object, const Image *row)
+{
+	if (object->last && object->last->size == row->size)
+		memcpy(object->last, row, row->size);
+	else
+	{
+		if (object->last)
+			pfree(object->last);
+		object->last = copy_image(objects->context, row);
+	}
+	side_bind_image(objects->history, object->last);
+	object->key = bound_key(objects);
+}
+
+static void
+consider_neighbour(Pipeline *pipeline, int64 count, void *arg)
+{
+	Neighbours *found = arg;
+	Objects *objects = found->objects;
+	const Image *row;
+	Image **nearest;
+	bool is_after;
+
+	if (!same_key(objects, bound_key(objects), found->object->key))
+		return;
+	row = side_pack(objects->history);
+	is_after = compare_rows(objects, row, found->row) > 0;
+	nearest = is_after ? &found->after : &found->before;
+	if (*nearest && (compare_rows(objects, row, *nearest) > 0) == is_after)
+		return;
+	if (*nearest)
+		pfree(*nearest);
+	*nearest = copy_image(found->context, row);
+}
+
+/* Among the rows that the table has as of now. */
+static Neighbours
+find_neighbours(Objects *objects, const Object *object, const Image *row)
+{
+	const Input *input = objects->side->input;
+	Neighbours found = {objects, object, row, CurrentMemoryContext};
+
+	objects->pipeline->values[input->sought_object] = object->key.value;
+	objects->pipeline->nulls[input->sought_object] = object->key.isnull;
+	join_rows(objects->history, object->key.isnull ? NULL : input->history_step, NULL,
+			  consider_neighbour, &found);
+	return found;
+}
+
+static void
+add_row(Objects *objects, Object *object, const Image *row, bool joins)
+{
+	bool is_moves = objects->side->input->kind == INPUT_MOVES;
+
+	object->nrows++;
+	if (!object->last || compare_rows(objects, row, object->last) >= 0)
+	{
+		if (!is_moves)
+			pass_on(objects, object->last, NULL, -1, joins);
+		pass_on(objects, row, object->last, 1, joins);
+		set_last(objects, object, row);
+	}
+	else if (is_moves && joins)
+	{
+		Neighbours around = find_neighbours(objects, object, row);
+
+		pass_on(objects, around.after, around.before, -1, joins);
+		pass_on(objects, row, around.before, 1, joins);
+		pass_on(objects, around.after, row, 1, joins);
+	}
+}
+
+/* The row has left the table. */
+static void
+remove_row(Objects *objects, Object *object, const Image *row, bool joins)
+{
+	bool is_moves = objects->side->input->kind == INPUT_MOVES;
+	bool was_last = object->last && image_equal(row, object->last);
+	Neighbours around = {0};
+
+	if (--object->nrows > 0 && (was_last || (is_moves && joins)))
+		around = find_neighbours(objects, object, row);
+	if (is_moves && object->last)
+	{
+		pass_on(objects, row, around.before, -1, joins);
+		pass_on(objects, around.after, row, -1, joins);
+		pass_on(objects, around.after, around.before, 1, joins);
+	}
+	else if (was_last)
+	{
+		pass_on(objects, row, NULL, -1, joins);
+		pass_on(objects, around.before, NULL, 1, joins);
+	}
+
+	if (was_last && around.before)
+		set_last(objects, object, around.before);
+	else if (was_last || !object->last)
+	{
+		Image *last = object->last;
+
+		objects_delete_item(objects->table, object);
+		if (last)
+			pfree(last);
+	}
+}
+
+/* The new row comes first, so that an object whose last row is updated needs no lookup. */
+void
+objects_apply(Objects *objects, const Change *change, bool joins)
+{
+	Side *history = objects->history;
+
+	objects->moves_round = 0;
+	if (change->new_row)
+	{
+		side_bind_row(history, change->new_row);
+		if (side_admit(history))
+		{
+			const Image *row = side_pack(history);
+
+			add_row(objects, find_object(objects), row, joins);
+		}
+		side_bind_row(history, change->new_row);
+		table_pass(history->table, 1);
+	}
+	if (change->old_row)
+	{
+		side_bind_row(history, change->old_row);
+		table_pass(history->table, -1);
+		if (side_admit(history))
+		{
+			const Image *row = side_pack(history);
+
+			remove_row(objects, find_object(objects), row, joins);
+		}
+	}
+}
+
+static void
+load_row(Pipeline *pipeline, int64 count, void *arg)
+{
+	Objects *objects = arg;
+	const Image *row = side_pack(objects->history);
+	Object *object = find_object(objects);
+
+	object->nrows += count;
+	if (!object->last || compare_rows(objects, row, object->last) > 0)
+		set_last(objects, object, row);
+}
+
+/* The history's column that holds the same as one of the view. */
+static int
+source_of(const Objects *objects, int place)
+{
+	const ShapePlan *plan = objects->pipeline->plan;
+	ListCell *cell;
+
+	foreach(cell, objects->history->input->base)
+		if (plan_column(plan, lfirst_int(cell))->attnum == plan_column(plan, place)->attnum)
+			return lfirst_int(cell);
+	elog(ERROR, "history lacks a column of its view");
+	return -1;
+}
+
+static Objects *
+create_objects(Side *side)
+{
+	const Input *input = side->input;
+	Pipeline *pipeline = side->pipeline;
+	MemoryContext context =
+		AllocSetContextCreate(pipeline->context, "tornado objects", ALLOCSET_START_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Objects *objects = palloc0(sizeof(Objects));
+	Oid hash_function;
+
+	objects->pipeline = pipeline;
+	objects->side = side;
+	objects->history = &pipeline->sides[input->history];
+	objects->context = context;
+	objects->table = objects_create(context, 16, objects);
+	if (!get_op_hash_functions(input->equality, &hash_function, NULL))
+		elog(ERROR, "operator %u has no hash function", input->equality);
+	fmgr_info(hash_function, &objects->hash);
+	fmgr_info(get_opcode(input->equality), &objects->equal);
+	objects->collation = plan_column(pipeline->plan, input->object)->var->varcollid;
+	objects->order = order_comparators(input->order);
+	objects->sources = palloc(sizeof(int) * side->nbase);
+	for (int i = 0; i < side->nbase; i++)
+		objects->sources[i] = source_of(objects, side->base[i].place);
+	MemoryContextSwitchTo(caller);
+	return objects;
+}
+
+void
+objects_load(Side *side)
+{
+	objects_iterator iterator;
+	const Object *object;
+	MemoryContext caller;
+	MemoryContext scratch;
+
+	if (side->objects)
+		MemoryContextDelete(side->objects->context);
+	side->objects = create_objects(side);
+	join_rows(side->objects->history, NULL, NULL, load_row, side->objects);
+	if (!side->store)
+		return;
+
+	scratch = side->objects->history->scratch;
+	caller = MemoryContextSwitchTo(scratch);
+	objects_start_iterate(side->objects->table, &iterator);
+	while ((object = objects_iterate(side->objects->table, &iterator)))
+	{
+		CHECK_FOR_INTERRUPTS();
+		guard_progress();
+		bind_row(side->objects, object->last, NULL);
+		if (side_admit(side))
+			side_keep(side, 1, false, NULL);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+spool_row(Pipeline *pipeline, int64 count, void *arg)
+{
+	Objects *objects = arg;
+
+	for (int64 i = 0; i < count; i++)
+		spool_copy(objects->moves, side_pack(objects->history));
+}
+
+/* Any order of the objects will do, as long as their rows stay together. */
+static int
+compare_reports(const void *a, const void *b, void *arg)
+{
+	const Report *left = a;
+	const Report *right = b;
+
+	CHECK_FOR_INTERRUPTS();
+	guard_progress();
+	if (left->object != right->object)
+		return left->object < right->object ? -1 : 1;
+	return compare_rows(arg, left->image, right->image);
+}
+
+/* Add the moves of one share of the objects. */
+static void
+spool_moves(Objects *objects, Spool *rows, uint64 pass, uint64 npasses)
+{
+	Size capacity = 1024;
+	Report *reports = palloc(sizeof(Report) * capacity);
+	Size count = 0;
+	uint64 position = 0;
+	const Image *row;
+
+	while ((row = spool_read(rows, &position)))
+	{
+		const Object *object;
+
+		guard_progress();
+		side_bind_image(objects->history, row);
+		object = objects_lookup(objects->table, bound_key(objects));
+		if (!object || object->hash % npasses != pass)
+			continue;
+		if (count == capacity)
+		{
+			capacity *= 2;
+			reports = repalloc_huge(reports, sizeof(Report) * capacity);
+		}
+		reports[count++] = (Report){object, copy_image(CurrentMemoryContext, row)};
+	}
+	qsort_arg(reports, count, sizeof(Report), compare_reports, objects);
+	for (Size i = 0; i < count; i++)
+	{
+		bind_row(objects, reports[i].image,
+				 i > 0 && reports[i - 1].object == reports[i].object ? reports[i - 1].image : NULL);
+		spool_copy(objects->moves, side_pack(objects->side));
+	}
+}
+
+static void
+find_moves(Objects *objects)
+{
+	MemoryContext whole =
+		AllocSetContextCreate(CurrentMemoryContext, "tornado history", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext share = AllocSetContextCreate(whole, "tornado moves", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(whole);
+	Spool *rows = objects->moves = spool_create();
+	uint64 npasses;
+
+	join_rows(objects->history, NULL, NULL, spool_row, objects);
+	MemoryContextSwitchTo(objects->pipeline->round->context);
+	objects->moves = spool_create();
+	MemoryContextSwitchTo(share);
+	npasses = spool_size(rows) / PASS_SIZE + 1;
+	for (uint64 pass = 0; pass < npasses; pass++)
+	{
+		spool_moves(objects, rows, pass, npasses);
+		MemoryContextReset(share);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(whole);
+	objects->moves_round = objects->pipeline->round->serial;
+}
+
+void
+objects_each_move(Objects *objects, StoreVisitor visitor, void *arg)
+{
+	Side *side = objects->side;
+	uint64 position = 0;
+	const Image *move;
+	MemoryContext caller;
+
+	if (objects->moves_round != objects->pipeline->round->serial)
+		find_moves(objects);
+	caller = MemoryContextSwitchTo(side->scratch);
+	while ((move = spool_read(objects->moves, &position)))
+	{
+		side_bind_image(side, move);
+		if (side_admit(side))
+			visitor(side, 1, false, arg);
+		MemoryContextReset(side->scratch);
+	}
+	MemoryContextSwitchTo(caller);
+}

@@ -1,0 +1,439 @@
+/*
+ * pipeline.c
+ *	  A shape's plan at work in one evaluator.
+ *
+ * Each pipeline goes through a round's changes by itself, as its owner.  That way the role and the
+ * settings are switched once a round, and its own data stay in the processor's caches.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "operator/general.h"
+#include "operator/nearest.h"
+#include "operator/queries.h"
+#include "operator/store.h"
+#include "operator/window.h"
+#include "stream/clock.h"
+
+static void
+watch_function(Pipeline *pipeline, Oid function)
+{
+	pipeline->watched = lappend_int(
+		pipeline->watched, (int) GetSysCacheHashValue1(PROCOID, ObjectIdGetDatum(function)));
+}
+
+static void
+build(void *arg)
+{
+	Pipeline *pipeline = arg;
+	const ShapePlan *plan = pipeline->plan = plan_shape(pipeline->shape);
+	ListCell *cell;
+
+	frame_init(pipeline);
+	for (int i = 0; i < plan->ninputs; i++)
+		side_init(pipeline, i);
+	output_init(pipeline, plan->shape->query->targetList);
+	pipeline->parsers = palloc0(sizeof(FmgrInfo) * list_length(plan->shape->types));
+	foreach(cell, plan->columns)
+		if (((Column *) lfirst(cell))->kind == COLUMN_CLOCK)
+			pipeline->clocks = lappend(pipeline->clocks, lfirst(cell));
+	pipeline->seen = palloc(sizeof(TimestampTz) * list_length(pipeline->clocks));
+	if (plan->general)
+		pipeline->general = general_create(pipeline);
+	if (plan->bounds)
+		window_reset(pipeline);
+	if (plan->nearest)
+		nearest_reset(pipeline);
+	watch_function(pipeline, plan->shape->function);
+	foreach(cell, plan->survey->functions)
+		watch_function(pipeline, lfirst_oid(cell));
+}
+
+/* A shape that is retired has only queries that are about to be unregistered. */
+Pipeline *
+pipeline_create(int64 shape)
+{
+	MemoryContext context =
+		AllocSetContextCreate(TopMemoryContext, "tornado pipeline", ALLOCSET_START_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Pipeline *pipeline = palloc0(sizeof(Pipeline));
+
+	pipeline->id = shape;
+	pipeline->context = context;
+	pipeline->scratch = AllocSetContextCreate(context, "tornado change", ALLOCSET_DEFAULT_SIZES);
+	pipeline->shape = shape_load(shape);
+	if (!pipeline->shape)
+		pipeline->failure = "the definition of the query is gone";
+	else
+	{
+		pipeline->identity = shape_identity(pipeline->shape);
+		guard_enter(&pipeline->identity);
+		if (!guard_run(build, pipeline))
+		{
+			pipeline->plan = NULL;
+			if (OidIsValid(pipeline->shape->function))
+				pipeline->failure = pstrdup(guard_error.message);
+		}
+		guard_leave();
+	}
+	MemoryContextSwitchTo(caller);
+	return pipeline;
+}
+
+void
+pipeline_destroy(Pipeline *pipeline)
+{
+	MemoryContextDelete(pipeline->context);
+}
+
+int64
+pipeline_shape(const Pipeline *pipeline)
+{
+	return pipeline->id;
+}
+
+bool
+pipeline_is_empty(const Pipeline *pipeline)
+{
+	return !pipeline->plan || rowset_count(store_rows(pipeline->sides[QUERIES].store)) == 0;
+}
+
+bool
+pipeline_is_timed(const Pipeline *pipeline)
+{
+	return pipeline->window != NULL;
+}
+
+/* A clock on event time runs with the wall clock while that is behind what the stream has seen. */
+TimestampTz
+pipeline_due(const Pipeline *pipeline)
+{
+	if (pipeline->general)
+		return general_due(pipeline->general);
+	if (pipeline->window && window_due(pipeline->window) <= pipeline->seen[0])
+		return window_due(pipeline->window);
+	return DT_NOEND;
+}
+
+List *
+pipeline_interests(const Pipeline *pipeline, List *interests)
+{
+	const ShapePlan *plan = pipeline->plan;
+	const Input *anchor = &plan->inputs[plan->anchor];
+	ListCell *cell;
+
+	foreach(cell, plan->shape->followed)
+	{
+		Interest *interest = palloc0(sizeof(Interest));
+		bool is_routed = plan->spread && anchor->kind == INPUT_STREAM;
+
+		interest->relation = lfirst_oid(cell);
+		for (int i = 1; i < plan->ninputs; i++)
+			is_routed &= (plan->inputs[i].relation == interest->relation) == (i == plan->anchor);
+		if (is_routed)
+		{
+			interest->location = plan_column(plan, plan->location)->attnum;
+			interest->type = plan_column(plan, plan->location)->var->vartype;
+			interest->frames = plan->frames;
+		}
+		interests = lappend(interests, interest);
+	}
+	return interests;
+}
+
+void
+pipeline_relation_changed(Pipeline *pipeline, Oid relation)
+{
+	pipeline->stale |=
+		pipeline->plan &&
+		(!OidIsValid(relation) || list_member_oid(pipeline->plan->survey->relations, relation));
+}
+
+void
+pipeline_function_changed(Pipeline *pipeline, uint32 hash)
+{
+	pipeline->stale |= hash == 0 || list_member_int(pipeline->watched, (int) hash);
+}
+
+/*
+ * Planning raises an error if the owner has lost a privilege.  Another plan, after a policy or a
+ * function was changed, may put the queries on other evaluators; so then all start anew.
+ */
+static void
+revalidate(Pipeline *pipeline)
+{
+	const Shape *shape;
+
+	pipeline->stale = false;
+	shape = shape_load(pipeline->id);
+	if (!shape || !OidIsValid(shape->function))
+		return;
+	if (shape->owner != pipeline->identity.role ||
+		!same_strings(shape_identity(shape).settings, pipeline->identity.settings) ||
+		!plan_equal(plan_shape(shape), pipeline->plan))
+		ereport(ERROR, errcode(ERRCODE_SNAPSHOT_OUTDATED),
+				errmsg("the plan of a continuous query has changed"));
+	if (pipeline->general && shape->changes)
+		general_outdate(pipeline->general, true);
+}
+
+static void
+set_clocks(Pipeline *pipeline)
+{
+	ListCell *cell;
+
+	foreach(cell, pipeline->clocks)
+	{
+		int place = var_place((Expr *) ((Column *) lfirst(cell))->var);
+
+		pipeline->values[place] =
+			TimestampTzGetDatum(Min(pipeline->wall, pipeline->seen[foreach_current_index(cell)]));
+		pipeline->nulls[place] = false;
+	}
+	if (pipeline->window)
+		window_advance(pipeline->window);
+}
+
+static void
+set_seen(Pipeline *pipeline, Oid relation, TimestampTz seen)
+{
+	ListCell *cell;
+
+	foreach(cell, pipeline->clocks)
+		if (((Column *) lfirst(cell))->clock == relation)
+			pipeline->seen[foreach_current_index(cell)] = seen;
+}
+
+static void
+start_clocks(Pipeline *pipeline)
+{
+	ListCell *cell;
+
+	pipeline->wall = pipeline->round->wall;
+	for (int i = 0; i < list_length(pipeline->clocks); i++)
+		pipeline->seen[i] = DT_NOEND;
+	foreach(cell, pipeline->round->clocks)
+		set_seen(pipeline, ((EventClock *) lfirst(cell))->relation,
+				 ((EventClock *) lfirst(cell))->seen);
+	set_clocks(pipeline);
+}
+
+/* Read the sides of one relation anew, or all; and index them for the rows that are to come. */
+static void
+load_sides(Pipeline *pipeline, Oid relation)
+{
+	const ShapePlan *plan = pipeline->plan;
+	ListCell *cell;
+
+	for (int i = 1; i < plan->ninputs; i++)
+		if (!pipeline->prepared || relation == QUERY_RELATION ||
+			plan->inputs[i].relation == relation)
+			side_load(&pipeline->sides[i]);
+	pipeline->prepared = true;
+	for (int i = 1; i < plan->ninputs; i++)
+		foreach(cell, plan->inputs[i].master && plan->inputs[i].route ? plan->inputs[i].route->steps
+																	  : NIL)
+		{
+			const Step *step = lfirst(cell);
+
+			if (pipeline->sides[step->input].store)
+				store_index(pipeline->sides[step->input].store, step);
+		}
+}
+
+/* Deliver what was put off, as of just before the change at hand. */
+static void
+settle(Pipeline *pipeline, bool at_end)
+{
+	pipeline->number -= !at_end;
+	if (pipeline->general)
+		general_flush(pipeline->general, at_end);
+	if (pipeline->seekers)
+		nearest_settle(pipeline);
+	pipeline->number += !at_end;
+}
+
+static void
+change_query(Pipeline *pipeline, const Change *change)
+{
+	bool leaves = shape_of_row(change->old_row) == pipeline->id;
+	bool comes = shape_of_row(change->new_row) == pipeline->id;
+	Side *queries = &pipeline->sides[QUERIES];
+	int32 stored;
+
+	if (leaves || comes)
+		settle(pipeline, false);
+	if (leaves)
+		queries_remove(pipeline, query_of_row(change->old_row).id, ANY_VERSION);
+	if (!comes || !queries_add(pipeline, change->new_row) || change->kind == RECORD_KNOWN)
+		return;
+	stored = queries->stored;
+	if (!pipeline->prepared)
+		load_sides(pipeline, QUERY_RELATION);
+	store_bind(queries->store, stored);
+	queries_answer_one(pipeline, change->old_row != NULL);
+}
+
+static void
+change_rows(Pipeline *pipeline, const Change *change)
+{
+	const ShapePlan *plan = pipeline->plan;
+
+	if (pipeline->general)
+	{
+		if (list_member_oid(plan->shape->followed, change->relation))
+			general_apply(pipeline->general, change);
+		return;
+	}
+	for (int i = 1; i < plan->ninputs; i++)
+		if (plan->inputs[i].relation == change->relation)
+			side_apply(&pipeline->sides[i], change);
+
+	/* Under 'matches' a new neighbour is news only if a master's row has brought it. */
+	if (pipeline->seekers && !plan->shape->changes)
+	{
+		pipeline->output.muted =
+			!change->new_row || !list_member_oid(plan->shape->masters, change->relation);
+		nearest_settle(pipeline);
+		pipeline->output.muted = false;
+	}
+}
+
+static void
+reload(Pipeline *pipeline, Oid relation)
+{
+	if (pipeline_is_empty(pipeline) && !pipeline->prepared)
+		return;
+	if (relation != QUERY_RELATION && !list_member_oid(pipeline->plan->shape->followed, relation))
+		return;
+	load_sides(pipeline, relation);
+	queries_answer_all(pipeline);
+}
+
+static void
+apply(Pipeline *pipeline, const Change *change)
+{
+	switch (change->kind)
+	{
+		case RECORD_PART:
+			pipeline->wall = change->value;
+			set_clocks(pipeline);
+			break;
+		case RECORD_CLOCK:
+			set_seen(pipeline, change->relation, change->value);
+			set_clocks(pipeline);
+			break;
+		case RECORD_ENDED:
+			settle(pipeline, false);
+			queries_remove(pipeline, change->value, change->version);
+			break;
+		case RECORD_RELOAD:
+			if (pipeline->general)
+				settle(pipeline, false);
+			reload(pipeline, change->relation);
+			break;
+		default:
+			if (change->relation == QUERY_RELATION)
+				change_query(pipeline, change);
+			else if (pipeline->prepared)
+				change_rows(pipeline, change);
+			break;
+	}
+}
+
+static void
+begin_change(Pipeline *pipeline, const Change *change)
+{
+	pipeline->change = change;
+	pipeline->number = change->number;
+	pipeline->mark = spool_size(pipeline->round->results);
+	pipeline->broken = 0;
+}
+
+static void
+run_changes(void *arg)
+{
+	Pipeline *pipeline = arg;
+	const Round *round = pipeline->round;
+
+	if (pipeline->stale)
+		revalidate(pipeline);
+	start_clocks(pipeline);
+	for (int i = 0; i < round->nchanges; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		guard_progress();
+		begin_change(pipeline, &round->changes[i]);
+		apply(pipeline, pipeline->change);
+		if (i == round->nchanges - 1 && pipeline->prepared)
+			settle(pipeline, true);
+		if (pipeline->output.doomed)
+			queries_remove_doomed(pipeline);
+		MemoryContextReset(pipeline->scratch);
+	}
+}
+
+/* Without a plan, each query that comes to the shape from this change on fails. */
+static void
+refuse_queries(const Pipeline *pipeline, const Round *round, const Change *first)
+{
+	for (const Change *change = first; change < round->changes + round->nchanges; change++)
+		if (pipeline->failure && change->relation == QUERY_RELATION &&
+			shape_of_row(change->new_row) == pipeline->id)
+		{
+			QueryResult result = {change->number,	 0,
+								  RESULT_FAILED,	 query_of_row(change->new_row),
+								  pipeline->failure, (int) strlen(pipeline->failure)};
+
+			result_write(round->results, &result);
+		}
+}
+
+/* Is there anything for it in the round? */
+static bool
+is_concerned(const Pipeline *pipeline, const Round *round)
+{
+	ListCell *cell;
+
+	if (pipeline->stale || (round->forced && pipeline->general) ||
+		list_member_oid(round->relations, QUERY_RELATION) ||
+		pipeline_due(pipeline) <= round->changes[round->nchanges - 1].value)
+		return true;
+	foreach(cell, pipeline->plan->shape->followed)
+		if (list_member_oid(round->relations, lfirst_oid(cell)))
+			return true;
+	return false;
+}
+
+/* An error that no operator has caught leaves the state in doubt, and fails all of the queries. */
+void
+pipeline_run(Pipeline *pipeline, const Round *round, bool has_queries)
+{
+	MemoryContext caller;
+
+	if (!pipeline->plan)
+		refuse_queries(pipeline, round, round->changes);
+	if (!pipeline->plan || !(has_queries || is_concerned(pipeline, round)))
+		return;
+	caller = MemoryContextSwitchTo(pipeline->scratch);
+	pipeline->round = round;
+	pipeline->output.removed_query = 0;
+	begin_change(pipeline, round->changes);
+	guard_enter(&pipeline->identity);
+	if (!guard_run(run_changes, pipeline))
+	{
+		pipeline->failure = MemoryContextStrdup(pipeline->context, guard_error.message);
+		spool_truncate(round->results, Min(pipeline->mark, spool_size(round->results)));
+		pipeline->number = pipeline->change->number;
+		queries_fail_all(pipeline, pipeline->failure);
+		refuse_queries(pipeline, round, pipeline->change);
+		pipeline->plan = NULL;
+	}
+	guard_leave();
+	MemoryContextSwitchTo(caller);
+}

@@ -1,0 +1,269 @@
+/*
+ * side.c
+ *	  One input of a join: which rows get in, where they are kept, and what their changes set off.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "operator/clauses.h"
+#include "operator/nearest.h"
+#include "operator/objects.h"
+#include "operator/table.h"
+
+typedef struct Derivation
+{
+	Pipeline *pipeline;
+	const Column *column;
+	int16 length;
+} Derivation;
+
+void
+side_init(Pipeline *pipeline, int number)
+{
+	Side *side = &pipeline->sides[number];
+
+	side->pipeline = pipeline;
+	side->input = &pipeline->plan->inputs[number];
+	side->number = number;
+	side->stored = NO_MEMBER;
+	side->scratch =
+		AllocSetContextCreate(pipeline->context, "tornado row", ALLOCSET_START_SMALL_SIZES);
+	frame_layout(pipeline, side->input->base, &side->base, &side->nbase);
+	frame_layout(pipeline, side->input->derived, &side->derived, &side->nderived);
+	if (number == QUERIES)
+		side->store = store_create(side);
+}
+
+void
+side_set_flags(Side *side, int flags, int32 stored)
+{
+	side->flags = flags;
+	side->stored = stored;
+	side->pipeline->broken &= ~INPUT_BIT(side->number);
+	if (flags & ROW_BROKEN)
+		side->pipeline->broken |= INPUT_BIT(side->number);
+}
+
+void
+side_bind_row(Side *side, const Row *row)
+{
+	Pipeline *pipeline = side->pipeline;
+
+	for (int i = 0; i < side->nbase; i++)
+	{
+		int place = side->base[i].place;
+
+		pipeline->nulls[place] = !row_value(row, plan_column(pipeline->plan, place)->attnum,
+											side->base[i].type, &pipeline->values[place]);
+	}
+	side_set_flags(side, 0, NO_MEMBER);
+}
+
+void
+side_bind_image(Side *side, const Image *image)
+{
+	image_unpack(image, side->base, side->nbase, side->pipeline->values, side->pipeline->nulls);
+	side_set_flags(side, 0, NO_MEMBER);
+}
+
+Image *
+side_pack(const Side *side)
+{
+	return image_pack(side->base, side->nbase, side->pipeline->values, side->pipeline->nulls);
+}
+
+static void
+derive(void *arg)
+{
+	const Derivation *derivation = arg;
+	Pipeline *pipeline = derivation->pipeline;
+	int place = var_place((Expr *) derivation->column->var);
+
+	/* A value that several conditions read must not be one that a function may change in place. */
+	pipeline->values[place] =
+		frame_value(pipeline, derivation->column->expr, &pipeline->nulls[place]);
+	if (!pipeline->nulls[place] && derivation->length == -1)
+		pipeline->values[place] = PointerGetDatum(PG_DETOAST_DATUM_PACKED(pipeline->values[place]));
+}
+
+/* The SELECT may never come to evaluate what fails here, so the row stays, as ROW_BROKEN. */
+static int
+derive_columns(Side *side)
+{
+	Pipeline *pipeline = side->pipeline;
+	int flags = 0;
+
+	for (int i = 0; i < side->nderived; i++)
+	{
+		Derivation derivation = {pipeline, plan_column(pipeline->plan, side->derived[i].place),
+								 side->derived[i].length};
+
+		if (derivation.column->expr &&
+			!frame_try(pipeline, INPUT_BIT(side->number), derive, &derivation))
+		{
+			pipeline->nulls[side->derived[i].place] = true;
+			flags = ROW_BROKEN;
+		}
+	}
+	return flags;
+}
+
+/* The error of a policy could tell of a row that the owner may not see, so it only hides the row.
+ */
+bool
+side_admit(Side *side)
+{
+	Pipeline *pipeline = side->pipeline;
+	const char *outer_error = pipeline->error;
+	bool admitted;
+
+	pipeline->error = NULL;
+	admitted = frame_check(pipeline, side->input->policies, NIL) && !pipeline->error &&
+			   frame_check(pipeline, side->input->filter, NIL);
+	if (admitted)
+		side_set_flags(side, (pipeline->error ? ROW_RAISES : 0) | derive_columns(side), NO_MEMBER);
+	pipeline->error = outer_error;
+	return admitted;
+}
+
+/* A row that can meet none is given to the first evaluator, so that every query is somewhere. */
+SlotSet
+side_slots(Side *side)
+{
+	Pipeline *pipeline = side->pipeline;
+	const ShapePlan *plan = pipeline->plan;
+	SlotSet slots = 0;
+	Clauses clauses;
+
+	if (side->number == plan->anchor)
+		return slots_of_location(pipeline->round->map, pipeline->values[plan->location],
+								 pipeline->nulls[plan->location], plan->frames);
+	if (!plan->partner || plan->partner->input != side->number)
+		return PG_UINT64_MAX;
+	clauses = clauses_of_row(pipeline, plan->partner);
+	for (int i = 0; i < clauses.count; i++)
+		slots |= clauses.items[i].rect
+					 ? partition_map_slots(pipeline->round->map, clauses.items[i].rect)
+					 : PG_UINT64_MAX;
+	return slots ? slots : SLOT_BIT(0);
+}
+
+/* Of any side but the anchor, the row must have been admitted. */
+bool
+side_is_mine(Side *side)
+{
+	const Pipeline *pipeline = side->pipeline;
+
+	return pipeline->round->nslots == 1 || !pipeline->plan->spread ||
+		   (side_slots(side) & SLOT_BIT(pipeline->round->slot));
+}
+
+static bool
+admit_if_mine(Side *side)
+{
+	if (side->number == side->pipeline->plan->anchor)
+		return side_is_mine(side) && side_admit(side);
+	return side_admit(side) && side_is_mine(side);
+}
+
+void
+side_keep(Side *side, int64 count, bool proved, void *arg)
+{
+	const Image *image;
+	int32 id;
+
+	if (!side_is_mine(side))
+		return;
+	image = side_pack(side);
+	id = store_find(side->store, image);
+	store_count(side->store, id == NO_MEMBER ? store_add(side->store, image) : id, (int32) count);
+}
+
+void
+side_load(Side *side)
+{
+	InputKind kind = side->input->kind;
+
+	if (side->store)
+		store_destroy(side->store);
+	if (side->table)
+		table_reader_destroy(side->table);
+	side->store = side->input->sought && (kind == INPUT_TABLE || kind == INPUT_LATEST)
+					  ? store_create(side)
+					  : NULL;
+	side->table = kind == INPUT_STREAM || kind == INPUT_HISTORY ? table_reader_create(side) : NULL;
+	if (kind == INPUT_LATEST || kind == INPUT_MOVES)
+		objects_load(side);
+	else if (side->store)
+	{
+		Table *table = table_reader_create(side);
+
+		table_search(table, NULL, NULL, side_keep, NULL);
+		table_reader_destroy(table);
+	}
+}
+
+static void
+set_off(Side *side, int sign, bool joins)
+{
+	const Nearest *nearest = side->pipeline->plan->nearest;
+
+	if (joins && nearest && nearest->input == side->number)
+		nearest_candidate_changed(side->pipeline, sign);
+	else if (joins && side->input->route)
+		join_from(side, sign);
+}
+
+void
+side_change(Side *side, int sign, bool joins)
+{
+	const Image *image;
+	int32 id;
+
+	if (!side->store)
+	{
+		if (joins && admit_if_mine(side))
+			set_off(side, sign, joins);
+		return;
+	}
+	image = side_pack(side);
+	id = store_find(side->store, image);
+	if (id != NO_MEMBER)
+		store_bind(side->store, id);
+	else if (sign > 0 && admit_if_mine(side))
+		id = store_add(side->store, image);
+	else
+		return;
+	set_off(side, sign, joins);
+	store_count(side->store, id, sign);
+}
+
+static void
+apply_row(Side *side, const Row *row, int sign, bool joins)
+{
+	if (!row)
+		return;
+	side_bind_row(side, row);
+	if (side->table && side->input->sought &&
+		(side->number != side->pipeline->plan->anchor || side_is_mine(side)))
+		table_pass(side->table, sign);
+	side_change(side, sign, joins);
+}
+
+/* Under 'matches' an old row is joined only to cancel what the new one does not make newly true. */
+void
+side_apply(Side *side, const Change *change)
+{
+	const Pipeline *pipeline = side->pipeline;
+	bool joins = plan_tracks_all(pipeline->plan) || (side->input->master && change->new_row);
+
+	if (side->objects)
+		objects_apply(side->objects, change, joins);
+	else if (side->input->kind != INPUT_HISTORY)
+	{
+		apply_row(side, change->old_row, -1, joins);
+		apply_row(side, change->new_row, 1, joins);
+	}
+}

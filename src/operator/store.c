@@ -1,0 +1,207 @@
+/*
+ * store.c
+ *	  Rows of one input, held in memory.
+ *
+ * A member's image has the base columns, and its own bytes are an image of the derived ones.  The
+ * matchers keep no way back from a row to its clauses: those are worked out again to remove them.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "match/matcher.h"
+#include "operator/clauses.h"
+#include "operator/store.h"
+
+typedef struct Sieve
+{
+	const Step *step;
+	Matcher *matcher;
+} Sieve;
+
+struct Store
+{
+	Side *side;
+	MemoryContext context;
+	RowSet *rows;
+	List *sieves;
+	Sieve **of_step; /* by the step's number */
+};
+
+Store *
+store_create(Side *side)
+{
+	MemoryContext context =
+		AllocSetContextCreate(side->pipeline->context, "tornado store", ALLOCSET_START_SMALL_SIZES);
+	Store *store = MemoryContextAllocZero(context, sizeof(Store));
+
+	store->side = side;
+	store->context = context;
+	store->rows = rowset_create(context);
+	store->of_step =
+		MemoryContextAllocZero(context, sizeof(Sieve *) * list_length(side->pipeline->plan->steps));
+	return store;
+}
+
+void
+store_destroy(Store *store)
+{
+	if (store == store->side->store)
+		frame_forget(store->side->pipeline, store->side->number, NO_MEMBER);
+	MemoryContextDelete(store->context);
+}
+
+const RowSet *
+store_rows(const Store *store)
+{
+	return store->rows;
+}
+
+int32
+store_find(Store *store, const Image *image)
+{
+	return rowset_find(store->rows, image);
+}
+
+void
+store_bind(Store *store, int32 id)
+{
+	Side *side = store->side;
+	Pipeline *pipeline = side->pipeline;
+	Member *member = rowset_member(store->rows, id);
+
+	image_unpack(member_image(member), side->base, side->nbase, pipeline->values, pipeline->nulls);
+	if (side->nderived > 0)
+		image_unpack(member_bytes(member), side->derived, side->nderived, pipeline->values,
+					 pipeline->nulls);
+	side_set_flags(side, member->flags, store == side->store ? id : NO_MEMBER);
+}
+
+/* Put the bound row in a sieve, or take it out. */
+static void
+file_row(Store *store, const Sieve *sieve, int32 id, bool adds)
+{
+	Clauses clauses = clauses_of_row(store->side->pipeline, sieve->step);
+
+	if (clauses.loose)
+		rowset_member(store->rows, id)->flags |= ROW_LOOSE;
+	for (int i = 0; i < clauses.count; i++)
+	{
+		const Clause *clause = &clauses.items[i];
+
+		CHECK_FOR_INTERRUPTS();
+		if (adds)
+			matcher_add(sieve->matcher, id, clause->rect, clause->terms, clause->nterms);
+		else if (!matcher_remove(sieve->matcher, id, clause->rect, clause->terms, clause->nterms))
+			ereport(ERROR, errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
+					errmsg("a function of the query gave two results for one row"));
+	}
+}
+
+int32
+store_add(Store *store, const Image *image)
+{
+	Side *side = store->side;
+	const Image *derived = side->nderived > 0
+							   ? image_pack(side->derived, side->nderived, side->pipeline->values,
+											side->pipeline->nulls)
+							   : NULL;
+	int32 id = rowset_add(store->rows, image, derived, derived ? derived->size : 0);
+	ListCell *cell;
+
+	rowset_member(store->rows, id)->flags = side->flags;
+	side->stored = store == side->store ? id : NO_MEMBER;
+	foreach(cell, store->sieves)
+		file_row(store, lfirst(cell), id, true);
+	return id;
+}
+
+void
+store_count(Store *store, int32 id, int32 change)
+{
+	Member *member = rowset_member(store->rows, id);
+	ListCell *cell;
+
+	member->count += change;
+	if (member->count > 0)
+		return;
+	store_bind(store, id);
+	foreach(cell, store->sieves)
+		file_row(store, lfirst(cell), id, false);
+	if (store == store->side->store)
+		frame_forget(store->side->pipeline, store->side->number, id);
+	rowset_remove(store->rows, id);
+	store->side->stored = NO_MEMBER;
+}
+
+void
+store_index(Store *store, const Step *step)
+{
+	MemoryContext caller;
+	Sieve *sieve;
+	ListCell *cell;
+
+	if (!step->key || store->of_step[step->number])
+		return;
+	foreach(cell, store->sieves)
+		if (equal(((Sieve *) lfirst(cell))->step->signature, step->signature))
+		{
+			store->of_step[step->number] = lfirst(cell);
+			return;
+		}
+
+	caller = MemoryContextSwitchTo(store->context);
+	sieve = palloc(sizeof(Sieve));
+	*sieve = (Sieve){step, matcher_create(store->context)};
+	store->sieves = lappend(store->sieves, sieve);
+	store->of_step[step->number] = sieve;
+	MemoryContextSwitchTo(store->side->scratch);
+	for (int32 id = 0; id < rowset_limit(store->rows); id++)
+	{
+		if (!rowset_member(store->rows, id))
+			continue;
+		store_bind(store, id);
+		file_row(store, sieve, id, true);
+		MemoryContextReset(store->side->scratch);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+visit(Store *store, int32 id, bool keyed, StoreVisitor visitor, void *arg)
+{
+	const Member *member = rowset_member(store->rows, id);
+	MemoryContext caller;
+
+	if (!member)
+		return;
+	CHECK_FOR_INTERRUPTS();
+	caller = MemoryContextSwitchTo(store->side->scratch);
+	store_bind(store, id);
+	visitor(store->side, member->count, keyed && !(member->flags & ROW_LOOSE), arg);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(store->side->scratch);
+}
+
+void
+store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg)
+{
+	const uint32 *ids;
+	Offer offer;
+	int count;
+
+	if (rowset_count(store->rows) == 0)
+		return;
+	if (!step || !step->key || !clauses_offer(store->side->pipeline, step, &offer))
+	{
+		for (int32 id = 0; id < rowset_limit(store->rows); id++)
+			visit(store, id, false, visitor, arg);
+		return;
+	}
+	store_index(store, step);
+	count = matcher_probe(store->of_step[step->number]->matcher, offer.rects, offer.nrects,
+						  offer.terms, offer.nterms, &ids);
+	for (int i = 0; i < count; i++)
+		visit(store, (int32) ids[i], true, visitor, arg);
+}

@@ -1,0 +1,34 @@
+/*
+ * store.h
+ *	  Rows of one input, held in memory, with a matcher for each way in which steps look for them.
+ */
+#ifndef TORNADO_STORE_H
+#define TORNADO_STORE_H
+
+#include "operator/operator.h"
+#include "operator/rowset.h"
+
+/* A visitor of a store's rows; the step's key has proved its proven conditions, or not. */
+typedef void (*StoreVisitor)(Side *side, int64 count, bool proved, void *arg);
+
+extern Store *store_create(Side *side);
+extern void store_destroy(Store *store);
+extern const RowSet *store_rows(const Store *store);
+
+/* By the image of the base columns. */
+extern int32 store_find(Store *store, const Image *image);
+extern void store_bind(Store *store, int32 id);
+
+/* Add the bound row, which has been admitted and is not there yet, with the count 0. */
+extern int32 store_add(Store *store, const Image *image);
+
+/* A row whose count comes to 0 is removed, and nothing of it may be used afterwards. */
+extern void store_count(Store *store, int32 id, int32 change);
+
+/* Have the matcher for a step ready; otherwise the first search builds it. */
+extern void store_index(Store *store, const Step *step);
+
+/* Bind each row that the step's key finds; all rows if there is no step or no key. */
+extern void store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg);
+
+#endif
