@@ -1,0 +1,377 @@
+/*
+ * coordinator.c
+ *	  The worker that turns a database's inbox into its feeds, a round at a time.
+ *
+ * A round is one transaction: it takes batches out of the inbox, has them evaluated, writes the
+ * results and notifies.  Either all of that commits or none, which is what makes a feed
+ *exactly-once. Any error ends the process; the launcher starts another, which begins from what has
+ *committed.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_extension.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/ipc.h"
+#include "storage/lmgr.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "base/compat.h"
+#include "base/registry.h"
+#include "base/settings.h"
+#include "engine/pool.h"
+#include "engine/startup.h"
+#include "engine/tracker.h"
+#include "engine/worker.h"
+#include "feed/feed.h"
+
+/* Of batches.  Enough to spread a commit's cost thin, and little enough to stay in the caches. */
+#define ROUND_SIZE ((Size) 2 * 1024 * 1024)
+
+/* Retention and keep are looked at this often, and the inbox in case a wake-up was missed. */
+#define POLL_MS 1000
+
+/* A request of sync() that is being served. */
+typedef struct Sync
+{
+	uint64 ticket;	/* 0 if there is none */
+	XLogRecPtr lsn; /* what had committed is numbered below this */
+	TimestampTz at;
+	bool cleaned; /* it is the deletions of retention that remain to be evaluated */
+} Sync;
+
+static struct
+{
+	DatabaseEntry *entry;
+	Oid extension;
+	int evaluators; /* that were asked for */
+	Horizon horizon;
+	Pending *queue; /* in order */
+	int head;
+	int length;
+	Sync sync;
+	TimestampTz next_trim;
+} coordinator;
+
+/* After anything but an orderly end there is work left. */
+static void
+sign_off(int code, Datum arg)
+{
+	DatabaseEntry *entry = coordinator.entry;
+
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	entry->coordinator = 0;
+	entry->latch = NULL;
+	entry->wanted |= code != 0 || entry->sync_asked > entry->sync_done;
+	LWLockRelease(registry->lock);
+}
+
+/* Before connecting, so that a command that needs the database to itself can stop us. */
+static void
+sign_on(Oid database)
+{
+	DatabaseEntry *entry;
+
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	entry = registry_find(database, false);
+	if (entry && entry->paused == 0 && entry->coordinator == 0)
+	{
+		entry->coordinator = MyProcPid;
+		entry->latch = MyLatch;
+		coordinator.entry = entry;
+	}
+	LWLockRelease(registry->lock);
+	if (!coordinator.entry)
+		proc_exit(0);
+	on_shmem_exit(sign_off, (Datum) 0);
+}
+
+/* Exit, to be started again. */
+static void
+start_over(void)
+{
+	registry_wake(MyDatabaseId);
+	proc_exit(0);
+}
+
+/* Whatever wakes us after this is not missed; it comes before the round's snapshot. */
+static void
+take_requests(void)
+{
+	DatabaseEntry *entry = coordinator.entry;
+	uint64 ticket;
+
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	entry->wanted = false;
+	ticket = entry->sync_asked > entry->sync_done ? entry->sync_asked : 0;
+	LWLockRelease(registry->lock);
+	if (ticket != 0 && coordinator.sync.ticket == 0)
+		coordinator.sync = (Sync){ticket, GetXLogInsertRecPtr(), GetCurrentTimestamp()};
+}
+
+/* DROP EXTENSION takes this lock first, and so waits for the transaction rather than deadlock. */
+static void
+begin_transaction(const char *activity)
+{
+	Oid extension;
+
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	pgstat_report_activity(STATE_RUNNING, activity);
+	if (!OidIsValid(coordinator.extension))
+		coordinator.extension = catalog_extension();
+	if (OidIsValid(coordinator.extension))
+		LockDatabaseObject(ExtensionRelationId, coordinator.extension, 0, AccessShareLock);
+	extension = catalog_extension();
+	if (!OidIsValid(extension))
+	{
+		LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+		coordinator.entry->sync_done = coordinator.entry->sync_asked;
+		LWLockRelease(registry->lock);
+		proc_exit(0);
+	}
+	if (extension != coordinator.extension)
+		start_over();
+	PushActiveSnapshot(GetTransactionSnapshot());
+}
+
+/* A client must never see a result that a crash takes back.  Anything else can be done again. */
+static void
+commit_transaction(bool has_results)
+{
+	if (has_results)
+		ForceSyncCommit();
+	else
+		set_config_option("synchronous_commit", "off", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
+						  true, 0, false);
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(TopMemoryContext);
+	pgstat_report_activity(STATE_IDLE, NULL);
+}
+
+static bool
+is_drained(void)
+{
+	return coordinator.head == coordinator.length;
+}
+
+/* Merge the transactions that have become visible into the queue, from its end. */
+static void
+discover(void)
+{
+	int count;
+	const Pending *found = inbox_discover(GetActiveSnapshot(), &coordinator.horizon, &count);
+	int old = coordinator.length - coordinator.head;
+	Pending *queue = coordinator.queue;
+
+	if (count == 0)
+		return;
+	if (coordinator.head >= old)
+	{
+		memmove(queue, queue + coordinator.head, sizeof(Pending) * old);
+		coordinator.head = 0;
+	}
+	coordinator.length = coordinator.head + old + count;
+	coordinator.queue = repalloc_huge(queue, sizeof(Pending) * coordinator.length);
+	queue = coordinator.queue + coordinator.head;
+	while (count > 0)
+	{
+		bool is_old =
+			old > 0 && position_compare(&queue[old - 1].position, &found[count - 1].position) > 0;
+
+		queue[old + count - 1] = is_old ? queue[old - 1] : found[count - 1];
+		old -= is_old;
+		count -= !is_old;
+	}
+}
+
+/* Dispatch and delete the parts of the first transaction in the queue, as far as there is room. */
+static Size
+consume(Dispatch *dispatch, Size room)
+{
+	Pending *pending = &coordinator.queue[coordinator.head];
+	bool is_whole = true;
+	InboxReader reader;
+	Size size = 0;
+
+	inbox_open(&reader, GetActiveSnapshot(), pending);
+	while (inbox_next_part(&reader))
+	{
+		const Record *record;
+
+		if (size >= room)
+		{
+			pending->position.part = reader.part.position.part;
+			is_whole = false;
+			break;
+		}
+		dispatch_part(dispatch, &reader.part);
+		while ((record = inbox_next_record(&reader)))
+			dispatch_record(dispatch, record);
+		size += VARSIZE(reader.batch);
+		catalog_delete(&reader.scan);
+	}
+	inbox_close(&reader);
+	coordinator.head += is_whole;
+	return size;
+}
+
+static void
+finish_round(Dispatch *dispatch)
+{
+	MergeOutcome outcome = dispatch_end(dispatch);
+
+	coordinator.next_trim = Min(coordinator.next_trim, outcome.first_expiry);
+	commit_transaction(outcome.wrote);
+	if (outcome.wrote)
+		ConditionVariableBroadcast(&coordinator.entry->delivered);
+}
+
+/* With a backlog the wall clock stays at the last change, so that results do not depend on delay.
+ */
+static void
+run_round(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Dispatch dispatch;
+
+	begin_transaction("delivering");
+	discover();
+	dispatch_begin(&dispatch);
+	for (Size size = 0; size < ROUND_SIZE && !is_drained();)
+		size += consume(&dispatch, ROUND_SIZE - size);
+	dispatch_exchange(&dispatch, is_drained() ? now : dispatch_wall, coordinator.sync.ticket != 0);
+	finish_round(&dispatch);
+}
+
+/* Without a stream there can be no query, and no need to take worker slots. */
+static int
+evaluators_wanted(void)
+{
+	return tracker_count() > 0 ? tornado_evaluators : 0;
+}
+
+static void
+start_engine(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Dispatch dispatch;
+
+	coordinator.horizon.context = TopMemoryContext;
+	coordinator.queue = MemoryContextAlloc(TopMemoryContext, sizeof(Pending));
+	coordinator.next_trim = DT_NOBEGIN;
+	begin_transaction("starting");
+	(void) tracker_load();
+	coordinator.evaluators = evaluators_wanted();
+	pool_start(coordinator.evaluators);
+	discover();
+	dispatch_begin(&dispatch);
+	startup_brief(&dispatch, is_drained() ? now : coordinator.queue[0].at);
+	finish_round(&dispatch);
+}
+
+/* Take one step of retention or of trimming; false if none is due. */
+static bool
+clean_up(TimestampTz now, bool urgent)
+{
+	Tracked *tracked = tracker_due(now, urgent);
+
+	if (!tracked && coordinator.next_trim > now)
+		return false;
+	begin_transaction("deleting what is no longer kept");
+	if (coordinator.next_trim <= now)
+		coordinator.next_trim = feed_trim(now);
+	if (tracked)
+		tracker_retain(tracked, now);
+	commit_transaction(false);
+	return true;
+}
+
+/* Move a sync() on if a round has brought it far enough. */
+static void
+serve_sync(void)
+{
+	Sync *sync = &coordinator.sync;
+	bool cleaned = false;
+
+	if (sync->ticket == 0 ||
+		(!is_drained() && (coordinator.queue[coordinator.head].position.lsn <= sync->lsn ||
+						   dispatch_wall < sync->at)))
+		return;
+	while (!sync->cleaned && clean_up(sync->at, true))
+		cleaned = true;
+	if (cleaned)
+	{
+		*sync = (Sync){sync->ticket, GetXLogInsertRecPtr(), sync->at, true};
+		return;
+	}
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	coordinator.entry->sync_done = sync->ticket;
+	LWLockRelease(registry->lock);
+	sync->ticket = 0;
+	ConditionVariableBroadcast(&coordinator.entry->delivered);
+}
+
+static bool
+is_wanted(void)
+{
+	bool wanted;
+
+	LWLockAcquire(registry->lock, LW_SHARED);
+	wanted =
+		coordinator.entry->wanted || coordinator.entry->sync_asked > coordinator.entry->sync_done;
+	LWLockRelease(registry->lock);
+	return wanted;
+}
+
+/* Sleep until there is work, or for a while; false if nothing came. */
+static bool
+await_work(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz until = TimestampTzPlusMilliseconds(now, POLL_MS);
+
+	until = Min(Min(until, pool_due()), dispatch_due());
+	while (!is_wanted())
+	{
+		if (now >= until)
+			return false;
+		worker_sleep(TimestampDifferenceMilliseconds(now, until));
+		worker_check_signals();
+		pool_check();
+		if (evaluators_wanted() != coordinator.evaluators)
+			break;
+		now = GetCurrentTimestamp();
+	}
+	return true;
+}
+
+void
+tornado_coordinator_main(Datum database)
+{
+	sign_on(DatumGetObjectId(database));
+	worker_connect(DatumGetObjectId(database));
+	take_requests();
+	start_engine();
+	for (;;)
+	{
+		bool is_busy;
+
+		worker_check_signals();
+		if (evaluators_wanted() != coordinator.evaluators)
+			start_over();
+		take_requests();
+		run_round();
+		serve_sync();
+		is_busy = clean_up(GetCurrentTimestamp(), false) || !is_drained();
+		pgstat_report_stat(false);
+		if (!is_busy && !await_work() && tracker_count() == 0 && coordinator.next_trim == DT_NOEND)
+			proc_exit(0);
+	}
+}

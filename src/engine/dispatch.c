@@ -1,0 +1,304 @@
+/*
+ * dispatch.c
+ *	  Numbers the changes of a round, and sends each where it is needed.
+ *
+ * The coordinator runs none of a user's expressions and holds nothing for a query, except for when
+ * one with a time to live expires.
+ */
+#include "postgres.h"
+
+#include "lib/pairingheap.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "engine/dispatch.h"
+#include "engine/pool.h"
+#include "engine/tracker.h"
+#include "feed/status.h"
+#include "operator/queries.h"
+#include "stream/clock.h"
+
+#define EVERY_SLOT PG_UINT64_MAX
+
+typedef struct Expiry
+{
+	pairingheap_node heap;
+	TimestampTz at;
+	int64 query;
+	int32 version;
+} Expiry;
+
+TimestampTz dispatch_wall = DT_NOBEGIN;
+
+static int compare_expiries(const pairingheap_node *a, const pairingheap_node *b, void *arg);
+
+static pairingheap expiries = {compare_expiries};
+
+/* QueryRefs of the queries that failed in the last round, in one evaluator and not in all. */
+static List *failed;
+
+static int
+compare_expiries(const pairingheap_node *a, const pairingheap_node *b, void *arg)
+{
+	return timestamp_cmp_internal(pairingheap_const_container(Expiry, heap, b)->at,
+								  pairingheap_const_container(Expiry, heap, a)->at);
+}
+
+TimestampTz
+dispatch_due(void)
+{
+	if (failed)
+		return DT_NOBEGIN;
+	if (pairingheap_is_empty(&expiries))
+		return DT_NOEND;
+	return pairingheap_container(Expiry, heap, pairingheap_first(&expiries))->at;
+}
+
+static void
+send_record(Dispatch *dispatch, SlotSet slots, const void *record)
+{
+	pool_send(slots, record);
+	dispatch->sent |= slots != 0;
+}
+
+static void
+add_result(Dispatch *dispatch, const QueryRef *query, ResultKind kind)
+{
+	QueryResult result = {dispatch->number, 0, kind, *query};
+	uint64 start = 0;
+
+	result_write(dispatch->scratch, &result);
+	merge_add(dispatch->merge, spool_read(dispatch->scratch, &start));
+	spool_truncate(dispatch->scratch, 0);
+}
+
+static void
+send_part(Dispatch *dispatch, Position position, TimestampTz wall)
+{
+	PartRecord record = {{sizeof(PartRecord), ++dispatch->number, RECORD_PART}, {position, wall}};
+
+	dispatch_wall = record.part.at = Max(dispatch_wall, wall);
+	pool_send(EVERY_SLOT, &record);
+}
+
+static void
+send_ended(Dispatch *dispatch, int64 query, int32 version)
+{
+	EndedRecord record = {{sizeof(EndedRecord), ++dispatch->number, RECORD_ENDED}, query, version};
+
+	send_record(dispatch, EVERY_SLOT, &record);
+}
+
+/* End the query unless it has been replaced or unregistered. */
+static void
+expire(Dispatch *dispatch, const Expiry *expiry)
+{
+	CatalogScan row;
+
+	if (catalog_find(&row, "query_catalog", NULL, Int64GetDatum(expiry->query)) &&
+		DatumGetInt32(row.values[QUERY_VERSION]) == expiry->version)
+	{
+		QueryRef query = query_of_row(&(Row){.values = row.values});
+
+		send_ended(dispatch, query.id, query.version);
+		add_result(dispatch, &query, RESULT_EXPIRED);
+	}
+	catalog_end(&row);
+}
+
+/* What ends by this time does so in a stretch of its own, at the position that was reached. */
+static void
+end_queries(Dispatch *dispatch, TimestampTz now)
+{
+	ListCell *cell;
+
+	if (failed)
+		send_part(dispatch, dispatch->position, dispatch_wall);
+	foreach(cell, failed)
+		send_ended(dispatch, ((QueryRef *) lfirst(cell))->id, ((QueryRef *) lfirst(cell))->version);
+	list_free_deep(failed);
+	failed = NIL;
+	while (dispatch_due() <= Max(now, dispatch_wall))
+	{
+		Expiry *expiry = pairingheap_container(Expiry, heap, pairingheap_remove_first(&expiries));
+
+		send_part(dispatch, dispatch->position, expiry->at);
+		expire(dispatch, expiry);
+		pfree(expiry);
+	}
+}
+
+void
+dispatch_begin(Dispatch *dispatch)
+{
+	*dispatch = (Dispatch){.merge = merge_begin(), .scratch = spool_create()};
+}
+
+void
+dispatch_part(Dispatch *dispatch, const Pending *part)
+{
+	dispatch->position = part->position;
+	end_queries(dispatch, part->at);
+	send_part(dispatch, part->position, part->at);
+}
+
+static void
+send_clock(Dispatch *dispatch, const Tracked *tracked)
+{
+	ValueRecord record = {{sizeof(ValueRecord), dispatch->number, RECORD_CLOCK, tracked->relation},
+						  tracked->seen};
+
+	send_record(dispatch, EVERY_SLOT, &record);
+}
+
+void
+dispatch_streams(Dispatch *dispatch)
+{
+	ListCell *cell;
+
+	foreach(cell, tracker_load())
+		send_clock(dispatch, lfirst(cell));
+}
+
+static void
+note_expiry(const Row *row, const QueryRef *query)
+{
+	Expiry *expiry;
+
+	if (row->nulls[QUERY_EXPIRES])
+		return;
+	expiry = MemoryContextAlloc(TopMemoryContext, sizeof(Expiry));
+	*expiry = (Expiry){.at = DatumGetTimestampTz(row->values[QUERY_EXPIRES]),
+					   .query = query->id,
+					   .version = query->version};
+	pairingheap_add(&expiries, &expiry->heap);
+}
+
+static void
+note_lost(Dispatch *dispatch, int64 shape)
+{
+	ListCell *cell;
+
+	foreach(cell, dispatch->lost)
+		if (*(int64 *) lfirst(cell) == shape)
+			return;
+	dispatch->lost = lappend(dispatch->lost, memcpy(palloc(sizeof(int64)), &shape, sizeof(int64)));
+}
+
+/* New parameters do not bring back a query that has ended. */
+static bool
+has_ended(const Row *row, const QueryRef *query)
+{
+	return (!row->nulls[QUERY_EXPIRES] &&
+			DatumGetTimestampTz(row->values[QUERY_EXPIRES]) <= dispatch_wall) ||
+		   status_read(query->id, NULL).ended_version >= query->version;
+}
+
+static void
+dispatch_query(Dispatch *dispatch, const Record *record)
+{
+	const Row *old_row = layout_set_read(&dispatch->layouts, record_old_image(record));
+	const Row *new_row = layout_set_read(&dispatch->layouts, record_new_image(record));
+	QueryRef old = old_row ? query_of_row(old_row) : (QueryRef){0};
+	QueryRef new = new_row ? query_of_row(new_row) : (QueryRef){0};
+
+	if (old_row && shape_of_row(old_row) != shape_of_row(new_row))
+		note_lost(dispatch, shape_of_row(old_row));
+	if (old.changes && !new.changes)
+		add_result(dispatch, &old, RESULT_FORGET);
+	if (!new_row)
+		add_result(dispatch, &old, RESULT_UNREGISTERED);
+	else if (new.version != old.version)
+		note_expiry(new_row, &new);
+	else if (has_ended(new_row, &new))
+		return;
+	dispatch->broadcast = true;
+	send_record(dispatch, EVERY_SLOT, record);
+}
+
+/* A row moves its stream's clock first, so that it is never ahead of it. */
+static void
+dispatch_change(Dispatch *dispatch, const Record *record)
+{
+	Tracked *tracked = tracker_find(record->relation);
+	bool by_row = !dispatch->broadcast && pool_routes_by_row(record->relation);
+	const Row *new_row =
+		tracked || by_row ? layout_set_read(&dispatch->layouts, record_new_image(record)) : NULL;
+	const Row *old_row =
+		by_row ? layout_set_read(&dispatch->layouts, record_old_image(record)) : NULL;
+	SlotSet slots = EVERY_SLOT;
+
+	if (tracked && tracker_pass(tracked, record, new_row))
+		send_clock(dispatch, tracked);
+	if (record->kind == RECORD_CLOCK || record->kind == RECORD_CLOCK_RESET)
+		return;
+	if (!dispatch->broadcast && record->relation != QUERY_RELATION)
+		slots = pool_route(record->relation, new_row ? new_row : old_row);
+	if (old_row && new_row)
+		slots |= pool_route(record->relation, old_row);
+	send_record(dispatch, slots, record);
+}
+
+/* Every record takes a number, so that an evaluator can tell its position from that. */
+void
+dispatch_record(Dispatch *dispatch, const Record *record)
+{
+	unconstify(Record *, record)->order = ++dispatch->number;
+	switch (record->kind)
+	{
+		case RECORD_LAYOUT:
+			layout_set_add(&dispatch->layouts, (const LayoutRecord *) record);
+			pool_send(EVERY_SLOT, record);
+			break;
+		case RECORD_WIPED:
+			break;
+		case RECORD_STREAM:
+			dispatch_streams(dispatch);
+			break;
+		case RECORD_RETIRED:
+			shape_forget(((const ValueRecord *) record)->value);
+			break;
+		default:
+			if (record->relation == QUERY_RELATION && record->kind != RECORD_RELOAD)
+				dispatch_query(dispatch, record);
+			else
+				dispatch_change(dispatch, record);
+			break;
+	}
+	dispatch->position.record++;
+}
+
+void
+dispatch_exchange(Dispatch *dispatch, TimestampTz now, bool forced)
+{
+	end_queries(dispatch, now);
+	send_part(dispatch, dispatch->position, now);
+	if (dispatch->sent || forced || pool_due() <= dispatch_wall)
+		pool_exchange(dispatch->merge, forced);
+	pool_discard();
+	dispatch->sent = false;
+}
+
+/* Of two sessions that unregister a shape's last two queries, neither can tell that it is the last.
+ */
+MergeOutcome
+dispatch_end(Dispatch *dispatch)
+{
+	MergeOutcome outcome = merge_end(dispatch->merge);
+	ListCell *cell;
+
+	tracker_store();
+	if (outcome.wrote && pool_is_timed())
+		clock_store(WALL_CLOCK, dispatch_wall);
+	foreach(cell, dispatch->lost)
+		shape_release(*(int64 *) lfirst(cell));
+	foreach(cell, outcome.failed)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		failed = lappend(failed, memcpy(palloc(sizeof(QueryRef)), lfirst(cell), sizeof(QueryRef)));
+		MemoryContextSwitchTo(caller);
+	}
+	return outcome;
+}

@@ -1,0 +1,45 @@
+/*
+ * dispatch.h
+ *	  Numbers the changes of a round, and sends each where it is needed.
+ */
+#ifndef TORNADO_DISPATCH_H
+#define TORNADO_DISPATCH_H
+
+#include "feed/merge.h"
+#include "stream/inbox.h"
+
+/* One round, in one transaction. */
+typedef struct Dispatch
+{
+	Merge *merge;
+	Spool *scratch;
+	uint32 number;	   /* of the last change */
+	Position position; /* of the last record */
+	LayoutSet layouts;
+	bool sent;		/* anything that an evaluator must see */
+	bool broadcast; /* queries have changed, so what evaluators need is not known */
+	List *lost;		/* ids, as int64 pointers, of the shapes that a query has left */
+} Dispatch;
+
+/* The wall clock as of the last change; it never goes back. */
+extern TimestampTz dispatch_wall;
+
+extern void dispatch_begin(Dispatch *dispatch);
+
+/* Records from this position on follow, written at this time. */
+extern void dispatch_part(Dispatch *dispatch, const Pending *part);
+extern void dispatch_record(Dispatch *dispatch, const Record *record);
+
+/* Send the clocks of the streams, as the catalog has those now. */
+extern void dispatch_streams(Dispatch *dispatch);
+
+/* Have what was dispatched evaluated, with the wall clock at this time in the end. */
+extern void dispatch_exchange(Dispatch *dispatch, TimestampTz now, bool forced);
+
+/* Deliver the results. */
+extern MergeOutcome dispatch_end(Dispatch *dispatch);
+
+/* When a query's time to live is next over. */
+extern TimestampTz dispatch_due(void);
+
+#endif

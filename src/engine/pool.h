@@ -1,0 +1,34 @@
+/*
+ * pool.h
+ *	  The coordinator's evaluators: starts them, sends them records, and takes their results.
+ */
+#ifndef TORNADO_POOL_H
+#define TORNADO_POOL_H
+
+#include "feed/merge.h"
+#include "operator/round.h"
+
+/* With no worker, for want of slots or of the wish, the coordinator is its own evaluator. */
+extern void pool_start(int wanted);
+
+/* Raise an error if an evaluator has gone. */
+extern void pool_check(void);
+
+/* The evaluators that need a row; all that have any use for the relation if the row is NULL. */
+extern SlotSet pool_route(Oid relation, const Row *row);
+
+/* Does pool_route() look at this relation's rows? */
+extern bool pool_routes_by_row(Oid relation);
+
+/* Queue a record for the next exchange. */
+extern void pool_send(SlotSet slots, const void *record);
+
+/* Have what is queued evaluated under the active snapshot, and add the results to the merge. */
+extern void pool_exchange(Merge *merge, bool forced);
+extern void pool_discard(void);
+
+/* As of the last exchange: when evaluators have work without any change, and if time matters. */
+extern TimestampTz pool_due(void);
+extern bool pool_is_timed(void);
+
+#endif

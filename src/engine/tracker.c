@@ -1,0 +1,154 @@
+/*
+ * tracker.c
+ *	  What the coordinator knows of each stream.
+ */
+#include "postgres.h"
+
+#include "utils/hsearch.h"
+#include "utils/timestamp.h"
+
+#include "engine/tracker.h"
+#include "stream/clock.h"
+#include "stream/retention.h"
+
+#define RETENTION_PERIOD_MS 1000
+
+static HTAB *streams;
+
+static List *
+all_tracked(void)
+{
+	HASH_SEQ_STATUS scan;
+	Tracked *tracked;
+	List *all = NIL;
+
+	hash_seq_init(&scan, streams);
+	while ((tracked = hash_seq_search(&scan)))
+		all = lappend(all, tracked);
+	return all;
+}
+
+static void
+track(const Stream *stream)
+{
+	bool found;
+	Tracked *tracked = hash_search(streams, &stream->relation, HASH_ENTER, &found);
+
+	if (!found)
+		*tracked = (Tracked){stream->relation};
+	if (!stream->event_clock)
+		tracked->seen = DT_NOEND;
+	else if (!tracked->stream.event_clock)
+		tracked->seen = clock_load(stream->relation, NULL);
+	tracked->stream = *stream;
+	tracked->exists = true;
+	tracked->oldest = DT_NOBEGIN;
+}
+
+List *
+tracker_load(void)
+{
+	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Tracked)};
+	ListCell *cell;
+
+	if (!streams)
+		streams = hash_create("tornado streams", 16, &control, HASH_ELEM | HASH_BLOBS);
+	foreach(cell, all_tracked())
+		((Tracked *) lfirst(cell))->exists = false;
+	foreach(cell, stream_list())
+		track(lfirst(cell));
+	return all_tracked();
+}
+
+int
+tracker_count(void)
+{
+	return (int) hash_get_num_entries(streams);
+}
+
+Tracked *
+tracker_find(Oid relation)
+{
+	Tracked *tracked = hash_search(streams, &relation, HASH_FIND, NULL);
+
+	return tracked && (tracked->stream.event_clock || tracked->stream.has_retention) ? tracked
+																					 : NULL;
+}
+
+bool
+tracker_pass(Tracked *tracked, const Record *record, const Row *row)
+{
+	TimestampTz before = tracked->seen;
+	TimestampTz time;
+
+	if (record->kind == RECORD_RELOAD)
+		tracked->oldest = DT_NOBEGIN;
+	else if (row && stream_row_time(&tracked->stream, row, &time))
+		tracked->oldest = Min(tracked->oldest, time);
+	if (tracked->stream.event_clock)
+		tracked->seen = clock_after(&tracked->stream, before, record, row);
+	tracked->seen_changed |= tracked->seen != before;
+	return tracked->seen != before;
+}
+
+/* A dropped stream is tracked to the end of the round, for its rows that were still waiting. */
+void
+tracker_store(void)
+{
+	ListCell *cell;
+
+	foreach(cell, all_tracked())
+	{
+		Tracked *tracked = lfirst(cell);
+
+		if (!tracked->exists)
+		{
+			clock_forget(tracked->relation);
+			(void) hash_search(streams, &tracked->relation, HASH_REMOVE, NULL);
+			continue;
+		}
+		if (tracked->seen_changed)
+			clock_store(tracked->relation, tracked->seen);
+		tracked->seen_changed = false;
+	}
+}
+
+static TimestampTz
+cutoff(const Tracked *tracked, TimestampTz now)
+{
+	return retention_cutoff(&tracked->stream, Min(tracked->seen, now));
+}
+
+/* An urgent request is as of one time, and has each stream tried once since. */
+Tracked *
+tracker_due(TimestampTz now, bool urgent)
+{
+	TimestampTz ready = urgent ? TimestampTzPlusMilliseconds(now, RETENTION_PERIOD_MS) - 1 : now;
+	HASH_SEQ_STATUS scan;
+	Tracked *due = NULL;
+	Tracked *tracked;
+
+	hash_seq_init(&scan, streams);
+	while ((tracked = hash_seq_search(&scan)))
+		if (tracked->stream.has_retention && tracked->stream.time.attnum &&
+			tracked->next_try <= ready && tracked->oldest < cutoff(tracked, now) &&
+			(!due || tracked->next_try < due->next_try))
+			due = tracked;
+	return due;
+}
+
+/* The stream may have been changed or dropped by a transaction that has yet to pass. */
+void
+tracker_retain(Tracked *tracked, TimestampTz now)
+{
+	const Stream *stream = stream_find(tracked->relation);
+	bool more = false;
+
+	if (stream && stream->has_retention && stream->time.attnum &&
+		stream->event_clock == tracked->stream.event_clock)
+	{
+		tracked->stream = *stream;
+		more = retention_step(stream, cutoff(tracked, now), &tracked->oldest);
+	}
+	tracked->next_try = TimestampTzPlusMilliseconds(now, more ? 0 : RETENTION_PERIOD_MS);
+}

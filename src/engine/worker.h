@@ -1,0 +1,26 @@
+/*
+ * worker.h
+ *	  What all of Tornado's background workers do alike.
+ */
+#ifndef TORNADO_WORKER_H
+#define TORNADO_WORKER_H
+
+#include "postmaster/bgworker.h"
+
+/* The role is "launcher", "coordinator" or "evaluator". */
+extern void worker_describe(BackgroundWorker *worker, const char *role, Datum argument);
+
+/* Connect, with the settings that the engine relies on whatever the database's owner has set. */
+extern void worker_connect(Oid database);
+
+/* Act on signals. */
+extern void worker_check_signals(void);
+
+/* Milliseconds; -1 for no limit. */
+extern void worker_sleep(long timeout);
+
+PGDLLEXPORT void tornado_launcher_main(Datum argument);
+PGDLLEXPORT void tornado_coordinator_main(Datum database);
+PGDLLEXPORT void tornado_evaluator_main(Datum segment);
+
+#endif
