@@ -139,6 +139,9 @@ sub moves
 		'm', $type, 'm.path');
 	my $columns = pick('m.n', 'm.id', 'm.n, ST_AsText(m.path) AS path');
 
+	# For a line of no length PostGIS's answer depends on its cache, so it is no oracle.
+	$crosses .= ' AND ST_Length(m.path::geometry) > 0' if $crosses =~ /ST_Intersects/;
+
 	return {
 		sql => chance(0.3)
 		? "SELECT $columns FROM vehicles_moves m WHERE $crosses"

@@ -219,19 +219,15 @@ sub update
 
 sub remove { my ($self) = @_; return $self->on_key_range("DELETE FROM $self->{name}") }
 
-# A row that moves to another partition is, as for triggers, deleted and then inserted.
+# In a partitioned table the row moves to another partition, and is one change all the same.
 sub change_key
 {
 	my ($self) = @_;
 	my ($name, $key) = ($self->{name}, $self->recent_key);
 	my $fresh = -++$self->{last_key};
 	my $update = "UPDATE $name SET n = $fresh WHERE n = $key";
-	my $columns = join ', ', @{ $self->{names} };
 
-	return "$update;", $update unless $self->{partitioned};
-	return "$update;",
-	  "CREATE TEMP TABLE moving AS SELECT * FROM $name WHERE n = $key; DELETE FROM $name WHERE n = $key",
-	  "INSERT INTO $name (n, $columns) SELECT $fresh, $columns FROM moving; DROP TABLE moving";
+	return "$update;", $update;
 }
 
 sub merge
