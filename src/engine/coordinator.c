@@ -17,6 +17,7 @@
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -170,6 +171,10 @@ discover(void)
 	int old = coordinator.length - coordinator.head;
 	Pending *queue = coordinator.queue;
 
+	/* A commit is visible before it has sent its invalidations, and releases its locks after. */
+	for (int i = 0; i < count; i++)
+		XactLockTableWait((TransactionId) found[i].position.xid, NULL, NULL, XLTW_None);
+	AcceptInvalidationMessages();
 	if (count == 0)
 		return;
 	if (coordinator.head >= old)

@@ -34,7 +34,9 @@ typedef struct Announcement
 typedef struct Sum
 {
 	Announcement key;
-	int64 count;
+	int64 change; /* of its count, in this transaction */
+	int64 stored; /* its count before; -1 until it has been looked up */
+	ItemPointerData row;
 	char status;
 } Sum;
 
@@ -56,16 +58,14 @@ struct Announcer
 	MemoryContext context;
 	sums_hash *sums; /* NULL while there is nothing */
 	Size size;
-};
 
-/* One scan of the index serves all lookups of a flush. */
-typedef struct Writer
-{
+	/* while there are sums; one scan of the index serves all lookups */
+	Snapshot snapshot;
 	Relation table;
-	CatalogIndexState indexes;
+	Relation index;
 	IndexScanDesc scan;
 	TupleTableSlot *slot;
-} Writer;
+};
 
 Announcer *
 announcer_create(void)
@@ -77,10 +77,50 @@ announcer_create(void)
 	return announcer;
 }
 
-void
-announcer_add(Announcer *announcer, int64 query, const char *data, int length, int64 count)
+static void
+open_table(Announcer *announcer)
 {
+	announcer->sums = sums_create(announcer->context, 64, NULL);
+	announcer->snapshot = RegisterSnapshot(GetLatestSnapshot());
+	announcer->table = table_open(catalog_relation("announced"), RowExclusiveLock);
+	announcer->index = index_open(catalog_relation("announced_checksum"), AccessShareLock);
+	announcer->scan =
+		index_begin_plain_scan(announcer->table, announcer->index, announcer->snapshot, 2);
+	announcer->slot = table_slot_create(announcer->table, NULL);
+}
+
+static void
+look_up(Announcer *announcer, Sum *sum)
+{
+	TupleTableSlot *slot = announcer->slot;
+	ScanKeyData keys[2];
+
+	if (sum->stored >= 0)
+		return;
+	sum->stored = 0;
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(sum->key.query));
+	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_INT4EQ, UInt32GetDatum(sum->key.checksum));
+	index_rescan(announcer->scan, keys, lengthof(keys), NULL, 0);
+	while (sum->stored == 0 && index_getnext_slot(announcer->scan, ForwardScanDirection, slot))
+	{
+		const text *data;
+
+		slot_getallattrs(slot);
+		data = DatumGetTextPP(slot->tts_values[ANNOUNCED_DATA]);
+		if ((int) VARSIZE_ANY_EXHDR(data) != sum->key.length ||
+			memcmp(VARDATA_ANY(data), sum->key.data, sum->key.length) != 0)
+			continue;
+		sum->stored = DatumGetInt64(slot->tts_values[ANNOUNCED_COUNT]);
+		sum->row = slot->tts_tid;
+	}
+}
+
+bool
+announcer_count(Announcer *announcer, int64 query, const char *data, int length, bool adds)
+{
+	MemoryContext caller = MemoryContextSwitchTo(announcer->context);
 	Announcement key = {query, data, length};
+	bool counts;
 	bool found;
 	Sum *sum;
 
@@ -88,108 +128,81 @@ announcer_add(Announcer *announcer, int64 query, const char *data, int length, i
 	COMP_CRC32C(key.checksum, data, length);
 	FIN_CRC32C(key.checksum);
 	if (!announcer->sums)
-		announcer->sums = sums_create(announcer->context, 64, NULL);
+		open_table(announcer);
 	sum = sums_insert(announcer->sums, key, &found);
 	if (!found)
 	{
-		sum->key.data = memcpy(MemoryContextAlloc(announcer->context, length), data, length);
-		sum->count = 0;
+		sum->key.data = memcpy(palloc(length), data, length);
+		sum->change = 0;
+		sum->stored = -1;
 		announcer->size += sizeof(Sum) + length;
 	}
-	sum->count += count;
+	if (!adds && sum->change <= 0)
+		look_up(announcer, sum);
+	counts = adds || Max(sum->stored, 0) + sum->change > 0;
+	if (counts)
+		sum->change += adds ? 1 : -1;
+	MemoryContextSwitchTo(caller);
 	if (announcer->size > FLUSH_SIZE)
 		announcer_flush(announcer);
-}
-
-/* Leave the announcement's row in the slot, if there is one. */
-static bool
-find_row(Writer *writer, const Announcement *key)
-{
-	ScanKeyData keys[2];
-
-	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(key->query));
-	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_INT4EQ, UInt32GetDatum(key->checksum));
-	index_rescan(writer->scan, keys, lengthof(keys), NULL, 0);
-	while (index_getnext_slot(writer->scan, ForwardScanDirection, writer->slot))
-	{
-		const text *data;
-
-		slot_getallattrs(writer->slot);
-		data = DatumGetTextPP(writer->slot->tts_values[ANNOUNCED_DATA]);
-		if ((int) VARSIZE_ANY_EXHDR(data) == key->length &&
-			memcmp(VARDATA_ANY(data), key->data, key->length) == 0)
-			return true;
-	}
-	return false;
+	return counts;
 }
 
 static void
-store_sum(Writer *writer, const Sum *sum)
+store_sum(Announcer *announcer, Sum *sum, CatalogIndexState indexes)
 {
-	bool exists = find_row(writer, &sum->key);
-	int64 count =
-		sum->count + (exists ? DatumGetInt64(writer->slot->tts_values[ANNOUNCED_COUNT]) : 0);
 	Datum values[ANNOUNCED_COLUMNS];
 	bool nulls[ANNOUNCED_COLUMNS] = {0};
 	HeapTuple tuple;
 
-	if (count <= 0)
+	look_up(announcer, sum);
+	if (sum->stored + sum->change == 0)
 	{
-		if (exists)
-			CatalogTupleDelete(writer->table, &writer->slot->tts_tid);
+		CatalogTupleDelete(announcer->table, &sum->row);
 		return;
 	}
 	values[ANNOUNCED_QUERY] = Int64GetDatum(sum->key.query);
 	values[ANNOUNCED_CHECKSUM] = UInt32GetDatum(sum->key.checksum);
-	values[ANNOUNCED_COUNT] = Int64GetDatum(count);
+	values[ANNOUNCED_COUNT] = Int64GetDatum(sum->stored + sum->change);
 	values[ANNOUNCED_DATA] =
 		PointerGetDatum(cstring_to_text_with_len(sum->key.data, sum->key.length));
-	tuple = heap_form_tuple(RelationGetDescr(writer->table), values, nulls);
-	if (exists)
-		CatalogTupleUpdateWithInfo(writer->table, &writer->slot->tts_tid, tuple, writer->indexes);
+	tuple = heap_form_tuple(RelationGetDescr(announcer->table), values, nulls);
+	if (sum->stored > 0)
+		CatalogTupleUpdateWithInfo(announcer->table, &sum->row, tuple, indexes);
 	else
-		CatalogTupleInsertWithInfo(writer->table, tuple, writer->indexes);
+		CatalogTupleInsertWithInfo(announcer->table, tuple, indexes);
 }
 
 void
 announcer_flush(Announcer *announcer)
 {
 	MemoryContext caller;
-	Snapshot snapshot;
-	Relation index;
-	Writer writer;
+	CatalogIndexState indexes;
 	sums_iterator iterator;
-	const Sum *sum;
+	Sum *sum;
 
 	if (!announcer->sums)
 		return;
 	caller = MemoryContextSwitchTo(announcer->context);
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	writer.table = table_open(catalog_relation("announced"), RowExclusiveLock);
-	index = index_open(catalog_relation("announced_checksum"), AccessShareLock);
-	writer.indexes = CatalogOpenIndexes(writer.table);
-	writer.scan = index_begin_plain_scan(writer.table, index, snapshot, 2);
-	writer.slot = table_slot_create(writer.table, NULL);
-
+	indexes = CatalogOpenIndexes(announcer->table);
 	sums_start_iterate(announcer->sums, &iterator);
 	while ((sum = sums_iterate(announcer->sums, &iterator)))
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (sum->count != 0)
-			store_sum(&writer, sum);
+		if (sum->change != 0)
+			store_sum(announcer, sum, indexes);
 	}
+	CatalogCloseIndexes(indexes);
 
-	ExecDropSingleTupleTableSlot(writer.slot);
-	index_endscan(writer.scan);
-	CatalogCloseIndexes(writer.indexes);
-	index_close(index, NoLock);
-	table_close(writer.table, NoLock);
-	UnregisterSnapshot(snapshot);
+	ExecDropSingleTupleTableSlot(announcer->slot);
+	index_endscan(announcer->scan);
+	index_close(announcer->index, NoLock);
+	table_close(announcer->table, NoLock);
+	UnregisterSnapshot(announcer->snapshot);
 	CommandCounterIncrement();
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(announcer->context);
-	announcer->sums = NULL;
-	announcer->size = 0;
+	*announcer = (Announcer){announcer->context};
 }
 
 void

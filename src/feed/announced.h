@@ -14,8 +14,13 @@
 typedef struct Announcer Announcer;
 
 extern Announcer *announcer_create(void);
-extern void announcer_add(Announcer *announcer, int64 query, const char *data, int length,
-						  int64 count);
+
+/*
+ * Count an add or a remove; false for the remove of a row that is not announced.  That happens only
+ * if a function gives two results for one row, as PostGIS's can for an invalid geometry.
+ */
+extern bool announcer_count(Announcer *announcer, int64 query, const char *data, int length,
+							bool adds);
 extern void announcer_flush(Announcer *announcer);
 
 /* Set up a scan of a query's rows.  The snapshot may be NULL. */

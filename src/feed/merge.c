@@ -135,10 +135,9 @@ append(Merge *merge, const QueryRef *query, FeedOp op, const char *data, int len
 static void
 deliver_row(Merge *merge, const QueryResult *row, FeedOp op)
 {
-	append(merge, &row->query, op, row->data, row->length);
-	if (row->query.changes)
-		announcer_add(merge->announcer, row->query.id, row->data, row->length,
-					  op == FEED_ADD ? 1 : -1);
+	if (!row->query.changes ||
+		announcer_count(merge->announcer, row->query.id, row->data, row->length, op == FEED_ADD))
+		append(merge, &row->query, op, row->data, row->length);
 }
 
 /* Deliver an error or an end.  The reason may be NULL, and the result's message empty. */

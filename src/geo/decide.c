@@ -186,6 +186,26 @@ may_be_area(const GeoCall *call, int i)
 	return i == 0 || call->test == GEO_INTERSECTS || call->test == GEO_DWITHIN;
 }
 
+/*
+ * The move of an object that stands still is a line of no length.  Whether that intersects what
+ * surrounds it depends in PostGIS on the state of a cache; here it is always the point that it is.
+ */
+static inline void
+open_operand(const GeoCall *call, Serial *value, Datum datum)
+{
+	const char *points;
+
+	serial_open(value, datum);
+	points = value->body + SERIAL_TAG_SIZE;
+	if (unlikely(value->type == SERIAL_LINE) && value->count == 2 && call->test == GEO_INTERSECTS &&
+		call->frame == GEO_PLANAR &&
+		memcmp(points, points + value->stride, 2 * sizeof(double)) == 0)
+	{
+		value->type = SERIAL_POINT;
+		value->count = 1;
+	}
+}
+
 static inline GeoVerdict
 decide_values(const GeoCall *call, const Serial *a, const Serial *b, double distance)
 {
@@ -211,7 +231,7 @@ decide_prepared(const GeoCall *call, const GeoPrepared *prepared, Datum other, d
 	Serial value;
 	Probe probe;
 
-	serial_open(&value, other);
+	open_operand(call, &value, other);
 	if (make_probe(&probe, call, &value, distance) && probe.srid == prepared->srid &&
 		probe.spherical == prepared->area.spherical)
 		verdict = decide_area(&probe, &prepared->area);
@@ -230,8 +250,8 @@ geo_decide(const GeoCall *call, const Datum *values, GeoPrepared *const *prepare
 			may_be_area(call, i))
 			return decide_prepared(call, prepared[i], values[1 - i], distance);
 
-	serial_open(&a, values[0]);
-	serial_open(&b, values[1]);
+	open_operand(call, &a, values[0]);
+	open_operand(call, &b, values[1]);
 	verdict = decide_values(call, &a, &b, distance);
 	serial_close(&a);
 	serial_close(&b);

@@ -256,6 +256,7 @@ offer_source(Work *work, const Source *source, int number)
 
 	if (!is_null && source->distance)
 		distance = frame_value(work->pipeline, source->distance, &is_null);
+	offer->lacks_text |= is_null && source->kind == SOURCE_TEXT;
 	if (is_null)
 		work->known &= !(work->pipeline->broken & ~INPUT_BIT(work->step->input));
 	else if (source->kind == SOURCE_PLACE)

@@ -29,6 +29,7 @@ typedef struct Offer
 	int nrects;
 	Term *terms;
 	int nterms;
+	bool lacks_text; /* a NULL text satisfies a clause without terms, but not its condition */
 } Offer;
 
 /* What the bound row of the step's input asks for.  If that cannot be known, nothing. */

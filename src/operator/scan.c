@@ -15,6 +15,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
@@ -183,6 +184,7 @@ plan_read(Scanner *scanner)
 		scanner->epoch = 0;
 		scanner->plans = palloc0(sizeof(PlannedStmt *) *
 								 (list_length(scanner->side->pipeline->plan->steps) + 1));
+		LockRelationOid(scanner->side->input->relation, AccessShareLock);
 		foreach(cell, find_all_inheritors(scanner->side->input->relation, AccessShareLock, NULL))
 			require_same_storage(lfirst_oid(cell));
 		scanner->epoch = guard_epoch;

@@ -252,12 +252,16 @@ apply_row(Side *side, const Row *row, int sign, bool joins)
 	side_change(side, sign, joins);
 }
 
-/* Under 'matches' an old row is joined only to cancel what the new one does not make newly true. */
+/*
+ * Under 'matches' an old row is joined only to cancel what the new one does not make newly true;
+ * but a deletion can give an object another last row, or another move.
+ */
 void
 side_apply(Side *side, const Change *change)
 {
 	const Pipeline *pipeline = side->pipeline;
-	bool joins = plan_tracks_all(pipeline->plan) || (side->input->master && change->new_row);
+	bool joins = plan_tracks_all(pipeline->plan) ||
+				 (side->input->master && (change->new_row || side->objects));
 
 	if (side->objects)
 		objects_apply(side->objects, change, joins);

@@ -203,5 +203,5 @@ store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg)
 	count = matcher_probe(store->of_step[step->number]->matcher, offer.rects, offer.nrects,
 						  offer.terms, offer.nterms, &ids);
 	for (int i = 0; i < count; i++)
-		visit(store, (int32) ids[i], true, visitor, arg);
+		visit(store, (int32) ids[i], !offer.lacks_text, visitor, arg);
 }
