@@ -85,6 +85,12 @@ SELECT bool_and(well_estimated('SELECT id FROM posts WHERE ' || condition)) FROM
     $$tornado.inside(geom, ST_MakeEnvelope(1, 41, 3, 42, 4326))$$,
     $$tornado.within_distance(geom, ST_Point(5, 45, 4326), 100000)$$]) condition;
 
+-- Without the index, ANALYZE's statistics are used.
+CREATE TABLE bare AS SELECT * FROM posts WHERE id <= 5000;
+ANALYZE bare;
+SELECT well_estimated($$SELECT id FROM bare WHERE tornado.inside(geom, ST_MakeEnvelope(1, 41, 9, 45, 4326))$$) AS area,
+       well_estimated($$SELECT id FROM bare WHERE tornado.contains(body, 'common')$$) AS word;
+
 -- A generic plan has its parameters as index conditions.
 SET plan_cache_mode = force_generic_plan;
 PREPARE probe(geography, float8, timestamptz, text[]) AS
@@ -200,6 +206,9 @@ END $$;
 SELECT definition, r.* FROM (VALUES
     ('(t)', $$t > '2024-01-01 00:30'$$),
     ('(t)', $$t = ANY ('{2024-01-01 00:30, 2024-01-01 00:31}')$$),
+    ('(t)', $$t < date '999999-01-01' AND t > '-infinity'$$),
+    ('(t)', $$t > 'infinity' OR t >= date '999999-01-01' OR t = '2024-01-01 00:30'$$),
+    ('(body tornado.trigram_ops)', $$similarity(body, (SELECT 'common tenth1 word1'::varchar)) > 0.8$$),
     ('(geom)', $$geom && ST_MakeEnvelope(1, 41, 3, 44, 4326)$$),
     ('(title, body)', $$tornado.contains(title, 'tenth1') AND tornado.contains(body, 'tenth2')$$),
     ('(body, body tornado.trigram_ops)', $$tornado.contains(body, 'tenth1') AND body LIKE '%d11'$$),

@@ -11,7 +11,12 @@ use IO::Uncompress::Gunzip qw(gunzip $GunzipError);
 use Test::More;
 use TornadoTest qw(start_node stop_node);
 
-my $node = start_node('main', autovacuum => 'off', ignore_checksum_failure => 'on');
+# No other process may hold VACUUM back, or the table's rows would not be where they were then.
+my $node = start_node(
+	'main',
+	autovacuum => 'off',
+	shared_preload_libraries => '',
+	ignore_checksum_failure => 'on');
 
 plan skip_all => 'the stored index has little-endian pages of 8 kB'
   if $Config{byteorder} !~ /^1234/ || $node->safe_psql('postgres', 'SHOW block_size') != 8192;
