@@ -4,14 +4,11 @@
  *
  * Clauses are kept in a total order, so adding and removing follow one path however the boxes
  * overlap.  The order is Z-order on a box's centre, width and height, which keeps together boxes
- * that are near and of like size.  It is taken on the real numbers, so it has no unit and no
- *bounds.
+ * that are near and of like size.  It is taken on the real numbers, so it has no unit or bounds.
  *
  * Recursion is as deep as a balanced tree is high, and needs no check of the stack.
  */
 #include "postgres.h"
-
-#include "port/pg_bitutils.h"
 
 #include "match/tree.h"
 
@@ -20,12 +17,12 @@
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* Four numbers at a time, in whatever instructions the machine has for that. */
+typedef float FloatLanes __attribute__((vector_size(16)));
+typedef int32 IntLanes __attribute__((vector_size(16)));
+
 /* A box as a point: the bits of its half width, half height and centre. */
-typedef union Position
-{
-	float value[4];
-	uint32 bits[4];
-} Position;
+typedef IntLanes Position;
 
 /* A key that is being looked for. */
 typedef struct Target
@@ -42,20 +39,33 @@ position_of(const MatchBox *box)
 	float far_x = -box->edge[2] / 2;
 	float far_y = -box->edge[3] / 2;
 
-	return (Position){.value = {far_x - x, far_y - y, x + far_x, y + far_y}};
+	return (Position) ((FloatLanes){far_x, far_y, far_x, far_y} + (FloatLanes){-x, -y, x, y});
 }
 
-/* A number that rises with the place of the highest binary digit in which two floats differ. */
-static inline int
-difference_level(uint32 a, uint32 b)
+static inline IntLanes
+lanes_choose(IntLanes mask, IntLanes if_set, IntLanes otherwise)
 {
-	uint32 different = a ^ b;
-	int exponent = (int) (Max(a & ~SIGN_BIT, b & ~SIGN_BIT) >> MANTISSA_BITS);
-	int level = Max(exponent, 1) + Min(pg_leftmost_one_pos32(different | 1), MANTISSA_BITS);
+	return (mask & if_set) | (~mask & otherwise);
+}
 
-	if (different & SIGN_BIT)
-		return PG_INT32_MAX;
-	return different == 0 ? 0 : level;
+/*
+ * For each of the four, a number that rises with the place of the highest binary digit in which the
+ * two floats differ; 0 if in none.  Converting bits to a float finds the highest of them.
+ */
+static inline IntLanes
+difference_levels(Position a, Position b)
+{
+	const IntLanes one = {1, 1, 1, 1};
+	IntLanes different = a ^ b;
+	IntLanes a_size = a & PG_INT32_MAX;
+	IntLanes b_size = b & PG_INT32_MAX;
+	IntLanes exponent = lanes_choose(a_size > b_size, a_size, b_size) >> MANTISSA_BITS;
+	IntLanes digits =
+		lanes_choose(different >> MANTISSA_BITS == 0, different, one << MANTISSA_BITS);
+	IntLanes highest = (IntLanes) __builtin_convertvector(digits, FloatLanes) >> MANTISSA_BITS;
+	IntLanes level = lanes_choose(exponent == 0, one, exponent) + highest;
+
+	return lanes_choose(different < 0, one << 16, level) & (different != 0);
 }
 
 /* Compare floats by their bits. */
@@ -71,18 +81,14 @@ compare(const Target *target, const Clause *clause)
 {
 	const Clause *own = &target->key;
 	Position position = position_of(&clause->box);
-	int highest = 0;
-	int deciding = 0;
 
-	for (int i = 0; i < 4; i++)
-	{
-		int level = difference_level(target->position.bits[i], position.bits[i]);
+	/* Of equal levels the first decides. */
+	IntLanes ranks = difference_levels(target->position, position) << 2 | (IntLanes){3, 2, 1, 0};
+	int highest = Max(Max(ranks[0], ranks[1]), Max(ranks[2], ranks[3]));
+	int deciding = 3 - (highest & 3);
 
-		deciding = level > highest ? i : deciding;
-		highest = Max(level, highest);
-	}
-	if (highest > 0)
-		return compare_bits(target->position.bits[deciding], position.bits[deciding]);
+	if (highest >> 2 > 0)
+		return compare_bits(target->position[deciding], position[deciding]);
 
 	for (int i = 0; i < 4; i++)
 	{
