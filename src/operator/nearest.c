@@ -1,54 +1,56 @@
 /*
  * nearest.c
- *	  Keeps the k nearest rows of one input for each joined row of the others.
+ *	  Keeps the k nearest rows of one input for each joined row of the others, a "seeker".
  *
- * A seeker is filed in a matcher under the circle that reaches its k'th neighbour.  Only a row that
- * comes or goes inside that circle concerns it.  Such seekers search again at the end of the round,
- * however many rows have concerned them, starting from the circle that they had.
+ * A seeker knows all rows up to a frontier, a few more than it needs, and is filed in a matcher
+ *under the circle that reaches there.  So a row that comes or goes concerns only the seekers whose
+ *circles it is in, and those just add it to what they know, or strike it out.  One searches again
+ *only when it knows too few, and draws its frontier in when it knows too many.  What that does to
+ *the answers is sent at the end of the round.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/datum.h"
 #include "utils/float.h"
 #include "utils/memutils.h"
 
 #include "match/matcher.h"
 #include "operator/nearest.h"
-#include "operator/order.h"
-#include "operator/store.h"
+#include "operator/neighbours.h"
+#include "operator/rowset.h"
 
-/* A circle with too few rows is widened by this much, so many times; then all rows are read. */
-#define WIDENING 3.0
-#define MAX_WIDENINGS 24
-
-/* So few rows are quicker to go through than to search. */
-#define FEW_ROWS 32
+/* A row that a seeker knows, or with the count 0 one whose results it has yet to take back. */
+typedef struct Known
+{
+	Neighbour neighbour;
+	uint32 hash; /* of the row */
+	int64 shown; /* how many times its result has been added */
+	char *json;	 /* that result; NULL if it has not been worked out, and empty if there is none */
+} Known;
 
 /* A member's own bytes.  Its image has the columns of all the other inputs. */
 typedef struct Seeker
 {
-	InputSet broken;
-	bool waiting; /* to search again */
+	Known *known; /* in order */
+	int nknown;
+	int capacity;
+	Neighbour frontier; /* without a row if it knows all */
+	int64 limit;
 	bool searched;
-	double radius; /* infinite if any row would concern it */
+	bool waiting; /* to be settled */
+	InputSet broken;
+	double radius; /* of the circle that it is filed under */
 	int nrects;	   /* -1 for anywhere */
 	Rect rects[GEO_MAX_RECTS];
-	int32 shown_count; /* how many times each of its results has been added */
-	List *shown;	   /* JSON strings, sorted */
 } Seeker;
 
 struct Seekers
 {
 	Pipeline *pipeline;
-	const Nearest *nearest;
+	Finder *finder;
 	Side *side;
 	MemoryContext context;
 	MemoryContext scratch;
-	SortSupport order;
-	InputSet inputs; /* that a search depends on */
-	double radius;	 /* of the last search, to start the next seeker's from */
-
 	RowSet *members;
 	Matcher *circles;
 	List *waiting; /* ids */
@@ -56,23 +58,12 @@ struct Seekers
 	int ncolumns;
 };
 
-typedef struct Candidate
+typedef struct Placing
 {
-	const Image *row;
-	NullableDatum keys[FLEXIBLE_ARRAY_MEMBER];
-} Candidate;
-
-typedef struct Search
-{
-	Seekers *seekers;
-	MemoryContext context;
-	bool reports; /* errors */
-	int64 limit;
-	NullableDatum focus;
-	double radius;
-	List *found; /* Candidates */
-	Candidate *candidate;
-} Search;
+	Pipeline *pipeline;
+	Rect rects[GEO_MAX_RECTS];
+	int nrects;
+} Placing;
 
 void
 nearest_reset(Pipeline *pipeline)
@@ -85,20 +76,16 @@ nearest_reset(Pipeline *pipeline)
 	List *places = NIL;
 
 	seekers->pipeline = pipeline;
-	seekers->nearest = plan->nearest;
+	seekers->finder = finder_create(pipeline);
 	seekers->side = &pipeline->sides[plan->nearest->input];
 	seekers->context = context;
 	seekers->scratch = AllocSetContextCreate(context, "tornado search", ALLOCSET_DEFAULT_SIZES);
-	seekers->order = order_comparators(plan->nearest->order);
 	seekers->members = rowset_create(context);
 	seekers->circles = matcher_create(context);
 	for (int i = 0; i < plan->ninputs; i++)
-		if (i != plan->nearest->input && plan->inputs[i].kind != INPUT_HISTORY)
-		{
-			seekers->inputs |= INPUT_BIT(i);
+		if (finder_inputs(seekers->finder) & INPUT_BIT(i))
 			places =
 				list_concat(list_concat(places, plan->inputs[i].base), plan->inputs[i].derived);
-		}
 	frame_layout(pipeline, places, &seekers->columns, &seekers->ncolumns);
 	MemoryContextSwitchTo(caller);
 	if (pipeline->seekers)
@@ -106,174 +93,43 @@ nearest_reset(Pipeline *pipeline)
 	pipeline->seekers = seekers;
 }
 
-static void
-evaluate_seeker(void *arg)
+/* How many rows a seeker likes to know. */
+static int64
+stock(int64 limit)
 {
-	Search *search = arg;
-	const Nearest *nearest = search->seekers->nearest;
-	Pipeline *pipeline = search->seekers->pipeline;
-	bool is_null;
-	Datum limit = frame_value(pipeline, nearest->limit, &is_null);
-
-	search->limit = is_null ? PG_INT64_MAX : DatumGetInt64(limit);
-	if (search->limit < 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE),
-				errmsg("LIMIT must not be negative"));
-	search->focus.value = frame_value(pipeline, nearest->focus, &search->focus.isnull);
+	return Min(limit, PG_INT32_MAX) + Max(Min(limit, PG_INT32_MAX) / 2, 3);
 }
 
-/* The keys outlive the row that they come from, so they are computed from a copy of it. */
-static void
-evaluate_keys(void *arg)
+static Seeker *
+seeker_of(const Seekers *seekers, int32 id)
 {
-	Search *search = arg;
-	Seekers *seekers = search->seekers;
-	List *order = seekers->nearest->order;
-	MemoryContext caller = MemoryContextSwitchTo(search->context);
-	Candidate *candidate =
-		palloc(offsetof(Candidate, keys) + sizeof(NullableDatum) * list_length(order));
-
-	candidate->row = side_pack(seekers->side);
-	image_unpack(candidate->row, seekers->side->base, seekers->side->nbase,
-				 seekers->pipeline->values, seekers->pipeline->nulls);
-	for (int i = 0; i < list_length(order); i++)
-		candidate->keys[i].value = frame_value(
-			seekers->pipeline, ((SortKey *) list_nth(order, i))->expr, &candidate->keys[i].isnull);
-	search->candidate = candidate;
-	MemoryContextSwitchTo(caller);
+	return member_bytes(rowset_member(seekers->members, id));
 }
 
-/* NULL and NaN sort after every distance. */
-static double
-distance_of(const Candidate *candidate)
+static Image *
+pack_seeker(const Seekers *seekers)
 {
-	if (candidate->keys[0].isnull || isnan(DatumGetFloat8(candidate->keys[0].value)))
-		return get_float8_infinity();
-	return DatumGetFloat8(candidate->keys[0].value);
-}
-
-/* Is the bound row within the search's radius?  It becomes search->candidate. */
-static bool
-is_within(Search *search)
-{
-	Pipeline *pipeline = search->seekers->pipeline;
-
-	if (!pipeline->error && !frame_try(pipeline, search->seekers->inputs, evaluate_keys, search))
-		frame_note_error(pipeline);
-	if (!pipeline->error)
-		return distance_of(search->candidate) <= search->radius;
-	if (search->reports)
-		output_error(pipeline, pipeline->error);
-	return false;
+	return image_pack(seekers->columns, seekers->ncolumns, seekers->pipeline->values,
+					  seekers->pipeline->nulls);
 }
 
 static void
-collect(Pipeline *pipeline, int64 count, void *arg)
+bind_seeker(Seekers *seekers, int32 id)
 {
-	Search *search = arg;
-	MemoryContext caller;
-
-	if (frame_doomed(pipeline, INPUT_BIT(QUERIES)) || !is_within(search))
-		return;
-	caller = MemoryContextSwitchTo(search->context);
-	for (int64 i = 0; i < Min(count, search->limit); i++)
-		search->found = lappend(search->found, search->candidate);
-	MemoryContextSwitchTo(caller);
-}
-
-static int
-compare_candidates(const void *a, const void *b, void *arg)
-{
-	const Candidate *left = lfirst((const ListCell *) a);
-	const Candidate *right = lfirst((const ListCell *) b);
-	const Seekers *seekers = arg;
-
-	for (int i = 0; i < list_length(seekers->nearest->order); i++)
-	{
-		int order =
-			ApplySortComparator(left->keys[i].value, left->keys[i].isnull, right->keys[i].value,
-								right->keys[i].isnull, &seekers->order[i]);
-
-		if (order != 0)
-			return order;
-	}
-	return order_images(left->row, right->row);
-}
-
-/* Widen a circle until it holds enough rows; false if none does. */
-static bool
-search_circles(Search *search, double radius)
-{
-	Seekers *seekers = search->seekers;
 	Pipeline *pipeline = seekers->pipeline;
-	const Nearest *nearest = seekers->nearest;
-	const Store *store = seekers->side->store;
+	InputSet broken = seeker_of(seekers, id)->broken;
 
-	if (!store || search->focus.isnull || !nearest->within->key ||
-		rowset_count(store_rows(store)) <= Max(search->limit, FEW_ROWS))
-		return false;
-	if (radius <= 0 || isinf(radius))
-		radius = nearest->frame == GEO_PLANAR ? 1e-4 : 10;
-	for (int i = 0; i < MAX_WIDENINGS && list_length(search->found) < search->limit; i++)
-	{
-		search->found = NIL;
-		search->radius = radius;
-		pipeline->values[nearest->radius] = Float8GetDatum(radius);
-		pipeline->nulls[nearest->radius] = false;
-		join_rows(seekers->side, nearest->within, NULL, collect, search);
-		radius *= WIDENING;
-	}
-	return list_length(search->found) >= search->limit;
-}
-
-/* Find the bound seeker's neighbours, in order, and the radius that reaches the last of them. */
-static void
-find_neighbours(Search *search, double radius)
-{
-	Seekers *seekers = search->seekers;
-	Pipeline *pipeline = seekers->pipeline;
-	ScanLimit limit = {seekers->nearest->order};
-
-	search->radius = -1;
-	if (!frame_try(pipeline, seekers->inputs, evaluate_seeker, search))
-	{
-		if (search->reports && !guard_error.fatal)
-			output_error(pipeline, guard_error.message);
-		return;
-	}
-	if (search->limit == 0)
-		return;
-	if (!search_circles(search, radius > 0 && !isinf(radius) ? radius * 1.25 : seekers->radius))
-	{
-		search->found = NIL;
-		search->radius = get_float8_infinity();
-		limit.count = search->limit;
-		join_rows(seekers->side, seekers->nearest->anywhere, &limit, collect, search);
-	}
-	if (search->found)
-		qsort_arg(search->found->elements, list_length(search->found), sizeof(ListCell),
-				  compare_candidates, seekers);
-	if (list_length(search->found) < search->limit)
-		return;
-	search->found = list_truncate(search->found, (int) search->limit);
-	search->radius = distance_of(llast(search->found));
-	if (search->radius > 0 && !isinf(search->radius))
-		seekers->radius = search->radius;
-}
-
-/* Bind a neighbour; does it pass the conditions that come after the choice? */
-static bool
-bind_neighbour(Seekers *seekers, const Candidate *neighbour)
-{
-	seekers->pipeline->error = NULL;
-	side_bind_image(seekers->side, neighbour->row);
-	return frame_check(seekers->pipeline, seekers->nearest->afterwards, NIL);
+	image_unpack(member_image(rowset_member(seekers->members, id)), seekers->columns,
+				 seekers->ncolumns, pipeline->values, pipeline->nulls);
+	for (int i = 0; i < pipeline->plan->ninputs; i++)
+		if (finder_inputs(seekers->finder) & INPUT_BIT(i))
+			side_set_flags(&pipeline->sides[i], broken & INPUT_BIT(i) ? ROW_BROKEN : 0, NO_MEMBER);
 }
 
 static void
-wait_to_search(Seekers *seekers, int32 id)
+wait_to_settle(Seekers *seekers, int32 id)
 {
-	Seeker *seeker = member_bytes(rowset_member(seekers->members, id));
+	Seeker *seeker = seeker_of(seekers, id);
 	MemoryContext caller = MemoryContextSwitchTo(seekers->context);
 
 	if (!seeker->waiting)
@@ -282,71 +138,146 @@ wait_to_search(Seekers *seekers, int32 id)
 	MemoryContextSwitchTo(caller);
 }
 
-void
-nearest_seeker_changed(Pipeline *pipeline, int64 count)
+static Neighbour
+copy_neighbour(const Seekers *seekers, const Neighbour *neighbour)
 {
-	Seekers *seekers = pipeline->seekers;
-	Search search = {seekers, CurrentMemoryContext, count > 0};
-	const Image *image;
-	Seeker *seeker;
-	ListCell *cell;
-	int32 id;
+	MemoryContext caller = MemoryContextSwitchTo(seekers->context);
+	Neighbour copy = {neighbour->distance, image_copy(neighbour->keys), image_copy(neighbour->row),
+					  neighbour->count};
 
-	if (pipeline->error)
-	{
-		(void) output_project(pipeline, count);
-		return;
-	}
-	if (!seekers->nearest->keeps_state)
-	{
-		find_neighbours(&search, 0);
-		foreach(cell, search.found)
-			if (bind_neighbour(seekers, lfirst(cell)))
-				output_finish(pipeline, count);
-		pipeline->error = NULL;
-		return;
-	}
-
-	image = image_pack(seekers->columns, seekers->ncolumns, pipeline->values, pipeline->nulls);
-	id = rowset_find(seekers->members, image);
-	if (id == NO_MEMBER)
-		id = rowset_add(seekers->members, image, NULL, sizeof(Seeker));
-	rowset_member(seekers->members, id)->count += (int32) count;
-	seeker = member_bytes(rowset_member(seekers->members, id));
-	seeker->broken = pipeline->broken & seekers->inputs;
-	wait_to_search(seekers, id);
+	MemoryContextSwitchTo(caller);
+	return copy;
 }
-
-static Seeker *
-bind_seeker(Seekers *seekers, int32 id)
-{
-	Pipeline *pipeline = seekers->pipeline;
-	Member *member = rowset_member(seekers->members, id);
-	Seeker *seeker = member_bytes(member);
-
-	image_unpack(member_image(member), seekers->columns, seekers->ncolumns, pipeline->values,
-				 pipeline->nulls);
-	for (int i = 0; i < pipeline->plan->ninputs; i++)
-		if (seekers->inputs & INPUT_BIT(i))
-			side_set_flags(&pipeline->sides[i], seeker->broken & INPUT_BIT(i) ? ROW_BROKEN : 0,
-						   NO_MEMBER);
-	return seeker;
-}
-
-typedef struct Placing
-{
-	Seekers *seekers;
-	Rect rects[GEO_MAX_RECTS];
-	int nrects;
-} Placing;
 
 static void
-place_candidate(void *arg)
+free_neighbour(Neighbour *neighbour)
+{
+	if (neighbour->keys)
+		pfree(neighbour->keys);
+	if (neighbour->row)
+		pfree(neighbour->row);
+	*neighbour = (Neighbour){get_float8_infinity()};
+}
+
+static void
+set_frontier(Seekers *seekers, Seeker *seeker, const Neighbour *neighbour)
+{
+	free_neighbour(&seeker->frontier);
+	if (neighbour)
+		seeker->frontier = copy_neighbour(seekers, neighbour);
+}
+
+/* Drop the rows that are gone and have nothing to take back. */
+static void
+sweep(Seeker *seeker)
+{
+	int kept = 0;
+
+	for (int i = 0; i < seeker->nknown; i++)
+	{
+		Known *known = &seeker->known[i];
+
+		if (known->neighbour.count > 0 || known->shown > 0)
+		{
+			seeker->known[kept++] = *known;
+			continue;
+		}
+		free_neighbour(&known->neighbour);
+		if (known->json)
+			pfree(known->json);
+	}
+	seeker->nknown = kept;
+}
+
+/* Know no more rows than the stock. */
+static void
+draw_in(Seekers *seekers, Seeker *seeker)
+{
+	int64 left = stock(seeker->limit);
+
+	for (int i = 0; i < seeker->nknown; i++)
+	{
+		Neighbour *neighbour = &seeker->known[i].neighbour;
+
+		if (left == 0)
+			neighbour->count = 0;
+		else if (neighbour->count > 0 && --left == 0)
+			set_frontier(seekers, seeker, neighbour);
+	}
+	sweep(seeker);
+}
+
+static void
+learn(Seekers *seekers, Seeker *seeker, const Neighbour *neighbour, uint32 hash)
+{
+	int at = seeker->nknown;
+	int order = 1;
+
+	while (at > 0 && (order = finder_compare(seekers->finder, &seeker->known[at - 1].neighbour,
+											 neighbour)) > 0)
+		at--;
+	if (order == 0)
+	{
+		seeker->known[at - 1].neighbour.count += neighbour->count;
+		return;
+	}
+	if (seeker->nknown == seeker->capacity)
+	{
+		Size size = sizeof(Known) * (seeker->capacity = Max(2 * seeker->capacity, 10));
+
+		seeker->known = seeker->known ? repalloc_huge(seeker->known, size)
+									  : MemoryContextAlloc(seekers->context, size);
+	}
+	memmove(&seeker->known[at + 1], &seeker->known[at], sizeof(Known) * (seeker->nknown++ - at));
+	seeker->known[at] = (Known){copy_neighbour(seekers, neighbour), hash};
+}
+
+/* Could the bound row be among the seeker's nearest? */
+static bool
+offer_row(Seekers *seekers, int32 id, Neighbour *row, uint32 hash)
+{
+	Pipeline *pipeline = seekers->pipeline;
+	Seeker *seeker = seeker_of(seekers, id);
+	bool is_near;
+
+	bind_seeker(seekers, id);
+	is_near =
+		(!(seekers->side->flags & ROW_RAISES) ||
+		 frame_check(pipeline, seekers->side->input->filter, NIL)) &&
+		frame_check(pipeline, pipeline->plan->nearest->conditions, NIL) &&
+		finder_measure(seekers->finder, true, row) &&
+		(!seeker->frontier.row || finder_compare(seekers->finder, row, &seeker->frontier) <= 0);
+	pipeline->error = NULL;
+	if (is_near)
+		learn(seekers, seeker, row, hash);
+	if (seeker->nknown > 2 * stock(seeker->limit) + Min(seeker->limit, PG_INT32_MAX))
+		draw_in(seekers, seeker);
+	return is_near;
+}
+
+static bool
+strike_row(Seeker *seeker, const Image *row, uint32 hash)
+{
+	for (int i = 0; i < seeker->nknown; i++)
+	{
+		Neighbour *known = &seeker->known[i].neighbour;
+
+		if (seeker->known[i].hash == hash && known->count > 0 && image_equal(known->row, row))
+		{
+			known->count--;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void
+place_row(void *arg)
 {
 	Placing *placing = arg;
-	const Nearest *nearest = placing->seekers->nearest;
+	const Nearest *nearest = placing->pipeline->plan->nearest;
 	bool is_null;
-	Datum place = frame_value(placing->seekers->pipeline, nearest->place, &is_null);
+	Datum place = frame_value(placing->pipeline, nearest->place, &is_null);
 
 	placing->nrects = is_null ? 0 : geo_bounds(place, nearest->frame, 0, placing->rects);
 }
@@ -355,34 +286,83 @@ void
 nearest_candidate_changed(Pipeline *pipeline, int sign)
 {
 	Seekers *seekers = pipeline->seekers;
-	Placing placing = {seekers};
+	Placing placing = {pipeline};
+	Neighbour row = {.count = 1};
 	const uint32 *ids;
+	uint32 hash;
 	int count;
 
 	if (rowset_count(seekers->members) == 0)
 		return;
-	(void) frame_try(pipeline, 0, place_candidate, &placing);
+	(void) frame_try(pipeline, 0, place_row, &placing);
 	count = matcher_probe(seekers->circles, placing.rects, placing.nrects, NULL, 0, &ids);
+	if (count == 0)
+		return;
+	row.row = side_pack(seekers->side);
+	hash = image_hash(row.row);
 	for (int i = 0; i < count; i++)
 	{
-		Seeker *seeker = member_bytes(rowset_member(seekers->members, (int32) ids[i]));
-		Search search = {seekers, CurrentMemoryContext, sign > 0, .radius = seeker->radius};
+		int32 id = (int32) ids[i];
 
 		CHECK_FOR_INTERRUPTS();
-		if (seeker->waiting)
-			continue;
-		(void) bind_seeker(seekers, (int32) ids[i]);
-		if ((!(seekers->side->flags & ROW_RAISES) ||
-			 frame_check(pipeline, seekers->side->input->filter, NIL)) &&
-			frame_check(pipeline, seekers->nearest->conditions, NIL) && is_within(&search))
-			wait_to_search(seekers, (int32) ids[i]);
-		pipeline->error = NULL;
+		if (sign > 0 ? offer_row(seekers, id, &row, hash)
+					 : strike_row(seeker_of(seekers, id), row.row, hash))
+			wait_to_settle(seekers, id);
 	}
 }
 
+/* Under 'matches', a seeker that no other row can bring news needs no state. */
 static void
-file_seeker(Seekers *seekers, int32 id, const Seeker *seeker, bool adds)
+answer_at_once(Seekers *seekers, int64 count)
 {
+	Pipeline *pipeline = seekers->pipeline;
+	ListCell *cell;
+	Wish wish;
+
+	if (!finder_wish(seekers->finder, count > 0, &wish))
+		return;
+	foreach(cell, finder_search(seekers->finder, &wish, wish.limit, 0, count > 0))
+	{
+		int64 taken = Min(((Neighbour *) lfirst(cell))->count, wish.limit);
+
+		wish.limit -= taken;
+		if (taken > 0 && finder_bind(seekers->finder, lfirst(cell)))
+			output_finish(pipeline, count * taken);
+	}
+	pipeline->error = NULL;
+}
+
+void
+nearest_seeker_changed(Pipeline *pipeline, int64 count)
+{
+	Seekers *seekers = pipeline->seekers;
+	const Image *image;
+	int32 id;
+
+	if (pipeline->error)
+	{
+		(void) output_project(pipeline, count);
+		return;
+	}
+	if (!pipeline->plan->nearest->keeps_state)
+	{
+		answer_at_once(seekers, count);
+		return;
+	}
+	image = pack_seeker(seekers);
+	id = rowset_find(seekers->members, image);
+	if (id == NO_MEMBER)
+		id = rowset_add(seekers->members, image, NULL, sizeof(Seeker));
+	rowset_member(seekers->members, id)->count += (int32) count;
+	seeker_of(seekers, id)->broken = pipeline->broken & finder_inputs(seekers->finder);
+	wait_to_settle(seekers, id);
+}
+
+static void
+file_seeker(Seekers *seekers, int32 id, bool adds)
+{
+	const Seeker *seeker = seeker_of(seekers, id);
+
 	for (int i = 0; i < abs(seeker->nrects); i++)
 	{
 		const Rect *rect = seeker->nrects < 0 ? NULL : &seeker->rects[i];
@@ -394,89 +374,142 @@ file_seeker(Seekers *seekers, int32 id, const Seeker *seeker, bool adds)
 	}
 }
 
+/* File the bound seeker under the circle that reaches its frontier. */
 static void
-move_circle(Seekers *seekers, int32 id, Seeker *seeker, const Search *search)
+move_circle(Seekers *seekers, int32 id)
 {
-	if (seeker->searched && seeker->radius == search->radius)
-		return;
-	file_seeker(seekers, id, seeker, false);
-	seeker->radius = search->radius;
-	seeker->searched = true;
-	if (search->radius < 0)
+	Seeker *seeker = seeker_of(seekers, id);
+	Wish wish;
+
+	file_seeker(seekers, id, false);
+	seeker->radius = seeker->frontier.distance;
+	if (seeker->limit == 0 || !finder_wish(seekers->finder, false, &wish))
 		seeker->nrects = 0;
-	else if (isinf(search->radius))
+	else if (isinf(seeker->radius))
 		seeker->nrects = -1;
 	else
-		seeker->nrects =
-			geo_reach(search->focus.value, seekers->nearest->frame, search->radius, seeker->rects);
-	file_seeker(seekers, id, seeker, true);
-}
-
-static int
-compare_strings(const ListCell *a, const ListCell *b)
-{
-	return strcmp(lfirst(a), lfirst(b));
-}
-
-/* Send the difference between what the seeker showed and these results, and keep them. */
-static void
-show(Seekers *seekers, Seeker *seeker, List *results, int32 count)
-{
-	Pipeline *pipeline = seekers->pipeline;
-	QueryRef query = output_query(pipeline);
-	int old = 0;
-	int new = 0;
-
-	list_sort(results, compare_strings);
-	while (old < list_length(seeker->shown) || new < list_length(results))
-	{
-		const char *was = old < list_length(seeker->shown) ? list_nth(seeker->shown, old) : NULL;
-		const char *is = new < list_length(results) ? list_nth(results, new) : NULL;
-		int order = was && is ? strcmp(was, is) : (was ? -1 : 1);
-		const char *data = order <= 0 ? was : is;
-
-		output_rows(pipeline, &query,
-					(order >= 0 ? count : 0) - (order <= 0 ? seeker->shown_count : 0), data,
-					(int) strlen(data));
-		old += order <= 0;
-		new += order >= 0;
-	}
-	list_free_deep(seeker->shown);
-	seeker->shown = results;
-	seeker->shown_count = count;
+		seeker->nrects = geo_reach(wish.focus.value, seekers->pipeline->plan->nearest->frame,
+								   seeker->radius, seeker->rects);
+	file_seeker(seekers, id, true);
 }
 
 static void
-search_again(Seekers *seekers, int32 id)
+forget_all(Seeker *seeker)
 {
-	Pipeline *pipeline = seekers->pipeline;
-	Seeker *seeker = bind_seeker(seekers, id);
-	int32 count = rowset_member(seekers->members, id)->count;
-	Search search = {seekers, CurrentMemoryContext, !seeker->searched, .radius = -1};
-	List *results = NIL;
+	for (int i = 0; i < seeker->nknown; i++)
+		seeker->known[i].neighbour.count = 0;
+}
+
+static bool
+knows_enough(const Seeker *seeker)
+{
+	int64 count = 0;
+
+	for (int i = 0; i < seeker->nknown; i++)
+		count += seeker->known[i].neighbour.count;
+	return seeker->searched && (count >= seeker->limit || !seeker->frontier.row);
+}
+
+static void
+search_again(Seekers *seekers, Seeker *seeker)
+{
+	List *found = NIL;
+	int64 count = 0;
 	ListCell *cell;
+	Wish wish = {0};
 
-	if (count > 0 && !frame_doomed(pipeline, INPUT_BIT(QUERIES)))
-		find_neighbours(&search, seeker->radius);
-	foreach(cell, search.found)
-		if (bind_neighbour(seekers, lfirst(cell)) && output_project(pipeline, count))
-		{
-			MemoryContextSwitchTo(seekers->context);
-			results = lappend(results, pstrdup(pipeline->output.json.data));
-			MemoryContextSwitchTo(search.context);
-		}
-	pipeline->error = NULL;
-	if (frame_doomed(pipeline, INPUT_BIT(QUERIES)))
-		list_free_deep(results);
+	forget_all(seeker);
+	if (finder_wish(seekers->finder, !seeker->searched, &wish))
+		found = finder_search(seekers->finder, &wish, stock(wish.limit), seeker->radius,
+							  !seeker->searched);
 	else
-		show(seekers, seeker, results, count);
-	move_circle(seekers, id, seeker, &search);
-	seeker->waiting = false;
-	if (count <= 0)
+		wish.limit = 0;
+	foreach(cell, found)
 	{
-		list_free_deep(seeker->shown);
-		rowset_remove(seekers->members, id);
+		const Neighbour *neighbour = lfirst(cell);
+
+		learn(seekers, seeker, neighbour, image_hash(neighbour->row));
+		count += neighbour->count;
 	}
+	set_frontier(seekers, seeker, count >= stock(wish.limit) ? llast(found) : NULL);
+	seeker->limit = wish.limit;
+	seeker->searched = true;
+}
+
+static void
+project_known(Seekers *seekers, Known *known)
+{
+	Pipeline *pipeline = seekers->pipeline;
+	bool has_result =
+		finder_bind(seekers->finder, &known->neighbour) && output_project(pipeline, 1);
+
+	pipeline->error = NULL;
+	known->json =
+		MemoryContextStrdup(seekers->context, has_result ? pipeline->output.json.data : "");
+}
+
+/* Send the removes, or the adds, that make what the seeker shows its first rows, so many times. */
+static void
+show(Seekers *seekers, Seeker *seeker, int64 times, bool adds)
+{
+	QueryRef query = output_query(seekers->pipeline);
+	int64 left = seeker->limit;
+
+	for (int i = 0; i < seeker->nknown; i++)
+	{
+		Known *known = &seeker->known[i];
+		int64 taken = Min(known->neighbour.count, left);
+		int64 change = taken * times - known->shown;
+
+		left -= taken;
+		if (change == 0 || (change > 0) != adds)
+			continue;
+		if (!known->json)
+			project_known(seekers, known);
+		if (known->json[0])
+			output_rows(seekers->pipeline, &query, change, known->json, (int) strlen(known->json));
+		known->shown += change;
+	}
+}
+
+static void
+remove_seeker(Seekers *seekers, int32 id)
+{
+	Seeker *seeker = seeker_of(seekers, id);
+
+	file_seeker(seekers, id, false);
+	forget_all(seeker);
+	for (int i = 0; i < seeker->nknown; i++)
+		seeker->known[i].shown = 0;
+	sweep(seeker);
+	if (seeker->known)
+		pfree(seeker->known);
+	free_neighbour(&seeker->frontier);
+	rowset_remove(seekers->members, id);
+}
+
+static void
+settle_seeker(Seekers *seekers, int32 id)
+{
+	Seeker *seeker = seeker_of(seekers, id);
+	int64 times = Max(rowset_member(seekers->members, id)->count, 0);
+	bool searches = times > 0 && !knows_enough(seeker);
+
+	seeker->waiting = false;
+	bind_seeker(seekers, id);
+	if (searches)
+		search_again(seekers, seeker);
+	if (frame_doomed(seekers->pipeline, INPUT_BIT(QUERIES)))
+		return;
+	show(seekers, seeker, times, false);
+	show(seekers, seeker, times, true);
+	sweep(seeker);
+	if (seeker->nknown > 2 * stock(seeker->limit))
+		draw_in(seekers, seeker);
+	if (times == 0)
+		remove_seeker(seekers, id);
+	else if (searches || seeker->radius != seeker->frontier.distance)
+		move_circle(seekers, id);
 }
 
 void
@@ -489,7 +522,8 @@ nearest_settle(Pipeline *pipeline)
 	foreach(cell, seekers->waiting)
 	{
 		CHECK_FOR_INTERRUPTS();
-		search_again(seekers, lfirst_int(cell));
+		guard_progress();
+		settle_seeker(seekers, lfirst_int(cell));
 		MemoryContextReset(seekers->scratch);
 	}
 	MemoryContextSwitchTo(caller);
@@ -505,22 +539,20 @@ nearest_drop_query(Pipeline *pipeline, int64 query)
 	int32 first = 0;
 	int32 end = rowset_limit(seekers->members);
 
-	if (seekers->inputs == INPUT_BIT(QUERIES))
+	if (finder_inputs(seekers->finder) == INPUT_BIT(QUERIES))
 	{
-		first = rowset_find(seekers->members, image_pack(seekers->columns, seekers->ncolumns,
-														 pipeline->values, pipeline->nulls));
+		first = rowset_find(seekers->members, pack_seeker(seekers));
 		end = first == NO_MEMBER ? first : first + 1;
 	}
 	for (int32 id = first; id < end; id++)
 	{
-		Seeker *seeker = rowset_member(seekers->members, id) ? bind_seeker(seekers, id) : NULL;
-
-		if (!seeker || DatumGetInt64(pipeline->values[COLUMN_ID]) != query)
+		if (!rowset_member(seekers->members, id))
 			continue;
-		if (seeker->waiting)
+		bind_seeker(seekers, id);
+		if (DatumGetInt64(pipeline->values[COLUMN_ID]) != query)
+			continue;
+		if (seeker_of(seekers, id)->waiting)
 			seekers->waiting = list_delete_int(seekers->waiting, id);
-		file_seeker(seekers, id, seeker, false);
-		list_free_deep(seeker->shown);
-		rowset_remove(seekers->members, id);
+		remove_seeker(seekers, id);
 	}
 }

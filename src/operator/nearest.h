@@ -19,7 +19,7 @@ extern void nearest_candidate_changed(Pipeline *pipeline, int sign);
 /* Forget the bound query's seekers, silently. */
 extern void nearest_drop_query(Pipeline *pipeline, int64 query);
 
-/* Search again for the seekers that those have concerned, and send the differences. */
+/* Send what those have done to the answers. */
 extern void nearest_settle(Pipeline *pipeline);
 
 #endif

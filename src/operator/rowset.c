@@ -10,7 +10,6 @@
 #include "utils/memutils.h"
 
 #include "operator/rowset.h"
-#include "text/term.h"
 
 #define MAX_SMALL_UNITS 64
 #define MIN_BLOCK 1024
@@ -54,17 +53,11 @@ image_of(const RowSet *set, uint32 id)
 	return id == SOUGHT ? set->sought : member_image(set->places[id].member);
 }
 
-static inline uint32
-hash_of(const Image *image)
-{
-	return term_hash((const char *) image, image->size);
-}
-
 #define SH_PREFIX buckets
 #define SH_ELEMENT_TYPE Bucket
 #define SH_KEY_TYPE uint32
 #define SH_KEY id
-#define SH_HASH_KEY(table, key) hash_of(image_of((table)->private_data, key))
+#define SH_HASH_KEY(table, key) image_hash(image_of((table)->private_data, key))
 #define SH_EQUAL(table, a, b)                                                                      \
 	image_equal(image_of((table)->private_data, a), image_of((table)->private_data, b))
 #define SH_STORE_HASH

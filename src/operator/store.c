@@ -27,6 +27,7 @@ struct Store
 	RowSet *rows;
 	List *sieves;
 	Sieve **of_step; /* by the step's number */
+	int last_found;
 };
 
 Store *
@@ -56,6 +57,12 @@ const RowSet *
 store_rows(const Store *store)
 {
 	return store->rows;
+}
+
+int
+store_last_found(const Store *store)
+{
+	return store->last_found;
 }
 
 int32
@@ -191,7 +198,8 @@ store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg)
 	Offer offer;
 	int count;
 
-	if (rowset_count(store->rows) == 0)
+	store->last_found = rowset_count(store->rows);
+	if (store->last_found == 0)
 		return;
 	if (!step || !step->key || !clauses_offer(store->side->pipeline, step, &offer))
 	{
@@ -202,6 +210,7 @@ store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg)
 	store_index(store, step);
 	count = matcher_probe(store->of_step[step->number]->matcher, offer.rects, offer.nrects,
 						  offer.terms, offer.nterms, &ids);
+	store->last_found = count;
 	for (int i = 0; i < count; i++)
 		visit(store, (int32) ids[i], !offer.lacks_text, visitor, arg);
 }

@@ -28,6 +28,9 @@ extern void store_count(Store *store, int32 id, int32 change);
 /* Have the matcher for a step ready; otherwise the first search builds it. */
 extern void store_index(Store *store, const Step *step);
 
+/* How many rows the last search came upon. */
+extern int store_last_found(const Store *store);
+
 /* Bind each row that the step's key finds; all rows if there is no step or no key. */
 extern void store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg);
 

@@ -15,6 +15,7 @@
 #include "utils/relcache.h"
 
 #include "base/spool.h"
+#include "text/term.h"
 
 #define BATCH_FORMAT 1
 
@@ -135,6 +136,19 @@ static inline bool
 image_equal(const Image *a, const Image *b)
 {
 	return a->size == b->size && memcmp(a, b, a->size) == 0;
+}
+
+static inline uint32
+image_hash(const Image *image)
+{
+	return term_hash((const char *) image, image->size);
+}
+
+/* In CurrentMemoryContext; NULL for NULL. */
+static inline Image *
+image_copy(const Image *image)
+{
+	return image ? memcpy(palloc(image->size), image, image->size) : NULL;
 }
 
 /* NULL if the record has no such image. */
