@@ -51,7 +51,8 @@ SELECT q.name,
            + (SELECT coalesce(sum(f.count), 0) FROM tornado.feed f WHERE f.query = q.id) AS results,
        coalesce(status.errors, 0) AS errors,
        status.last_error,
-       q.expires
+       q.expires,
+       'tornado.shape_' || q.shape AS shape
 FROM tornado.query_catalog q
 JOIN tornado.shape_catalog shape ON shape.id = q.shape
 LEFT JOIN tornado.query_status status ON status.query = q.id

@@ -142,7 +142,6 @@ is_transient(const ErrorData *error)
 		case ERRCODE_T_R_DEADLOCK_DETECTED:
 		case ERRCODE_DISK_FULL:
 		case ERRCODE_IO_ERROR:
-		case ERRCODE_SNAPSHOT_OUTDATED:
 			return !current->writes;
 		default:
 			return false;

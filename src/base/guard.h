@@ -11,9 +11,6 @@
 
 #include "nodes/pg_list.h"
 
-/* The round cannot be evaluated under its snapshot.  No guard catches this. */
-#define ERRCODE_SNAPSHOT_OUTDATED ERRCODE_T_R_STATEMENT_COMPLETION_UNKNOWN
-
 typedef struct Identity
 {
 	Oid role;

@@ -142,6 +142,15 @@ registry_wake(Oid database)
 		SetLatch(latch);
 }
 
+void
+registry_start_over(const char *reason)
+{
+	ereport(LOG, errmsg("tornado starts over: %s", reason), errhidestmt(true),
+			errhidecontext(true));
+	registry_wake(MyDatabaseId);
+	proc_exit(0);
+}
+
 /*
  * The first call only joins the waiters, so that a round that ends between the caller's look and
  * its sleep is not missed.  The caller ends with ConditionVariableCancelSleep().

@@ -63,6 +63,9 @@ extern DatabaseEntry *registry_find(Oid database, bool create);
 /* Have a database's coordinator look for work, starting it if need be.  Cannot fail. */
 extern void registry_wake(Oid database);
 
+/* For a worker: exit, and have the database's engine start anew from what has committed. */
+extern void registry_start_over(const char *reason);
+
 /* Sleep until a round of this database ends, or a little while at most; false past the deadline. */
 extern bool registry_await_round(TimestampTz deadline);
 

@@ -92,14 +92,6 @@ sign_on(Oid database)
 	on_shmem_exit(sign_off, (Datum) 0);
 }
 
-/* Exit, to be started again. */
-static void
-start_over(void)
-{
-	registry_wake(MyDatabaseId);
-	proc_exit(0);
-}
-
 /* Whatever wakes us after this is not missed; it comes before the round's snapshot. */
 static void
 take_requests(void)
@@ -137,7 +129,7 @@ begin_transaction(const char *activity)
 		proc_exit(0);
 	}
 	if (extension != coordinator.extension)
-		start_over();
+		registry_start_over("the extension was created anew");
 	PushActiveSnapshot(GetTransactionSnapshot());
 }
 
@@ -370,7 +362,7 @@ tornado_coordinator_main(Datum database)
 
 		worker_check_signals();
 		if (evaluators_wanted() != coordinator.evaluators)
-			start_over();
+			registry_start_over("another number of evaluators is wanted");
 		take_requests();
 		run_round();
 		serve_sync();

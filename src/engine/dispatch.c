@@ -274,7 +274,7 @@ dispatch_exchange(Dispatch *dispatch, TimestampTz now, bool forced)
 {
 	end_queries(dispatch, now);
 	send_part(dispatch, dispatch->position, now);
-	if (dispatch->sent || forced || pool_due() <= dispatch_wall)
+	if (dispatch->sent || pool_due() <= (forced ? DT_NOEND - 1 : dispatch_wall))
 		pool_exchange(dispatch->merge, forced);
 	pool_discard();
 	dispatch->sent = false;

@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
+#include "base/registry.h"
 #include "engine/evaluator.h"
 #include "engine/pool.h"
 #include "engine/worker.h"
@@ -146,9 +147,7 @@ pool_start(int wanted)
 static void
 report_lost(int slot)
 {
-	ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
-			errmsg("tornado evaluator %d has exited", slot),
-			errdetail("The engine starts again; nothing is lost."));
+	registry_start_over(psprintf("evaluator %d has exited", slot));
 }
 
 void
@@ -267,8 +266,7 @@ await_replies(void)
 			continue;
 		SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, catalog_extension(), 0);
 		if (LockHasWaiters(&tag, AccessShareLock, false))
-			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
-					errmsg("tornado gives up a round for a change of the extension"));
+			registry_start_over("a command waits to change the extension");
 	}
 }
 

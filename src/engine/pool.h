@@ -11,7 +11,7 @@
 /* With no worker, for want of slots or of the wish, the coordinator is its own evaluator. */
 extern void pool_start(int wanted);
 
-/* Raise an error if an evaluator has gone. */
+/* Start over if an evaluator has gone. */
 extern void pool_check(void);
 
 /* The evaluators that need a row; all that have any use for the relation if the row is NULL. */

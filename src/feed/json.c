@@ -6,15 +6,19 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
 #include "utils/fmgroids.h"
 #include "utils/json.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "base/compat.h"
 #include "feed/json.h"
@@ -26,6 +30,7 @@ typedef struct Field
 	int column;
 	Oid type; /* under any domain */
 	bool spatial;
+	bool nests;			/* it is an array or a row, and may have geography inside */
 	StringInfoData key; /* with what comes before and after it */
 	FmgrInfo to_jsonb;
 } Field;
@@ -35,6 +40,8 @@ struct RowWriter
 	int nfields;
 	Field fields[FLEXIBLE_ARRAY_MEMBER];
 };
+
+static void write_value(Field *field, StringInfo out, Datum value);
 
 void
 json_append_integer(StringInfo out, int64 value)
@@ -80,41 +87,138 @@ compare_fields(const void *a, const void *b)
 	return strcmp(left, right);
 }
 
+static bool
+may_nest_geography(Oid type)
+{
+	Oid element = get_element_type(type);
+
+	if (OidIsValid(element))
+		type = getBaseType(element);
+	return type == geo_geography_type() || type_is_rowtype(type);
+}
+
+static void
+describe_field(Field *field, Oid type)
+{
+	field->type = getBaseType(type);
+	field->spatial = field->type == geo_geometry_type() || field->type == geo_geography_type();
+	field->nests = !field->spatial && may_nest_geography(field->type);
+	fmgr_info(F_TO_JSONB, &field->to_jsonb);
+	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID,
+											 list_make1(makeNullConst(field->type, -1, InvalidOid)),
+											 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+					   &field->to_jsonb);
+}
+
+static RowWriter *
+allocate_writer(int nfields)
+{
+	return palloc0(offsetof(RowWriter, fields) + sizeof(Field) * nfields);
+}
+
+static void
+add_field(RowWriter *writer, const char *name, int column, Oid type)
+{
+	Field *field = &writer->fields[writer->nfields++];
+
+	field->name = pstrdup(name);
+	field->column = column;
+	describe_field(field, type);
+}
+
+static RowWriter *
+finish_writer(RowWriter *writer)
+{
+	qsort(writer->fields, writer->nfields, sizeof(Field), compare_fields);
+	for (int i = 0; i < writer->nfields; i++)
+	{
+		Field *field = &writer->fields[i];
+
+		initStringInfo(&field->key);
+		appendStringInfoString(&field->key, i > 0 ? "," : "");
+		escape_json(&field->key, field->name);
+		appendStringInfoChar(&field->key, ':');
+	}
+	return writer;
+}
+
 RowWriter *
 row_writer_create(List *targets)
 {
-	RowWriter *writer = palloc0(offsetof(RowWriter, fields) + sizeof(Field) * list_length(targets));
+	RowWriter *writer = allocate_writer(list_length(targets));
 	ListCell *cell;
 
 	foreach(cell, targets)
 	{
 		const TargetEntry *target = lfirst(cell);
-		Field *field = &writer->fields[writer->nfields];
 
-		if (target->resjunk)
-			continue;
-		field->name = pstrdup(target->resname);
-		field->column = writer->nfields++;
-		field->type = getBaseType(exprType((Node *) target->expr));
+		if (!target->resjunk)
+			add_field(writer, target->resname, writer->nfields, exprType((Node *) target->expr));
 	}
-	qsort(writer->fields, writer->nfields, sizeof(Field), compare_fields);
+	return finish_writer(writer);
+}
 
-	for (int i = 0; i < writer->nfields; i++)
+static void
+write_composite(StringInfo out, HeapTupleHeader header)
+{
+	TupleDesc desc =
+		lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header));
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
+	RowWriter *writer = allocate_writer(desc->natts);
+	Datum *values = palloc(sizeof(Datum) * desc->natts);
+	bool *nulls = palloc(sizeof(bool) * desc->natts);
+
+	heap_deform_tuple(&tuple, desc, values, nulls);
+	for (int i = 0; i < desc->natts; i++)
+		if (!TupleDescAttr(desc, i)->attisdropped)
+			add_field(writer, NameStr(TupleDescAttr(desc, i)->attname), i,
+					  TupleDescAttr(desc, i)->atttypid);
+	ReleaseTupleDesc(desc);
+	row_writer_write(finish_writer(writer), out, values, nulls);
+}
+
+/* The next slice of an array, from this dimension on. */
+static void
+write_slice(Field *element, StringInfo out, const ArrayType *array, int dimension,
+			ArrayIterator items)
+{
+	Datum value;
+	bool is_null;
+
+	if (dimension > 0 && dimension == ARR_NDIM(array))
 	{
-		Field *field = &writer->fields[i];
-		List *argument = list_make1(makeNullConst(field->type, -1, InvalidOid));
-
-		field->spatial = field->type == geo_geometry_type() || field->type == geo_geography_type();
-		initStringInfo(&field->key);
-		appendStringInfoString(&field->key, i > 0 ? "," : "");
-		escape_json(&field->key, field->name);
-		appendStringInfoChar(&field->key, ':');
-		fmgr_info(F_TO_JSONB, &field->to_jsonb);
-		fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID, argument, InvalidOid,
-												 InvalidOid, COERCE_EXPLICIT_CALL),
-						   &field->to_jsonb);
+		CHECK_FOR_INTERRUPTS();
+		if (!array_iterate(items, &value, &is_null) || is_null)
+			json_append_literal(out, "null");
+		else
+			write_value(element, out, value);
+		return;
 	}
-	return writer;
+	appendStringInfoCharMacro(out, '[');
+	for (int i = 0; ARR_NDIM(array) > 0 && i < ARR_DIMS(array)[dimension]; i++)
+	{
+		appendStringInfoString(out, i > 0 ? "," : "");
+		write_slice(element, out, array, dimension + 1, items);
+	}
+	appendStringInfoCharMacro(out, ']');
+}
+
+/* to_jsonb() knows geometry, but would write geography as its text. */
+static void
+write_nested(const Field *field, StringInfo out, Datum value)
+{
+	ArrayType *array;
+	Field element = {0};
+
+	check_stack_depth();
+	if (!type_is_array(field->type))
+	{
+		write_composite(out, DatumGetHeapTupleHeader(value));
+		return;
+	}
+	array = DatumGetArrayTypeP(value);
+	describe_field(&element, ARR_ELEMTYPE(array));
+	write_slice(&element, out, array, 0, array_create_iterator(array, 0, NULL));
 }
 
 /* Any value.  It may hold times, which to_jsonb() writes in the session's zone. */
@@ -171,6 +275,8 @@ write_value(Field *field, StringInfo out, Datum value)
 		default:
 			if (field->spatial)
 				geo_append_json(out, value, field->type);
+			else if (field->nests)
+				write_nested(field, out, value);
 			else
 				write_other(field, out, value);
 			break;

@@ -12,7 +12,7 @@
 
 #include "operator/clauses.h"
 
-/* Multiplying two ORs out may give this many clauses, or twice as many as the longer one has. */
+/* Multiplying ORs out may give this many clauses, or twice as many as their tests have in all. */
 #define MAX_PRODUCT 256
 
 typedef struct Work
@@ -29,7 +29,7 @@ static Clauses key_clauses(const Work *work, const Key *key);
 static Clauses
 make_clauses(int count)
 {
-	return (Clauses){palloc0(sizeof(Clause) * count), count};
+	return (Clauses){palloc0(sizeof(Clause) * count), count, count};
 }
 
 /* Equal values have equal hashes; the condition itself is checked afterwards. */
@@ -136,13 +136,14 @@ multiply(Clauses a, Clauses b)
 	int64 count = (int64) a.count * b.count;
 	Clauses product;
 
-	if (count > Max(MAX_PRODUCT, (int64) 2 * Max(a.count, b.count)))
+	if (count > Max(MAX_PRODUCT, 2 * (a.written + b.written)))
 	{
 		product = a.count < b.count ? a : b;
 		product.loose = true;
 		return product;
 	}
 	product = make_clauses((int) count);
+	product.written = a.written + b.written;
 	product.loose = a.loose || b.loose;
 	for (int i = 0; i < product.count; i++)
 		product.items[i] = conjoin(&a.items[i / b.count], &b.items[i % b.count]);
@@ -154,6 +155,7 @@ add(Clauses a, Clauses b)
 {
 	Clauses sum = make_clauses(a.count + b.count);
 
+	sum.written = a.written + b.written;
 	sum.loose = a.loose || b.loose;
 	memcpy(sum.items, a.items, sizeof(Clause) * a.count);
 	memcpy(sum.items + a.count, b.items, sizeof(Clause) * b.count);

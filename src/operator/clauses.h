@@ -19,7 +19,8 @@ typedef struct Clauses
 {
 	Clause *items;
 	int count;
-	bool loose; /* they ask less than the key does */
+	int64 written; /* how many the tests had, before they were multiplied out */
+	bool loose;	   /* they ask less than the key does */
 } Clauses;
 
 /* What the rows at hand have to offer. */

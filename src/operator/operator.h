@@ -54,7 +54,6 @@ typedef struct Output
 	RowWriter *writer;
 	Datum *values;
 	bool *nulls;
-	InputSet inputs; /* that the targets depend on */
 	StringInfoData json;
 	bool muted;
 	bool mutes_errors;

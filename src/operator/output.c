@@ -17,7 +17,6 @@ output_init(Pipeline *pipeline, List *targets)
 	output->writer = row_writer_create(targets);
 	output->values = palloc(sizeof(Datum) * list_length(targets));
 	output->nulls = palloc(sizeof(bool) * list_length(targets));
-	output->inputs = plan_inputs_of(pipeline->plan, (Node *) pipeline->plan->targets);
 	initStringInfo(&output->json);
 	initStringInfo(&output->removed);
 }
@@ -131,7 +130,7 @@ output_project(Pipeline *pipeline, int64 count)
 {
 	if (frame_doomed(pipeline, INPUT_BIT(QUERIES)))
 		return false;
-	if (!pipeline->error && frame_try(pipeline, pipeline->output.inputs, project, pipeline))
+	if (!pipeline->error && frame_try(pipeline, INPUT_BIT(QUERIES), project, pipeline))
 		return true;
 	if (count > 0 && !frame_doomed(pipeline, INPUT_BIT(QUERIES)))
 		output_error(pipeline, pipeline->error ? pipeline->error : guard_error.message);

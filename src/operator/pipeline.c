@@ -13,6 +13,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "base/registry.h"
 #include "operator/general.h"
 #include "operator/nearest.h"
 #include "operator/queries.h"
@@ -176,8 +177,7 @@ revalidate(Pipeline *pipeline)
 	if (shape->owner != pipeline->identity.role ||
 		!same_strings(shape_identity(shape).settings, pipeline->identity.settings) ||
 		!plan_equal(plan_shape(shape), pipeline->plan))
-		ereport(ERROR, errcode(ERRCODE_SNAPSHOT_OUTDATED),
-				errmsg("the plan of a continuous query has changed"));
+		registry_start_over("the plan of a query has changed");
 	if (pipeline->general && shape->changes)
 		general_outdate(pipeline->general, true);
 }

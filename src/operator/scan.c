@@ -23,6 +23,7 @@
 #include "utils/syscache.h"
 
 #include "base/execute.h"
+#include "base/registry.h"
 #include "operator/scan.h"
 
 /* Plans last as long as the locks that they were made under. */
@@ -164,9 +165,7 @@ require_same_storage(Oid relation)
 	if (then && now &&
 		((Form_pg_class) GETSTRUCT(then))->relfilenode !=
 			((Form_pg_class) GETSTRUCT(now))->relfilenode)
-		ereport(ERROR, errcode(ERRCODE_SNAPSHOT_OUTDATED),
-				errmsg("table \"%s\" was truncated or rewritten during the round",
-					   NameStr(((Form_pg_class) GETSTRUCT(now))->relname)));
+		registry_start_over("a table was truncated or rewritten during the round");
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 }

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "catalog/pg_trigger.h"
 #include "commands/event_trigger.h"
 #include "executor/spi.h"
 
@@ -13,12 +14,14 @@
 
 PG_FUNCTION_INFO_V1(tornado_follow_ddl);
 
-/* Only what concerns us: tables, views, their columns, and functions in our schema. */
+/* Only what concerns us: tables, views, their columns, and our triggers and functions. */
 static const char *const dropped_objects =
 	"SELECT classid, objid, objsubid, address_names[2], address_names[3] "
 	"FROM pg_catalog.pg_event_trigger_dropped_objects() "
 	"WHERE NOT is_temporary AND (object_type OPERATOR(pg_catalog.=) "
 	"  ANY ('{table,view,table column}'::pg_catalog.text[]) OR "
+	"  object_type OPERATOR(pg_catalog.=) 'trigger' AND original AND "
+	"  pg_catalog.starts_with(address_names[3], 'tornado_') OR "
 	"  object_type OPERATOR(pg_catalog.=) 'function' AND "
 	"  schema_name OPERATOR(pg_catalog.=) 'tornado')";
 
@@ -32,6 +35,8 @@ object_dropped(HeapTuple row, TupleDesc desc)
 
 	if (class == RelationRelationId)
 		ddl_relation_dropped(object, is_column ? SPI_getvalue(row, desc, 5) : NULL);
+	else if (class == TriggerRelationId)
+		ddl_trigger_dropped();
 	else if (shape_named(SPI_getvalue(row, desc, 4)) != 0)
 		unregister_shape(shape_named(SPI_getvalue(row, desc, 4)));
 }
@@ -50,8 +55,7 @@ objects_dropped(void)
 	SPI_finish();
 }
 
-/* At the start of a command there is nothing to do: the call has loaded the library, and its hook.
- */
+/* The call at the start of a command also sees to it that the library, and its hook, is loaded. */
 Datum
 tornado_follow_ddl(PG_FUNCTION_ARGS)
 {
@@ -64,5 +68,7 @@ tornado_follow_ddl(PG_FUNCTION_ARGS)
 		objects_dropped();
 	else if (strcmp(trigger->event, "ddl_command_end") == 0)
 		ddl_command_ended(trigger->parsetree);
+	else
+		ddl_command_started(trigger->parsetree);
 	PG_RETURN_VOID();
 }

@@ -252,14 +252,19 @@ set_up_parser(ParseState *state, void *parser)
 static void
 point_into_query(void *arg)
 {
+	const char *source = ((Parser *) arg)->text;
 	int position = geterrposition();
+	const char *at = source;
 
-	if (position > 0)
-	{
-		errposition(0);
-		internalerrposition(position);
-		internalerrquery(((Parser *) arg)->text);
-	}
+	if (position <= 0)
+		return;
+	errposition(0);
+	internalerrposition(position);
+	internalerrquery(source);
+	for (int i = 1; i < position && *at; i++)
+		at += pg_mblen(at);
+	if (geterrcode() == ERRCODE_UNDEFINED_COLUMN && at > source && at[-1] == '@')
+		errhint("If this is a parameter, put a space before the @.");
 }
 
 static RawStmt *

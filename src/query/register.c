@@ -22,6 +22,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/resowner.h"
 #include "utils/ruleutils.h"
 #include "utils/timestamp.h"
 
@@ -335,11 +336,9 @@ query_arguments(const Shape *shape, Datum texts)
  * The text as it was registered may name what has been renamed since, so the shape is parsed in its
  * place.  A string or a null keeps the type that the parameter came to have.
  */
-static Lifted
-with_params(const Shape *shape, List *values, Jsonb *params)
+static Parsed
+parse_shape(const Shape *shape, List *values, Jsonb *params)
 {
-	Parsed parsed;
-
 	for (int i = 0; i < list_length(shape->names); i++)
 	{
 		Const *value = parameter_value(params, list_nth(shape->names, i));
@@ -351,7 +350,67 @@ with_params(const Shape *shape, List *values, Jsonb *params)
 		if (value)
 			lfirst(list_nth_cell(values, i)) = value;
 	}
-	parsed = parse_numbered(pg_get_querydef(shape->query, false), shape->names, values);
+	return parse_numbered(pg_get_querydef(shape->query, false), shape->names, values);
+}
+
+/* Would the parser give some parameter another type than it gave its old value? */
+static bool
+changes_types(const Shape *shape, Jsonb *old, Jsonb *params)
+{
+	ListCell *cell;
+
+	foreach(cell, shape->names)
+	{
+		const Const *before = parameter_value(old, lfirst(cell));
+		const Const *after = parameter_value(params, lfirst(cell));
+
+		if (before && after && before->consttype != after->consttype)
+			return true;
+	}
+	return false;
+}
+
+/* Does the text still mean what it did, or has something that it names been renamed? */
+static bool
+still_parses_to(const Shape *shape, const char *source, Jsonb *params)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	volatile bool same = false;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		Parsed parsed = parse_select(source, params);
+
+		same = equal(lift_constants(&parsed).query, shape->query);
+	}
+	PG_CATCH();
+	{
+		if (ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_OPERATOR_INTERVENTION)
+			PG_RE_THROW();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	return same;
+}
+
+/* The shape has the casts that the old values' types called for, so for new types the text is best.
+ */
+static Lifted
+lift_again(const Shape *shape, const CatalogScan *row, Jsonb *params, Jsonb *merged)
+{
+	const char *source = TextDatumGetCString(row->values[QUERY_TEXT]);
+	Jsonb *old = DatumGetJsonbP(row->values[QUERY_PARAMS]);
+	Parsed parsed =
+		changes_types(shape, old, params) && still_parses_to(shape, source, old)
+			? parse_select(source, merged)
+			: parse_shape(shape, query_arguments(shape, row->values[QUERY_ARGUMENTS]), params);
+
 	return lift_constants(&parsed);
 }
 
@@ -364,6 +423,7 @@ tornado_set_params(PG_FUNCTION_ARGS)
 	Request request;
 	CatalogScan row;
 	Caller caller;
+	Datum merged;
 
 	require_argument(fcinfo, 0, "name");
 	registry_require_workers();
@@ -376,17 +436,16 @@ tornado_set_params(PG_FUNCTION_ARGS)
 				errmsg("the definition of the query is gone"),
 				errhint("Register it again, with replace => true."));
 
+	merged = DirectFunctionCall2(jsonb_concat, row.values[QUERY_PARAMS], JsonbPGetDatum(params));
 	caller = act_as(shape->owner, shape->settings);
-	request.lifted =
-		with_params(shape, query_arguments(shape, row.values[QUERY_ARGUMENTS]), params);
+	request.lifted = lift_again(shape, &row, params, DatumGetJsonbP(merged));
 	request.emit = shape->changes ? EMIT_CHANGES : EMIT_MATCHES;
 	request.masters = shape->masters;
 	request.settings = shape->settings;
 	plan = define_and_store(&request);
 	stop_acting(&caller);
 
-	row.values[QUERY_PARAMS] =
-		DirectFunctionCall2(jsonb_concat, row.values[QUERY_PARAMS], JsonbPGetDatum(params));
+	row.values[QUERY_PARAMS] = merged;
 	store_query(&row, plan, &request.lifted);
 	catalog_end(&row);
 	PG_RETURN_VOID();

@@ -242,41 +242,6 @@ create_index(const Stream *stream, const char *method, List *columns)
 									catalog_qualified_name(stream->relation), method, list.data));
 }
 
-static void
-set_column(CatalogScan *row, int number, const Stream *stream, const StreamColumn *column)
-{
-	row->nulls[number] = !column->attnum;
-	if (column->attnum)
-		row->values[number] = DirectFunctionCall1(
-			namein, CStringGetDatum(get_attname(stream->relation, column->attnum, false)));
-}
-
-static void
-store_stream(const Stream *stream)
-{
-	CatalogScan row;
-	bool exists = catalog_find(&row, "stream_catalog", NULL, ObjectIdGetDatum(stream->relation));
-
-	memset(row.nulls, 0, sizeof(row.nulls));
-	row.values[STREAM_RELATION] = ObjectIdGetDatum(stream->relation);
-	set_column(&row, STREAM_LOCATION, stream, &stream->location);
-	set_column(&row, STREAM_TEXT, stream, &stream->text);
-	set_column(&row, STREAM_TIME, stream, &stream->time);
-	set_column(&row, STREAM_OBJECT, stream, &stream->object);
-	row.values[STREAM_RETENTION] = IntervalPGetDatum(&stream->retention);
-	row.nulls[STREAM_RETENTION] = !stream->has_retention;
-	row.values[STREAM_EVENT_CLOCK] = BoolGetDatum(stream->event_clock);
-	row.values[STREAM_LATEST_VIEW] = ObjectIdGetDatum(stream->latest_view);
-	row.nulls[STREAM_LATEST_VIEW] = !OidIsValid(stream->latest_view);
-	row.values[STREAM_MOVES_VIEW] = ObjectIdGetDatum(stream->moves_view);
-	row.nulls[STREAM_MOVES_VIEW] = !OidIsValid(stream->moves_view);
-	if (exists)
-		catalog_update(&row);
-	else
-		catalog_insert("stream_catalog", row.values, row.nulls);
-	catalog_end(&row);
-}
-
 /* Tell the engine, and the backends that keep what they know of the table. */
 static void
 announce(Oid relation)
@@ -313,9 +278,9 @@ replace_stream(Stream *stream, Stream *old)
 		if (old)
 			views_drop(old);
 		if (stream->object.attnum)
-			views_create(stream);
+			views_define(stream);
 	}
-	store_stream(stream);
+	stream_store(stream);
 	announce(stream->relation);
 	if (!old || old->event_clock != stream->event_clock || old->time.attnum != stream->time.attnum)
 	{

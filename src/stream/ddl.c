@@ -4,17 +4,23 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
-#include "nodes/parsenodes.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
+#include "geo/geo.h"
 #include "stream/ddl.h"
 #include "stream/follow.h"
 #include "stream/journal.h"
-#include "stream/stream.h"
+#include "stream/views.h"
 
 static object_access_hook_type next_access_hook;
 
@@ -35,6 +41,85 @@ reload(Oid relation)
 		journal_mark(RECORD_STREAM, lfirst_oid(cell), 0);
 		journal_mark(RECORD_RELOAD, lfirst_oid(cell), 0);
 	}
+}
+
+/* The stream of this name if it has objects and the current role owns it; else NULL. */
+static Stream *
+own_object_stream(const RangeVar *name)
+{
+	Oid relation = named_relation(name);
+	Stream *stream = stream_find(relation);
+
+	return stream && stream->object.attnum &&
+				   has_privs_of_role(GetUserId(), relation_owner(relation))
+			   ? stream
+			   : NULL;
+}
+
+/* Might the command change the columns, or the primary key, that the views of objects are made of?
+ */
+static bool
+reshapes(const AlterTableStmt *command)
+{
+	ListCell *cell;
+
+	foreach(cell, command->cmds)
+	{
+		const AlterTableCmd *part = lfirst(cell);
+
+		if (part->subtype == AT_AddColumn || part->subtype == AT_DropColumn ||
+			part->subtype == AT_AlterColumnType ||
+			(part->subtype == AT_AddConstraint &&
+			 ((Constraint *) part->def)->contype == CONSTR_PRIMARY))
+			return true;
+	}
+	return false;
+}
+
+/* Views that nobody uses must not stand in the way; the table is locked first, as the command will.
+ */
+static void
+clear_views(const RangeVar *name)
+{
+	Stream *stream = own_object_stream(name);
+
+	if (!stream)
+		return;
+	LockRelationOid(stream->relation, AccessExclusiveLock);
+	views_drop_unused(stream);
+	stream_store(stream);
+}
+
+void
+ddl_command_started(Node *command)
+{
+	ListCell *cell;
+
+	if (IsA(command, AlterTableStmt) && reshapes((AlterTableStmt *) command))
+		clear_views(((AlterTableStmt *) command)->relation);
+	else if (IsA(command, DropStmt) && ((DropStmt *) command)->removeType == OBJECT_TABLE)
+		foreach(cell, ((DropStmt *) command)->objects)
+			clear_views(makeRangeVarFromNameList(lfirst(cell)));
+}
+
+/* A value's JSON shows the labels of an enum and the attributes of a composite type. */
+static void
+reload_users_of_types(void)
+{
+	ListCell *cell;
+
+	foreach(cell, follow_list())
+		for (AttrNumber i = 1; get_attname(lfirst_oid(cell), i, true); i++)
+		{
+			Oid type = get_atttype(lfirst_oid(cell), i);
+
+			if (type >= FirstNormalObjectId && type != geo_geometry_type() &&
+				type != geo_geography_type())
+			{
+				reload(lfirst_oid(cell));
+				break;
+			}
+		}
 }
 
 static void
@@ -73,11 +158,22 @@ table_altered(Oid relation, const AlterTableCmd *command)
 				follow_partition(named_relation(castNode(PartitionCmd, command->def)->name));
 			reload(relation);
 			break;
-		case AT_AlterColumnType:
+		case AT_DetachPartition:
+		case AT_DetachPartitionFinalize:
+			follow_unpartition(named_relation(castNode(PartitionCmd, command->def)->name));
+			break;
 		case AT_EnableTrig:
-		case AT_EnableAlwaysTrig:
 		case AT_EnableTrigAll:
 		case AT_EnableTrigUser:
+			follow_fire_always(relation);
+			break;
+		case AT_EnableAlwaysTrig:
+
+			/* Not otherwise, since a restore does this, and must not set the engine off halfway. */
+			if (follow_needs_past(relation))
+				reload(relation);
+			break;
+		case AT_AlterColumnType:
 			reload(relation);
 			break;
 		case AT_AddInherit:
@@ -113,29 +209,89 @@ rename_column(Oid relation, const char *old_name, const char *new_name)
 	catalog_end(&row);
 }
 
+static void
+relation_altered(const AlterTableStmt *command)
+{
+	Oid relation = named_relation(command->relation);
+	Stream *stream = reshapes(command) ? own_object_stream(command->relation) : NULL;
+	ListCell *cell;
+
+	if (command->objtype == OBJECT_TYPE)
+		reload_users_of_types();
+	foreach(cell, command->cmds)
+		table_altered(relation, lfirst(cell));
+	if (stream)
+	{
+		views_define(stream);
+		stream_store(stream);
+	}
+}
+
+static void
+column_renamed(const RenameStmt *command)
+{
+	Oid relation = named_relation(command->relation);
+	ListCell *cell;
+
+	if (!OidIsValid(relation))
+		return;
+	foreach(cell, find_all_inheritors(relation, NoLock, NULL))
+	{
+		const Stream *stream = stream_find(lfirst_oid(cell));
+
+		rename_column(lfirst_oid(cell), command->subname, command->newname);
+		if (stream)
+			views_rename_column(stream, command->subname, command->newname);
+	}
+}
+
+static void
+object_renamed(const RenameStmt *command)
+{
+	if (command->renameType == OBJECT_COLUMN)
+		column_renamed(command);
+	else if (command->renameType == OBJECT_ATTRIBUTE)
+		reload_users_of_types();
+	else if (command->renameType == OBJECT_TABLE)
+	{
+		const Stream *stream =
+			own_object_stream(makeRangeVar(command->relation->schemaname, command->newname, -1));
+
+		if (stream)
+			views_rename(stream, command->relation->relname);
+	}
+}
+
 void
 ddl_command_ended(Node *command)
 {
-	ListCell *cell;
-
 	if (IsA(command, CreateStmt))
 		table_created((CreateStmt *) command);
 	else if (IsA(command, AlterTableStmt))
-	{
-		Oid relation = named_relation(((AlterTableStmt *) command)->relation);
+		relation_altered((AlterTableStmt *) command);
+	else if (IsA(command, RenameStmt))
+		object_renamed((RenameStmt *) command);
+	else if (IsA(command, AlterEnumStmt) && ((AlterEnumStmt *) command)->oldVal)
+		reload_users_of_types();
+}
 
-		foreach(cell, ((AlterTableStmt *) command)->cmds)
-			table_altered(relation, lfirst(cell));
-	}
-	else if (IsA(command, RenameStmt) && ((RenameStmt *) command)->renameType == OBJECT_COLUMN)
-	{
-		const RenameStmt *rename = (RenameStmt *) command;
-		Oid relation = named_relation(rename->relation);
+/* Tools that compare schemas drop the triggers that they do not know; refusing would stop them. */
+void
+ddl_trigger_dropped(void)
+{
+	List *needed = follow_list();
+	ListCell *cell;
 
-		if (OidIsValid(relation))
-			foreach(cell, find_all_inheritors(relation, NoLock, NULL))
-				rename_column(lfirst_oid(cell), rename->subname, rename->newname);
-	}
+	foreach(cell, stream_list())
+		needed = list_append_unique_oid(needed, ((Stream *) lfirst(cell))->relation);
+	foreach(cell, needed)
+		if (get_rel_name(lfirst_oid(cell)) && follow_repair(lfirst_oid(cell)))
+			ereport(
+				WARNING, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("Tornado's trigger on \"%s\" was created again",
+					   get_rel_name(lfirst_oid(cell))),
+				errhint(
+					"It goes with tornado.drop_stream(), or with the last query that joins the table."));
 }
 
 void

@@ -11,8 +11,11 @@
 /* Set up the object access hook; once, when the library is loaded. */
 extern void ddl_install(void);
 
-/* For the event triggers: a command has ended; a relation was dropped, or one of its columns. */
+/* For the event triggers: a command starts or has ended; one of our triggers was dropped; a
+ * relation was, or one of its columns. */
+extern void ddl_command_started(Node *command);
 extern void ddl_command_ended(Node *command);
+extern void ddl_trigger_dropped(void);
 extern void ddl_relation_dropped(Oid relation, const char *column);
 
 #endif

@@ -20,6 +20,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
@@ -32,6 +33,8 @@ typedef struct CaptureTrigger
 	Oid relation;
 	Oid parent;
 	bool for_rows;
+	char enabled;
+	NameData name;
 } CaptureTrigger;
 
 const char *
@@ -75,8 +78,9 @@ find_triggers(Oid index, AttrNumber column, Oid value)
 		if (form->tgfoid != function)
 			continue;
 		trigger = palloc(sizeof(CaptureTrigger));
-		*trigger = (CaptureTrigger){form->oid, form->tgrelid, form->tgparentid,
-									TRIGGER_FOR_ROW(form->tgtype) != 0};
+		*trigger = (CaptureTrigger){form->oid,		  form->tgrelid,
+									form->tgparentid, TRIGGER_FOR_ROW(form->tgtype) != 0,
+									form->tgenabled,  form->tgname};
 		found = lappend(found, trigger);
 	}
 	systable_endscan(scan);
@@ -194,25 +198,65 @@ follow_start(Oid relation)
 	follow_partition(relation);
 }
 
-/* Does a shape follow the table: a live one, or else any that needs its past? */
-static bool
-shape_follows(Oid relation, bool for_past)
+bool
+follow_repair(Oid relation)
+{
+	bool is_whole = follow_is_active(relation);
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(relation, NoLock, NULL))
+		is_whole &= get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE ||
+					OidIsValid(own_trigger(lfirst_oid(cell), false));
+	if (is_whole)
+		return false;
+	follow_start(relation);
+	follow_partition(relation);
+	return true;
+}
+
+/* ENABLE TRIGGER leaves a trigger that does not fire for replication. */
+void
+follow_fire_always(Oid relation)
+{
+	ListCell *cell;
+
+	foreach(cell, triggers_of(relation))
+	{
+		const CaptureTrigger *trigger = lfirst(cell);
+
+		if (trigger->enabled == TRIGGER_FIRES_ON_ORIGIN)
+			catalog_execute_as(GetUserId(), psprintf("ALTER TABLE %s ENABLE ALWAYS TRIGGER %s",
+													 catalog_qualified_name(relation),
+													 quote_identifier(NameStr(trigger->name))));
+	}
+}
+
+/* The tables of the live shapes, or else of all that need their past. */
+static List *
+tables_of_shapes(bool for_past)
 {
 	CatalogScan scan;
-	bool found = false;
+	List *tables = NIL;
 
 	catalog_scan(&scan, "shape_catalog", NULL, NULL);
-	while (!found && catalog_next(&scan))
+	while (catalog_next(&scan))
 		if (for_past ? DatumGetBool(scan.values[SHAPE_NEEDS_PAST]) : scan.nulls[SHAPE_RETIRED])
-			found = list_member_oid(catalog_regclass_list(scan.values[SHAPE_FOLLOWED]), relation);
+			tables =
+				list_concat_unique_oid(tables, catalog_regclass_list(scan.values[SHAPE_FOLLOWED]));
 	catalog_end(&scan);
-	return found;
+	return tables;
+}
+
+List *
+follow_list(void)
+{
+	return tables_of_shapes(false);
 }
 
 bool
 follow_needs_past(Oid relation)
 {
-	return shape_follows(relation, true);
+	return list_member_oid(tables_of_shapes(true), relation);
 }
 
 static bool
@@ -222,7 +266,7 @@ is_needed(Oid relation)
 	bool is_stream = catalog_find(&scan, "stream_catalog", NULL, ObjectIdGetDatum(relation));
 
 	catalog_end(&scan);
-	return is_stream || shape_follows(relation, false);
+	return is_stream || list_member_oid(follow_list(), relation);
 }
 
 static void
@@ -235,6 +279,16 @@ drop_trigger(Oid trigger)
 	ObjectAddressSet(address, TriggerRelationId, trigger);
 	performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
+}
+
+void
+follow_unpartition(Oid partition)
+{
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(partition) ? find_all_inheritors(partition, NoLock, NULL) : NIL)
+		if (follow_roots(lfirst_oid(cell)) == NIL)
+			drop_trigger(own_trigger(lfirst_oid(cell), false));
 }
 
 /* A trigger that stays behind does no harm but its cost; making the table's users queue would. */
@@ -253,7 +307,5 @@ follow_release(Oid relation)
 	if (is_needed(relation))
 		return;
 	drop_trigger(own_trigger(relation, true));
-	foreach(cell, tree)
-		if (follow_roots(lfirst_oid(cell)) == NIL)
-			drop_trigger(own_trigger(lfirst_oid(cell), false));
+	follow_unpartition(relation);
 }

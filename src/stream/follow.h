@@ -13,13 +13,24 @@ extern const char *follow_obstacle(Oid relation);
 /* Create the triggers that are missing.  The caller has checked privileges. */
 extern void follow_start(Oid relation);
 
-/* Give a new partition, and its own, the trigger that PostgreSQL does not clone. */
+/* Likewise, for a table that is followed already; were any missing? */
+extern bool follow_repair(Oid relation);
+
+/* Give a new partition, and its own, the trigger that PostgreSQL does not clone; or take it away.
+ */
 extern void follow_partition(Oid partition);
+extern void follow_unpartition(Oid partition);
+
+/* After ALTER TABLE has enabled the triggers. */
+extern void follow_fire_always(Oid relation);
 
 /* Drop the triggers if no stream or query needs them, and nobody is using the table. */
 extern void follow_release(Oid relation);
 
 extern bool follow_is_active(Oid relation);
+
+/* The tables that queries read. */
+extern List *follow_list(void);
 
 /* The followed table that a trigger captures for: its own, or an ancestor.  Else InvalidOid. */
 extern Oid follow_root(Oid trigger);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
@@ -102,4 +103,39 @@ stream_of_view(Oid view)
 			return stream;
 	}
 	return NULL;
+}
+
+static void
+set_column(CatalogScan *row, int number, const Stream *stream, const StreamColumn *column)
+{
+	row->nulls[number] = !column->attnum;
+	if (column->attnum)
+		row->values[number] = DirectFunctionCall1(
+			namein, CStringGetDatum(get_attname(stream->relation, column->attnum, false)));
+}
+
+void
+stream_store(const Stream *stream)
+{
+	CatalogScan row;
+	bool exists = catalog_find(&row, "stream_catalog", NULL, ObjectIdGetDatum(stream->relation));
+
+	memset(row.nulls, 0, sizeof(row.nulls));
+	row.values[STREAM_RELATION] = ObjectIdGetDatum(stream->relation);
+	set_column(&row, STREAM_LOCATION, stream, &stream->location);
+	set_column(&row, STREAM_TEXT, stream, &stream->text);
+	set_column(&row, STREAM_TIME, stream, &stream->time);
+	set_column(&row, STREAM_OBJECT, stream, &stream->object);
+	row.values[STREAM_RETENTION] = IntervalPGetDatum(&stream->retention);
+	row.nulls[STREAM_RETENTION] = !stream->has_retention;
+	row.values[STREAM_EVENT_CLOCK] = BoolGetDatum(stream->event_clock);
+	row.values[STREAM_LATEST_VIEW] = ObjectIdGetDatum(stream->latest_view);
+	row.nulls[STREAM_LATEST_VIEW] = !OidIsValid(stream->latest_view);
+	row.values[STREAM_MOVES_VIEW] = ObjectIdGetDatum(stream->moves_view);
+	row.nulls[STREAM_MOVES_VIEW] = !OidIsValid(stream->moves_view);
+	if (exists)
+		catalog_update(&row);
+	else
+		catalog_insert("stream_catalog", row.values, row.nulls);
+	catalog_end(&row);
 }

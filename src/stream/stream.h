@@ -36,6 +36,8 @@ extern Stream *stream_find(Oid relation);
 extern Stream *stream_get(Oid relation);
 extern List *stream_list(void);
 
+extern void stream_store(const Stream *stream);
+
 /* The stream whose _latest or _moves view this is, or NULL. */
 extern Stream *stream_of_view(Oid view);
 

@@ -1,28 +1,27 @@
 /*
  * views.c
- *	  The views <stream>_latest and <stream>_moves, and trajectories().
+ *	  The views <stream>_latest and <stream>_moves.
  *
  * The views are plain SQL, and define what the objects operator computes change by change: it takes
  * the object and the order of its rows from their definitions.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
-#include "catalog/pg_type.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_extension.h"
 #include "commands/defrem.h"
-#include "executor/spi.h"
-#include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "base/catalog.h"
 #include "base/compat.h"
-#include "geo/geo.h"
 #include "stream/views.h"
-
-PG_FUNCTION_INFO_V1(tornado_trajectories);
 
 const char *
 quoted_column(const Stream *stream, const StreamColumn *column)
@@ -45,8 +44,43 @@ column_list(Relation relation)
 	return list.data;
 }
 
-/* What orders an object's rows: the time, then the primary key or else the row's text. */
+/* The columns of a view that is there already, in its order, and then those that it lacks. */
 static char *
+view_columns(const Stream *stream, Oid view, const char *path)
+{
+	Relation table = table_open(stream->relation, AccessShareLock);
+	List *names = NIL;
+	StringInfoData list;
+	ListCell *cell;
+
+	for (AttrNumber i = 1; OidIsValid(view) && get_attname(view, i, true); i++)
+		names = lappend(names, makeString(get_attname(view, i, false)));
+	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), i);
+
+		if (!attribute->attisdropped)
+			names = list_append_unique(names, makeString(pstrdup(NameStr(attribute->attname))));
+	}
+	table_close(table, NoLock);
+	if (path)
+		names = list_append_unique(names, makeString("path"));
+
+	initStringInfo(&list);
+	foreach(cell, names)
+	{
+		const char *name = strVal(lfirst(cell));
+
+		appendStringInfoString(&list, list.len ? ", " : "");
+		if (path && strcmp(name, "path") == 0)
+			appendStringInfo(&list, "%s AS path", path);
+		else
+			appendStringInfo(&list, "s.%s", quote_identifier(name));
+	}
+	return list.data;
+}
+
+char *
 row_order(const Stream *stream, const char *direction)
 {
 	Relation relation = table_open(stream->relation, AccessShareLock);
@@ -75,50 +109,62 @@ row_order(const Stream *stream, const char *direction)
 	return order.data;
 }
 
+static char *
+view_name(const Stream *stream, const char *suffix)
+{
+	return makeObjectName(get_rel_name(stream->relation), NULL, suffix);
+}
+
 /* The view belongs to the table's owner.  Reading it takes the reader's privileges on the table. */
-static Oid
-create_view(const Stream *stream, const char *suffix, const char *select)
+static void
+define_view(const Stream *stream, Oid *view, const char *suffix, const char *select)
 {
 	Oid namespace = get_rel_namespace(stream->relation);
-	char *name = makeObjectName(get_rel_name(stream->relation), NULL, suffix);
-	char *qualified = quote_qualified_identifier(get_namespace_name(namespace), name);
-	Oid owner = relation_owner(stream->relation);
+	const char *owner = GetUserNameFromId(relation_owner(stream->relation), false);
+	const char *name;
 
+	if (OidIsValid(*view))
+	{
+		catalog_execute_as(GetUserId(),
+						   psprintf("CREATE OR REPLACE VIEW %s WITH (security_invoker) AS %s",
+									catalog_qualified_name(*view), select));
+		return;
+	}
+	name = quote_qualified_identifier(get_namespace_name(namespace), view_name(stream, suffix));
 	catalog_execute_as(GetUserId(), psprintf("CREATE VIEW %s WITH (security_invoker) AS %s; "
 											 "GRANT SELECT ON %s TO PUBLIC; "
 											 "ALTER VIEW %s OWNER TO %s",
-											 qualified, select, qualified, qualified,
-											 quote_identifier(GetUserNameFromId(owner, false))));
-	return get_relname_relid(name, namespace);
+											 name, select, name, name, quote_identifier(owner)));
+	*view = get_relname_relid(view_name(stream, suffix), namespace);
+	recordDependencyOn(&(ObjectAddress){RelationRelationId, *view},
+					   &(ObjectAddress){ExtensionRelationId, catalog_extension()}, DEPENDENCY_AUTO);
 }
 
 void
-views_create(Stream *stream)
+views_define(Stream *stream)
 {
-	Relation relation = table_open(stream->relation, AccessShareLock);
-	char *columns = column_list(relation);
 	char *table = catalog_qualified_name(stream->relation);
 	const char *object = quoted_column(stream, &stream->object);
 	const char *location;
+	const char *path;
 
-	table_close(relation, NoLock);
-	stream->latest_view =
-		create_view(stream, "latest",
-					psprintf("SELECT DISTINCT ON (s.%s) %s FROM %s s ORDER BY s.%s, %s", object,
-							 columns, table, object, row_order(stream, " DESC")));
+	define_view(stream, &stream->latest_view, "latest",
+				psprintf("SELECT DISTINCT ON (s.%s) %s FROM %s s ORDER BY s.%s, %s", object,
+						 view_columns(stream, stream->latest_view, NULL), table, object,
+						 row_order(stream, " DESC")));
 	if (!stream->location.attnum)
 		return;
 	if (get_attnum(stream->relation, "path") != InvalidAttrNumber)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 				errmsg("a stream with an object column cannot have a column named \"path\""),
 				errdetail("The view of its moves adds a column of that name."),
-				errhint("Rename the column."));
+				errhint("Give the column another name."));
 	location = quoted_column(stream, &stream->location);
-	stream->moves_view = create_view(
-		stream, "moves",
-		psprintf("SELECT %s, tornado.path(lag(s.%s) OVER (PARTITION BY s.%s ORDER BY %s), s.%s) "
-				 "AS path FROM %s s",
-				 columns, location, object, row_order(stream, ""), location, table));
+	path = psprintf("tornado.path(lag(s.%s) OVER (PARTITION BY s.%s ORDER BY %s), s.%s)", location,
+					object, row_order(stream, ""), location);
+	define_view(
+		stream, &stream->moves_view, "moves",
+		psprintf("SELECT %s FROM %s s", view_columns(stream, stream->moves_view, path), table));
 }
 
 static void
@@ -136,64 +182,74 @@ views_drop(Stream *stream)
 	drop_view(&stream->moves_view);
 }
 
-/* Of an object's rows with one time, the last in order gives the vertex. */
-static char *
-trajectories_query(const Stream *stream, bool within)
+/* Does anything depend on the view but its own parts? */
+static bool
+is_used(Oid view)
 {
-	const char *object = quoted_column(stream, &stream->object);
-	const char *time = quoted_column(stream, &stream->time);
-	const char *as_instant = stream->time.base_type == TIMESTAMPOID ? " AT TIME ZONE 'UTC'" : "";
-	char *at = psprintf("(s.%s%s)::pg_catalog.timestamptz", time, as_instant);
+	Relation catalog = table_open(DependRelationId, AccessShareLock);
+	Relation relation = table_open(view, AccessExclusiveLock);
+	Oid rule = relation->rd_rules->rules[0]->ruleId;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool used = false;
 
-	return psprintf(
-		"SELECT r.object::pg_catalog.text, "
-		"  tornado.trajectory(pg_catalog.array_agg(r.vertex ORDER BY r.at)), "
-		"  pg_catalog.array_agg(r.text ORDER BY r.at), pg_catalog.min(r.at), pg_catalog.max(r.at) "
-		"FROM (SELECT DISTINCT ON (s.%s, s.%s) s.%s AS object, %s AS at, "
-		"        %s::pg_catalog.text AS text, v.vertex "
-		"      FROM %s s, tornado.vertex(s.%s::%s, %s) AS v(vertex) "
-		"      WHERE v.vertex IS NOT NULL %s ORDER BY s.%s, %s) r "
-		"GROUP BY r.object ORDER BY r.object",
-		object, time, object, at,
-		stream->text.attnum ? psprintf("s.%s", quoted_column(stream, &stream->text)) : "NULL",
-		catalog_qualified_name(stream->relation), quoted_column(stream, &stream->location),
-		format_type_be_qualified(geo_geometry_type()), at,
-		within ? psprintf("AND %s OPERATOR(pg_catalog.>) "
-						  "(tornado.clock($1) OPERATOR(pg_catalog.-) $2)",
-						  at)
-			   : "",
-		object, row_order(stream, " DESC"));
+	table_close(relation, NoLock);
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(RelationRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(view));
+	scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, 2, keys);
+	while (!used && (tuple = systable_getnext(scan)))
+	{
+		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+
+		used = dependency->deptype != DEPENDENCY_INTERNAL && dependency->objid != rule;
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return used;
 }
 
-Datum
-tornado_trajectories(PG_FUNCTION_ARGS)
+void
+views_drop_unused(Stream *stream)
 {
-	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	Oid types[] = {REGCLASSOID, INTERVALOID};
-	Datum arguments[] = {PG_GETARG_DATUM(0), PG_GETARG_DATUM(1)};
-	const Stream *stream;
-	Portal rows;
+	if (OidIsValid(stream->latest_view) && !is_used(stream->latest_view))
+		drop_view(&stream->latest_view);
+	if (OidIsValid(stream->moves_view) && !is_used(stream->moves_view))
+		drop_view(&stream->moves_view);
+}
 
-	InitMaterializedSRF(fcinfo, 0);
-	if (PG_ARGISNULL(0))
-		return (Datum) 0;
-	stream = stream_get(PG_GETARG_OID(0));
-	if (!stream->object.attnum || !stream->location.attnum || !stream->time.attnum)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("stream %s has no trajectories", catalog_qualified_name(stream->relation)),
-				errdetail("They take an object column, a location column and a time column."),
-				errhint("Name them in tornado.create_stream(), with replace => true."));
+/* A view keeps its name if the new one is taken, or it was given one by hand. */
+static void
+rename_view(const Stream *stream, Oid view, const char *old_table, const char *suffix)
+{
+	const char *name = view_name(stream, suffix);
 
-	SPI_connect();
-	rows = SPI_cursor_open_with_args(NULL, trajectories_query(stream, !PG_ARGISNULL(1)), 2, types,
-									 arguments, PG_ARGISNULL(1) ? " n" : "  ", true, 0);
-	for (SPI_cursor_fetch(rows, true, 100); SPI_processed > 0; SPI_cursor_fetch(rows, true, 100))
-	{
-		for (uint64 i = 0; i < SPI_processed; i++)
-			tuplestore_puttuple(result->setResult, SPI_tuptable->vals[i]);
-		SPI_freetuptable(SPI_tuptable);
-	}
-	SPI_cursor_close(rows);
-	SPI_finish();
-	return (Datum) 0;
+	if (OidIsValid(view) &&
+		strcmp(get_rel_name(view), makeObjectName(old_table, NULL, suffix)) == 0 &&
+		!OidIsValid(get_relname_relid(name, get_rel_namespace(view))))
+		catalog_execute_as(GetUserId(),
+						   psprintf("ALTER VIEW %s RENAME TO %s", catalog_qualified_name(view),
+									quote_identifier(name)));
+}
+
+void
+views_rename(const Stream *stream, const char *old_table)
+{
+	rename_view(stream, stream->latest_view, old_table, "latest");
+	rename_view(stream, stream->moves_view, old_table, "moves");
+}
+
+void
+views_rename_column(const Stream *stream, const char *old_name, const char *new_name)
+{
+	const Oid views[] = {stream->latest_view, stream->moves_view};
+
+	for (size_t i = 0; i < lengthof(views); i++)
+		if (OidIsValid(views[i]) && get_attnum(views[i], old_name) != InvalidAttrNumber)
+			catalog_execute_as(GetUserId(),
+							   psprintf("ALTER VIEW %s RENAME COLUMN %s TO %s",
+										catalog_qualified_name(views[i]),
+										quote_identifier(old_name), quote_identifier(new_name)));
 }

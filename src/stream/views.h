@@ -7,9 +7,19 @@
 
 #include "stream/stream.h"
 
-/* Both keep the stream's latest_view and moves_view up to date. */
-extern void views_create(Stream *stream);
+/* These keep latest_view and moves_view up to date.  A view that exists gets the columns it lacks.
+ */
+extern void views_define(Stream *stream);
 extern void views_drop(Stream *stream);
+extern void views_drop_unused(Stream *stream);
+
+/* The table, or one of its columns, has been renamed. */
+extern void views_rename(const Stream *stream, const char *old_table);
+extern void views_rename_column(const Stream *stream, const char *old_name, const char *new_name);
+
+/* What orders the rows of an object in a table "s": the time, then the primary key or their text.
+ */
+extern char *row_order(const Stream *stream, const char *direction);
 
 /* The column's name, quoted for SQL. */
 extern const char *quoted_column(const Stream *stream, const StreamColumn *column);
