@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "postmaster/autovacuum.h"
 #include "utils/memutils.h"
 
@@ -21,7 +22,7 @@
 #define WRITER_MERGES 3
 
 /* How many times its largest input a merge must be, so that a row is not rewritten too often. */
-#define WRITER_GROWTH 5
+#define WRITER_GROWTH 7
 #define WRITER_LAST_GROWTH 3
 #define VACUUM_GROWTH 1.5
 
@@ -142,16 +143,20 @@ merge_terms(Merge *merge, KdSegmentWriter *writer)
 	{
 		uint64 least = PG_UINT64_MAX;
 		uint32 count = 0;
+		uint32 having = 0;
 
 		for (int i = 0; i < merge->count; i++)
 			least = Min(least, keys[i]);
 		if (least == PG_UINT64_MAX)
 			return;
 
+		/* As bits, because a branch for each input would be unpredictable. */
 		for (int i = 0; i < merge->count; i++)
+			having |= (uint32) (keys[i] == least) << i;
+		for (; having != 0; having &= having - 1)
 		{
-			if (keys[i] != least)
-				continue;
+			int i = pg_rightmost_one_pos32(having);
+
 			kd_postings_read(&merge->views[i], &scans[i].entry, rows + count);
 			for (uint32 end = count + scans[i].entry.count; count < end; count++)
 				rows[count] += merge->bases[i];

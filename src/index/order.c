@@ -17,6 +17,8 @@
 
 #define MAX_SORT_BUCKET_BITS 16
 
+#define AXIS_SAMPLE 32
+
 #define ST_SORT sort_pairs
 #define ST_ELEMENT_TYPE KdPair
 #define ST_COMPARE(a, b) (((a)->key > (b)->key) - ((a)->key < (b)->key))
@@ -46,13 +48,13 @@ middle(float low, float high)
 	return Max(low, -FLT_MAX) / 2 + Min(high, FLT_MAX) / 2;
 }
 
-/* The axis along which these centers lie furthest apart. */
+/* The axis along which a sample of these centers lies furthest apart. */
 static int
 widest_axis(const Center *centers, uint32 count)
 {
 	KdBox box = KD_EMPTY_BOX;
 
-	for (uint32 i = 0; i < count; i++)
+	for (uint32 i = 0; i < count; i += count / AXIS_SAMPLE + 1)
 	{
 		const float *at = centers[i].at;
 
@@ -78,13 +80,32 @@ partition(Center *centers, uint32 count, int axis, float bound)
 	return below;
 }
 
+/* Of three centers drawn at random, the one that is likely to be nearest the split. */
+static float
+choose_pivot(const Center *centers, uint32 count, uint32 first, int axis, pg_prng_state *random)
+{
+	float drawn[3];
+	float low;
+	float high;
+
+	for (int i = 0; i < (int) lengthof(drawn); i++)
+		drawn[i] = centers[(uint64) pg_prng_uint32(random) * count >> 32].at[axis];
+	low = Min(drawn[0], drawn[1]);
+	high = Max(drawn[0], drawn[1]);
+	if (first < count / 4)
+		return Min(low, drawn[2]);
+	if (count - first < count / 4)
+		return Max(high, drawn[2]);
+	return Max(low, Min(high, drawn[2]));
+}
+
 /* Arrange that none of the first so many centers is beyond any of the others. */
 static void
 split_at(Center *centers, uint32 count, uint32 first, int axis, pg_prng_state *random)
 {
 	while (first > 0 && first < count)
 	{
-		float pivot = centers[(uint64) pg_prng_uint32(random) * count >> 32].at[axis];
+		float pivot = choose_pivot(centers, count, first, axis, random);
 		uint32 below = partition(centers, count, axis, pivot);
 
 		CHECK_FOR_INTERRUPTS();

@@ -97,10 +97,10 @@ add_row(Relation index, Buffer buffer, const KdRow *row, const uint64 *keys)
 	PageHeader bounds = (PageHeader) page;
 	KdPendingHeader *header = pending_header(page);
 	uint16 size = row->nkeys * sizeof(uint64);
-	const KdByteRange ranges[] = {
-		{offsetof(PageHeaderData, pd_lower), ROWS_OFFSET - offsetof(PageHeaderData, pd_lower)},
-		{bounds->pd_lower, sizeof(KdRow)},
-		{bounds->pd_upper - size, size}};
+	const KdByteRange ranges[] = {{offsetof(PageHeaderData, pd_lower), 2 * sizeof(LocationIndex)},
+								  {KD_CONTENTS, offsetof(KdPendingHeader, sealed)},
+								  {bounds->pd_lower, sizeof(KdRow)},
+								  {bounds->pd_upper - size, size}};
 
 	START_CRIT_SECTION();
 	memcpy((char *) page + bounds->pd_lower, row, sizeof(KdRow));
