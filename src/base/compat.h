@@ -40,12 +40,14 @@
 #define relation_primary_key(relation) RelationGetPrimaryKeyIndex(relation, true)
 #define generation_expression(relation, attnum) build_generation_expression(relation, attnum)
 #define PROCEDURE_CREATE_NO_TRANSFORMS PointerGetDatum(NULL), NIL
+#define sort_clause_note_reversal(clause) ((clause)->reverse_sort = !(clause)->reverse_sort)
 #else
 #define index_begin_plain_scan(heap, index, snapshot, nkeys)                                       \
 	index_beginscan(heap, index, snapshot, nkeys, 0)
 #define executor_run_all(desc) ExecutorRun(desc, ForwardScanDirection, 0, true)
 #define relation_primary_key(relation) RelationGetPrimaryKeyIndex(relation)
 #define generation_expression(relation, attnum) build_column_default(relation, attnum)
+#define sort_clause_note_reversal(clause) ((void) 0)
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'
 #define PROCEDURE_CREATE_NO_TRANSFORMS PointerGetDatum(NULL)
 #endif

@@ -176,14 +176,10 @@ note_expiry(const Row *row, const QueryRef *query)
 }
 
 static void
-note_lost(Dispatch *dispatch, int64 shape)
+note_shape(List **shapes, int64 shape)
 {
-	ListCell *cell;
-
-	foreach(cell, dispatch->lost)
-		if (*(int64 *) lfirst(cell) == shape)
-			return;
-	dispatch->lost = lappend(dispatch->lost, memcpy(palloc(sizeof(int64)), &shape, sizeof(int64)));
+	if (!*shapes || *(int64 *) llast(*shapes) != shape)
+		*shapes = lappend(*shapes, memcpy(palloc(sizeof(int64)), &shape, sizeof(int64)));
 }
 
 /* New parameters do not bring back a query that has ended. */
@@ -204,7 +200,7 @@ dispatch_query(Dispatch *dispatch, const Record *record)
 	QueryRef new = new_row ? query_of_row(new_row) : (QueryRef){0};
 
 	if (old_row && shape_of_row(old_row) != shape_of_row(new_row))
-		note_lost(dispatch, shape_of_row(old_row));
+		note_shape(&dispatch->lost, shape_of_row(old_row));
 	if (old.changes && !new.changes)
 		add_result(dispatch, &old, RESULT_FORGET);
 	if (!new_row)
@@ -257,7 +253,7 @@ dispatch_record(Dispatch *dispatch, const Record *record)
 			dispatch_streams(dispatch);
 			break;
 		case RECORD_RETIRED:
-			shape_forget(((const ValueRecord *) record)->value);
+			note_shape(&dispatch->retired, ((const ValueRecord *) record)->value);
 			break;
 		default:
 			if (record->relation == QUERY_RELATION && record->kind != RECORD_RELOAD)
@@ -291,6 +287,8 @@ dispatch_end(Dispatch *dispatch)
 	tracker_store();
 	if (outcome.wrote && pool_is_timed())
 		clock_store(WALL_CLOCK, dispatch_wall);
+	foreach(cell, dispatch->retired)
+		shape_forget(*(int64 *) lfirst(cell));
 	foreach(cell, dispatch->lost)
 		shape_release(*(int64 *) lfirst(cell));
 	foreach(cell, outcome.failed)

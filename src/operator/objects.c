@@ -48,7 +48,7 @@ struct Objects
 };
 
 /* The rows of an object just before and after one. */
-typedef struct Neighbours
+typedef struct Surroundings
 {
 	Objects *objects;
 	const Object *object;
@@ -56,7 +56,8 @@ typedef struct Neighbours
 	MemoryContext context;
 	Image *before;
 	Image *after;
-} Neighbours;
+	int64 counts[2]; /* of the rows seen before it, and after */
+} Surroundings;
 
 /* A row that is being sorted. */
 typedef struct Report
@@ -205,9 +206,9 @@ set_last(Objects *objects, Object *object, const Image *row)
 }
 
 static void
-consider_neighbour(Pipeline *pipeline, int64 count, void *arg)
+consider_row(Pipeline *pipeline, int64 count, void *arg)
 {
-	Neighbours *found = arg;
+	Surroundings *found = arg;
 	Objects *objects = found->objects;
 	const Image *row;
 	Image **nearest;
@@ -217,6 +218,7 @@ consider_neighbour(Pipeline *pipeline, int64 count, void *arg)
 		return;
 	row = side_pack(objects->history);
 	is_after = compare_rows(objects, row, found->row) > 0;
+	found->counts[is_after] += count;
 	nearest = is_after ? &found->after : &found->before;
 	if (*nearest && (compare_rows(objects, row, *nearest) > 0) == is_after)
 		return;
@@ -225,17 +227,56 @@ consider_neighbour(Pipeline *pipeline, int64 count, void *arg)
 	*nearest = copy_image(found->context, row);
 }
 
-/* Among the rows that the table has as of now. */
-static Neighbours
-find_neighbours(Objects *objects, const Object *object, const Image *row)
+/* The time of a row, if there are walks to start from it. */
+static bool
+time_of(Objects *objects, const Image *row, Datum *time)
+{
+	const Walk *walk = &objects->side->input->earlier;
+	bool is_null = true;
+
+	side_bind_image(objects->history, row);
+	if (walk->step)
+		*time = frame_value(objects->pipeline, ((SortKey *) linitial(walk->order))->expr, &is_null);
+	return !is_null;
+}
+
+/* A walk begins with the rows of the same time, and those may lie on the other side. */
+static void
+take_walk(Surroundings *found, const Walk *walk, Datum time, bool forward)
+{
+	Pipeline *pipeline = found->objects->pipeline;
+	ScanLimit limit = {walk->order, 1};
+
+	pipeline->values[walk->start] = time;
+	pipeline->nulls[walk->start] = false;
+	do
+	{
+		limit.count *= 4;
+		found->counts[!forward] = 0;
+		join_rows(found->objects->history, walk->step, &limit, consider_row, found);
+	} while (found->counts[!forward] >= limit.count);
+}
+
+/* Among the rows that the table has as of now.  Rows without a time are the last of all. */
+static Surroundings
+look_around(Objects *objects, const Object *object, const Image *row)
 {
 	const Input *input = objects->side->input;
-	Neighbours found = {objects, object, row, CurrentMemoryContext};
+	Surroundings found = {objects, object, row, CurrentMemoryContext};
+	Datum time;
 
 	objects->pipeline->values[input->sought_object] = object->key.value;
 	objects->pipeline->nulls[input->sought_object] = object->key.isnull;
-	join_rows(objects->history, object->key.isnull ? NULL : input->history_step, NULL,
-			  consider_neighbour, &found);
+	if (object->key.isnull || !time_of(objects, object->last, &time) ||
+		!time_of(objects, row, &time))
+		join_rows(objects->history, object->key.isnull ? NULL : input->history_step, NULL,
+				  consider_row, &found);
+	else
+	{
+		take_walk(&found, &input->earlier, time, false);
+		if (!image_equal(row, object->last))
+			take_walk(&found, &input->later, time, true);
+	}
 	return found;
 }
 
@@ -254,7 +295,7 @@ add_row(Objects *objects, Object *object, const Image *row, bool joins)
 	}
 	else if (is_moves && joins)
 	{
-		Neighbours around = find_neighbours(objects, object, row);
+		Surroundings around = look_around(objects, object, row);
 
 		pass_on(objects, around.after, around.before, -1, joins);
 		pass_on(objects, row, around.before, 1, joins);
@@ -268,10 +309,10 @@ remove_row(Objects *objects, Object *object, const Image *row, bool joins)
 {
 	bool is_moves = objects->side->input->kind == INPUT_MOVES;
 	bool was_last = object->last && image_equal(row, object->last);
-	Neighbours around = {0};
+	Surroundings around = {0};
 
 	if (--object->nrows > 0 && (was_last || (is_moves && joins)))
-		around = find_neighbours(objects, object, row);
+		around = look_around(objects, object, row);
 	if (is_moves && object->last)
 	{
 		pass_on(objects, row, around.before, -1, joins);

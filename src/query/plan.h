@@ -131,6 +131,14 @@ typedef struct SortKey
 	SortGroupClause *clause;
 } SortKey;
 
+/* Reads an object's rows from a time on, in one direction. */
+typedef struct Walk
+{
+	Step *step;
+	List *order; /* SortKeys */
+	int start;	 /* an operand column */
+} Walk;
+
 typedef enum InputKind
 {
 	INPUT_QUERIES,
@@ -162,6 +170,8 @@ typedef struct Input
 	bool descending; /* the first in that order is the latest */
 	int sought_object;
 	Step *history_step;
+	Walk earlier; /* without steps if the rows have no time */
+	Walk later;
 } Input;
 
 /* A condition that time turns true once, or false once. */

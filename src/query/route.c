@@ -12,6 +12,7 @@
 #include "port/pg_bitutils.h"
 #include "utils/lsyscache.h"
 
+#include "base/compat.h"
 #include "query/planner.h"
 #include "stream/stream.h"
 
@@ -192,12 +193,49 @@ compare_with_operand(ShapePlan *plan, Expr *expr, Oid operator, int * place)
 	return plan_add_condition(plan, test);
 }
 
+static List *
+reversed(List *order)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, order)
+	{
+		SortKey *key = memcpy(palloc(sizeof(SortKey)), lfirst(cell), sizeof(SortKey));
+
+		key->clause = copyObjectImpl(key->clause);
+		key->clause->sortop = get_commutator(key->clause->sortop);
+		key->clause->nulls_first = !key->clause->nulls_first;
+		sort_clause_note_reversal(key->clause);
+		if (!OidIsValid(key->clause->sortop))
+			return NIL;
+		keys = lappend(keys, key);
+	}
+	return keys;
+}
+
+/* The rows that do not come before the start in this order. */
+static Walk
+make_walk(ShapePlan *plan, const Input *input, Condition *same_object, List *order)
+{
+	const SortKey *time = linitial(order);
+	Walk walk = {.order = order};
+	Condition *onward =
+		compare_with_operand(plan, time->expr, get_negator(time->clause->sortop), &walk.start);
+
+	walk.step = keep_step(
+		plan, make_step(plan, input->history, INPUT_BIT(QUERIES), list_make2(same_object, onward)));
+	return walk;
+}
+
 /* The history has a column for each that its rows pass on, and a step to find an object's rows. */
 static void
 plan_objects(ShapePlan *plan, Input *input)
 {
 	Condition *same = compare_with_operand(plan, (Expr *) plan_column(plan, input->object)->var,
 										   input->equality, &input->sought_object);
+	List *backward = reversed(input->order);
+	const Expr *first = backward ? ((SortKey *) linitial(input->order))->expr : NULL;
 	ListCell *cell;
 
 	foreach(cell, input->base)
@@ -205,6 +243,11 @@ plan_objects(ShapePlan *plan, Input *input)
 								 plan_column(plan, lfirst_int(cell))->attnum);
 	input->history_step =
 		keep_step(plan, make_step(plan, input->history, INPUT_BIT(QUERIES), list_make1(same)));
+	if (!backward || !IsA(first, Var) ||
+		(exprType((Node *) first) != TIMESTAMPTZOID && exprType((Node *) first) != TIMESTAMPOID))
+		return;
+	input->earlier = make_walk(plan, input, same, input->descending ? input->order : backward);
+	input->later = make_walk(plan, input, same, input->descending ? backward : input->order);
 }
 
 static void
