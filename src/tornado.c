@@ -12,7 +12,7 @@
 #include "engine/launcher.h"
 #include "engine/utility.h"
 #include "index/index.h"
-#include "stream/ddl.h"
+#include "query/events.h"
 #include "stream/journal.h"
 
 PG_MODULE_MAGIC;
@@ -26,7 +26,7 @@ _PG_init(void)
 	settings_define();
 	kd_init();
 	journal_install();
-	ddl_install();
+	events_install();
 	if (!process_shared_preload_libraries_in_progress || IsBinaryUpgrade)
 		return;
 	registry_install();

@@ -14,7 +14,7 @@ CREATE FUNCTION tornado.drop_stream(stream regclass, if_exists boolean = false) 
 COMMENT ON FUNCTION tornado.drop_stream IS 'makes a stream a plain table again';
 
 CREATE FUNCTION tornado.clock(stream regclass) RETURNS timestamptz
-    STABLE STRICT PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_clock';
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_clock';
 COMMENT ON FUNCTION tornado.clock IS 'the present time of a stream';
 
 CREATE FUNCTION tornado.advance_clock(stream regclass, until timestamptz) RETURNS void
@@ -22,7 +22,7 @@ CREATE FUNCTION tornado.advance_clock(stream regclass, until timestamptz) RETURN
 COMMENT ON FUNCTION tornado.advance_clock IS 'moves the event clock of a stream forward';
 
 CREATE FUNCTION tornado.backlog(stream regclass) RETURNS bigint
-    STABLE STRICT PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_backlog';
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_backlog';
 COMMENT ON FUNCTION tornado.backlog IS 'how many written rows wait to be evaluated';
 
 -- A location that is no point counts as its centroid.

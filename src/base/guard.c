@@ -58,7 +58,7 @@ guard_progress(void)
 }
 
 /* A value that has stopped being valid, such as a dropped configuration, leaves the default. */
-void
+static void
 apply_setting(const char *setting)
 {
 	const char *value = strchr(setting, '=') + 1;
@@ -72,6 +72,28 @@ apply_setting(const char *setting)
 						  false);
 }
 
+Caller
+act_as(Oid role, List *settings)
+{
+	Caller caller = {.level = NewGUCNestLevel()};
+	ListCell *cell;
+
+	GetUserIdAndSecContext(&caller.user, &caller.context);
+	if (role != caller.user)
+		SetUserIdAndSecContext(role, caller.context | SECURITY_LOCAL_USERID_CHANGE |
+										 SECURITY_RESTRICTED_OPERATION);
+	foreach(cell, settings)
+		apply_setting(lfirst(cell));
+	return caller;
+}
+
+void
+stop_acting(const Caller *caller)
+{
+	AtEOXact_GUC(false, caller->level);
+	SetUserIdAndSecContext(caller->user, caller->context);
+}
+
 /* Rolling the subtransaction back undoes all of this. */
 static void
 begin(void)
@@ -82,10 +104,11 @@ begin(void)
 	BeginInternalSubTransaction(NULL);
 	guard_epoch++;
 	XactReadOnly = !current->writes;
-	SetUserIdAndSecContext(current->role,
-						   SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
+	/* First, since checking a value could raise an error for a role that has lost a privilege. */
 	foreach(cell, current->settings)
 		apply_setting(lfirst(cell));
+	SetUserIdAndSecContext(current->role,
+						   SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
 	MemoryContextSwitchTo(context);
 }
 

@@ -18,6 +18,14 @@ typedef struct Identity
 	bool writes;	/* if not, the subtransaction is read-only and never commits */
 } Identity;
 
+/* A session's role and settings, while another's are in force. */
+typedef struct Caller
+{
+	Oid user;
+	int context;
+	int level;
+} Caller;
+
 typedef struct GuardError
 {
 	char *message; /* good until the next failure */
@@ -30,8 +38,9 @@ extern GuardError guard_error;
 /* Changes whenever the subtransaction does, and with it the locks that were taken. */
 extern uint64 guard_epoch;
 
-/* Apply one of an identity's settings until the present GUC nest level ends. */
-extern void apply_setting(const char *setting);
+/* For a session, where errors need not be survived: those restore the caller too. */
+extern Caller act_as(Oid role, List *settings);
+extern void stop_acting(const Caller *caller);
 
 extern void guard_enter(const Identity *identity);
 extern void guard_leave(void);

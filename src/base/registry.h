@@ -18,6 +18,7 @@ typedef struct DatabaseEntry
 {
 	Oid database;	   /* InvalidOid if the entry is free */
 	bool wanted;	   /* there may be work that no coordinator has looked at */
+	bool healthy;	   /* the last coordinator got as far as committing a round */
 	int paused;		   /* by how many commands that need the database to themselves */
 	pid_t coordinator; /* 0 if none is running */
 	Latch *latch;	   /* the coordinator's */

@@ -247,11 +247,11 @@ run_round(void)
 	finish_round(&dispatch);
 }
 
-/* Without a stream there can be no query, and no need to take worker slots. */
+/* Without a stream there can be no query, so no worker slots are taken until there is one. */
 static int
 evaluators_wanted(void)
 {
-	return tracker_count() > 0 ? tornado_evaluators : 0;
+	return tracker_count() > 0 || coordinator.evaluators > 0 ? tornado_evaluators : 0;
 }
 
 static void
@@ -365,6 +365,7 @@ tornado_coordinator_main(Datum database)
 			registry_start_over("another number of evaluators is wanted");
 		take_requests();
 		run_round();
+		coordinator.entry->healthy = true;
 		serve_sync();
 		is_busy = clean_up(GetCurrentTimestamp(), false) || !is_drained();
 		pgstat_report_stat(false);

@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "engine/dispatch.h"
+#include "engine/leftovers.h"
 #include "engine/pool.h"
 #include "engine/tracker.h"
 #include "feed/status.h"
@@ -175,13 +176,6 @@ note_expiry(const Row *row, const QueryRef *query)
 	pairingheap_add(&expiries, &expiry->heap);
 }
 
-static void
-note_shape(List **shapes, int64 shape)
-{
-	if (!*shapes || *(int64 *) llast(*shapes) != shape)
-		*shapes = lappend(*shapes, memcpy(palloc(sizeof(int64)), &shape, sizeof(int64)));
-}
-
 /* New parameters do not bring back a query that has ended. */
 static bool
 has_ended(const Row *row, const QueryRef *query)
@@ -200,7 +194,7 @@ dispatch_query(Dispatch *dispatch, const Record *record)
 	QueryRef new = new_row ? query_of_row(new_row) : (QueryRef){0};
 
 	if (old_row && shape_of_row(old_row) != shape_of_row(new_row))
-		note_shape(&dispatch->lost, shape_of_row(old_row));
+		leftovers_note_lost(shape_of_row(old_row));
 	if (old.changes && !new.changes)
 		add_result(dispatch, &old, RESULT_FORGET);
 	if (!new_row)
@@ -253,7 +247,7 @@ dispatch_record(Dispatch *dispatch, const Record *record)
 			dispatch_streams(dispatch);
 			break;
 		case RECORD_RETIRED:
-			note_shape(&dispatch->retired, ((const ValueRecord *) record)->value);
+			leftovers_note_retired(((const ValueRecord *) record)->value);
 			break;
 		default:
 			if (record->relation == QUERY_RELATION && record->kind != RECORD_RELOAD)
@@ -270,14 +264,12 @@ dispatch_exchange(Dispatch *dispatch, TimestampTz now, bool forced)
 {
 	end_queries(dispatch, now);
 	send_part(dispatch, dispatch->position, now);
-	if (dispatch->sent || pool_due() <= (forced ? DT_NOEND - 1 : dispatch_wall))
+	if (dispatch->sent || forced || pool_due() <= dispatch_wall)
 		pool_exchange(dispatch->merge, forced);
 	pool_discard();
 	dispatch->sent = false;
 }
 
-/* Of two sessions that unregister a shape's last two queries, neither can tell that it is the last.
- */
 MergeOutcome
 dispatch_end(Dispatch *dispatch)
 {
@@ -287,10 +279,7 @@ dispatch_end(Dispatch *dispatch)
 	tracker_store();
 	if (outcome.wrote && pool_is_timed())
 		clock_store(WALL_CLOCK, dispatch_wall);
-	foreach(cell, dispatch->retired)
-		shape_forget(*(int64 *) lfirst(cell));
-	foreach(cell, dispatch->lost)
-		shape_release(*(int64 *) lfirst(cell));
+	leftovers_clear();
 	foreach(cell, outcome.failed)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);

@@ -18,8 +18,6 @@ typedef struct Dispatch
 	LayoutSet layouts;
 	bool sent;		/* anything that an evaluator must see */
 	bool broadcast; /* queries have changed, so what evaluators need is not known */
-	List *lost;		/* ids, as int64 pointers, of the shapes that a query has left */
-	List *retired;	/* likewise, of those that no later round needs */
 } Dispatch;
 
 /* The wall clock as of the last change; it never goes back. */

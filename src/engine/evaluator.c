@@ -114,7 +114,7 @@ read_change(const Record *record, const LayoutSet *layouts, const PartRecord *pa
 	if (record->kind == RECORD_PART)
 		change.value = part->part.at;
 	else
-		change.position.record = record->order - part->header.order - 1;
+		change.position.record += record->order - part->header.order - 1;
 	if (record->kind == RECORD_CLOCK)
 		change.value = ((const ValueRecord *) record)->value;
 	if (record->kind == RECORD_ENDED)

@@ -23,10 +23,10 @@
 #include "engine/launcher.h"
 #include "engine/worker.h"
 
-/* A coordinator that keeps ending soon after its start is started less and less often. */
+/* A coordinator that keeps ending before it has committed a round is started less and less often.
+ */
 #define FIRST_DELAY_MS 10
 #define MAX_DELAY_MS 5000
-#define STEADY_MS 2000
 
 #define NO_SLOT_DELAY_MS 500
 
@@ -115,7 +115,7 @@ visit_databases(void)
 }
 
 static bool
-is_running(Child *child, TimestampTz now)
+is_running(Child *child, const DatabaseEntry *entry)
 {
 	pid_t pid;
 
@@ -125,9 +125,7 @@ is_running(Child *child, TimestampTz now)
 		return true;
 	pfree(child->worker);
 	child->worker = NULL;
-	child->delay = TimestampDifferenceExceeds(child->started, now, STEADY_MS)
-					   ? 0
-					   : Min(Max(2 * child->delay, FIRST_DELAY_MS), MAX_DELAY_MS);
+	child->delay = entry->healthy ? 0 : Min(Max(2 * child->delay, FIRST_DELAY_MS), MAX_DELAY_MS);
 	child->not_before = TimestampTzPlusMilliseconds(child->started, child->delay);
 	return false;
 }
@@ -139,6 +137,7 @@ start_child(Child *child, Oid database, TimestampTz now)
 
 	worker_describe(&worker, "coordinator", ObjectIdGetDatum(database));
 	child->started = now;
+	registry->databases[child - children].healthy = false;
 	if (RegisterDynamicBackgroundWorker(&worker, &child->worker))
 	{
 		child->complained = false;
@@ -161,7 +160,7 @@ tend(int index, TimestampTz now)
 	Oid database;
 	List *databases;
 
-	if (is_running(child, now))
+	if (is_running(child, entry))
 		return DT_NOEND;
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
 	database = entry->paused == 0 && entry->coordinator == 0 ? entry->database : InvalidOid;

@@ -15,6 +15,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "engine/leftovers.h"
 #include "engine/startup.h"
 #include "feed/status.h"
 #include "operator/queries.h"
@@ -166,6 +167,7 @@ startup_brief(Dispatch *dispatch, TimestampTz first)
 
 	inbox_visit(GetActiveSnapshot(), NULL, QUERY_RELATION, note_waiting, &startup);
 	note_ended(&startup);
+	leftovers_note_all();
 	dispatch_wall = Max(clock_load(WALL_CLOCK, NULL), first);
 	begin_exchange(&startup);
 	dispatch_streams(dispatch);

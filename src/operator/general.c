@@ -312,8 +312,7 @@ match_changes(Run *run, int first, int count)
 	const Change *last = list_nth(general->changes, first + count - 1);
 
 	/* A branch of a UNION that has no master gives its rows every time. */
-	bool subtracts =
-		!general->linear || last->old_row || pipeline->plan->shape->query->setOperations;
+	bool subtracts = !general->linear || last->old_row || pipeline->plan->survey->has_set_operation;
 
 	run->first = first;
 	run->count = count;

@@ -10,22 +10,26 @@
  */
 #include "postgres.h"
 
+#include "lib/pairingheap.h"
 #include "miscadmin.h"
 #include "utils/float.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "match/matcher.h"
 #include "operator/nearest.h"
 #include "operator/neighbours.h"
 #include "operator/rowset.h"
+#include "operator/turn.h"
 
 /* A row that a seeker knows, or with the count 0 one whose results it has yet to take back. */
 typedef struct Known
 {
 	Neighbour neighbour;
-	uint32 hash; /* of the row */
-	int64 shown; /* how many times its result has been added */
-	char *json;	 /* that result; NULL if it has not been worked out, and empty if there is none */
+	uint32 hash;	   /* of the row */
+	TimestampTz until; /* when it will be too old */
+	int64 shown;	   /* how many times its result has been added */
+	char *json; /* that result; NULL if it has not been worked out, and empty if there is none */
 } Known;
 
 /* A member's own bytes.  Its image has the columns of all the other inputs. */
@@ -42,6 +46,11 @@ typedef struct Seeker
 	double radius; /* of the circle that it is filed under */
 	int nrects;	   /* -1 for anywhere */
 	Rect rects[GEO_MAX_RECTS];
+
+	/* in the heap if a row that it knows will grow too old */
+	pairingheap_node heap;
+	TimestampTz due;
+	int32 id;
 } Seeker;
 
 struct Seekers
@@ -54,6 +63,7 @@ struct Seekers
 	RowSet *members;
 	Matcher *circles;
 	List *waiting; /* ids */
+	pairingheap *aging;
 	LayoutColumn *columns;
 	int ncolumns;
 };
@@ -64,6 +74,13 @@ typedef struct Placing
 	Rect rects[GEO_MAX_RECTS];
 	int nrects;
 } Placing;
+
+static int
+compare_due(const pairingheap_node *a, const pairingheap_node *b, void *arg)
+{
+	return timestamp_cmp_internal(pairingheap_const_container(Seeker, heap, b)->due,
+								  pairingheap_const_container(Seeker, heap, a)->due);
+}
 
 void
 nearest_reset(Pipeline *pipeline)
@@ -82,6 +99,7 @@ nearest_reset(Pipeline *pipeline)
 	seekers->scratch = AllocSetContextCreate(context, "tornado search", ALLOCSET_DEFAULT_SIZES);
 	seekers->members = rowset_create(context);
 	seekers->circles = matcher_create(context);
+	seekers->aging = pairingheap_allocate(compare_due, NULL);
 	for (int i = 0; i < plan->ninputs; i++)
 		if (finder_inputs(seekers->finder) & INPUT_BIT(i))
 			places =
@@ -208,11 +226,27 @@ draw_in(Seekers *seekers, Seeker *seeker)
 }
 
 static void
+set_due(Seekers *seekers, Seeker *seeker, TimestampTz due)
+{
+	if (seeker->due != DT_NOEND)
+		pairingheap_remove(seekers->aging, &seeker->heap);
+	seeker->due = due;
+	if (due != DT_NOEND)
+		pairingheap_add(seekers->aging, &seeker->heap);
+}
+
+/* The seeker and the row are bound. */
+static void
 learn(Seekers *seekers, Seeker *seeker, const Neighbour *neighbour, uint32 hash)
 {
+	TimestampTz from;
+	TimestampTz until;
 	int at = seeker->nknown;
 	int order = 1;
 
+	turn_times(seekers->pipeline, seekers->pipeline->plan->nearest->bounds, &from, &until);
+	if (until < seeker->due)
+		set_due(seekers, seeker, until);
 	while (at > 0 && (order = finder_compare(seekers->finder, &seeker->known[at - 1].neighbour,
 											 neighbour)) > 0)
 		at--;
@@ -229,7 +263,7 @@ learn(Seekers *seekers, Seeker *seeker, const Neighbour *neighbour, uint32 hash)
 									  : MemoryContextAlloc(seekers->context, size);
 	}
 	memmove(&seeker->known[at + 1], &seeker->known[at], sizeof(Known) * (seeker->nknown++ - at));
-	seeker->known[at] = (Known){copy_neighbour(seekers, neighbour), hash};
+	seeker->known[at] = (Known){copy_neighbour(seekers, neighbour), hash, until};
 }
 
 /* Could the bound row be among the seeker's nearest? */
@@ -311,6 +345,37 @@ nearest_candidate_changed(Pipeline *pipeline, int sign)
 	}
 }
 
+TimestampTz
+nearest_due(const Pipeline *pipeline)
+{
+	pairingheap *aging = pipeline->seekers->aging;
+
+	return pairingheap_is_empty(aging)
+			   ? DT_NOEND
+			   : pairingheap_container(Seeker, heap, pairingheap_first(aging))->due;
+}
+
+void
+nearest_advance(Pipeline *pipeline)
+{
+	Seekers *seekers = pipeline->seekers;
+
+	while (nearest_due(pipeline) <= turn_clock(pipeline))
+	{
+		Seeker *seeker = pairingheap_container(Seeker, heap, pairingheap_first(seekers->aging));
+		TimestampTz due = DT_NOEND;
+
+		CHECK_FOR_INTERRUPTS();
+		for (int i = 0; i < seeker->nknown; i++)
+			if (seeker->known[i].until <= turn_clock(pipeline))
+				seeker->known[i].neighbour.count = 0;
+			else
+				due = Min(due, seeker->known[i].until);
+		set_due(seekers, seeker, due);
+		wait_to_settle(seekers, seeker->id);
+	}
+}
+
 /* Under 'matches', a seeker that no other row can bring news needs no state. */
 static void
 answer_at_once(Seekers *seekers, int64 count)
@@ -352,7 +417,8 @@ nearest_seeker_changed(Pipeline *pipeline, int64 count)
 	image = pack_seeker(seekers);
 	id = rowset_find(seekers->members, image);
 	if (id == NO_MEMBER)
-		id = rowset_add(seekers->members, image, NULL, sizeof(Seeker));
+		id = rowset_add(seekers->members, image, &(Seeker){.due = DT_NOEND}, sizeof(Seeker));
+	seeker_of(seekers, id)->id = id;
 	rowset_member(seekers->members, id)->count += (int32) count;
 	seeker_of(seekers, id)->broken = pipeline->broken & finder_inputs(seekers->finder);
 	wait_to_settle(seekers, id);
@@ -428,6 +494,7 @@ search_again(Seekers *seekers, Seeker *seeker)
 	{
 		const Neighbour *neighbour = lfirst(cell);
 
+		side_bind_image(seekers->side, neighbour->row);
 		learn(seekers, seeker, neighbour, image_hash(neighbour->row));
 		count += neighbour->count;
 	}
@@ -478,6 +545,7 @@ remove_seeker(Seekers *seekers, int32 id)
 	Seeker *seeker = seeker_of(seekers, id);
 
 	file_seeker(seekers, id, false);
+	set_due(seekers, seeker, DT_NOEND);
 	forget_all(seeker);
 	for (int i = 0; i < seeker->nknown; i++)
 		seeker->known[i].shown = 0;

@@ -19,6 +19,10 @@ extern void nearest_candidate_changed(Pipeline *pipeline, int sign);
 /* Forget the bound query's seekers, silently. */
 extern void nearest_drop_query(Pipeline *pipeline, int64 query);
 
+/* The clock of its time bounds has moved forward; and when on that clock it next has work. */
+extern void nearest_advance(Pipeline *pipeline);
+extern TimestampTz nearest_due(const Pipeline *pipeline);
+
 /* Send what those have done to the answers. */
 extern void nearest_settle(Pipeline *pipeline);
 

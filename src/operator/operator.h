@@ -104,6 +104,7 @@ struct Pipeline
 	TimestampTz wall;
 	List *clocks; /* Columns */
 	TimestampTz *seen;
+	int64 *turn_offsets; /* by condition: from its hint to its last turn */
 };
 
 /* Only the first so many rows in an order are needed. */

@@ -21,6 +21,8 @@
 #include "operator/window.h"
 #include "stream/clock.h"
 
+#define DEFINITION_GONE "the definition of the query is gone"
+
 static void
 watch_function(Pipeline *pipeline, Oid function)
 {
@@ -44,6 +46,7 @@ build(void *arg)
 		if (((Column *) lfirst(cell))->kind == COLUMN_CLOCK)
 			pipeline->clocks = lappend(pipeline->clocks, lfirst(cell));
 	pipeline->seen = palloc(sizeof(TimestampTz) * list_length(pipeline->clocks));
+	pipeline->turn_offsets = palloc0(sizeof(int64) * list_length(plan->conditions));
 	if (plan->general)
 		pipeline->general = general_create(pipeline);
 	if (plan->bounds)
@@ -69,7 +72,7 @@ pipeline_create(int64 shape)
 	pipeline->scratch = AllocSetContextCreate(context, "tornado change", ALLOCSET_DEFAULT_SIZES);
 	pipeline->shape = shape_load(shape);
 	if (!pipeline->shape)
-		pipeline->failure = "the definition of the query is gone";
+		pipeline->failure = shape_is_retired(shape) ? NULL : DEFINITION_GONE;
 	else
 	{
 		pipeline->identity = shape_identity(pipeline->shape);
@@ -107,18 +110,21 @@ pipeline_is_empty(const Pipeline *pipeline)
 bool
 pipeline_is_timed(const Pipeline *pipeline)
 {
-	return pipeline->window != NULL;
+	return pipeline->plan->clock != 0;
 }
 
 /* A clock on event time runs with the wall clock while that is behind what the stream has seen. */
 TimestampTz
 pipeline_due(const Pipeline *pipeline)
 {
+	TimestampTz due;
+
 	if (pipeline->general)
 		return general_due(pipeline->general);
-	if (pipeline->window && window_due(pipeline->window) <= pipeline->seen[0])
-		return window_due(pipeline->window);
-	return DT_NOEND;
+	if (!pipeline_is_timed(pipeline))
+		return DT_NOEND;
+	due = pipeline->window ? window_due(pipeline->window) : nearest_due(pipeline);
+	return due <= pipeline->seen[0] ? due : DT_NOEND;
 }
 
 List *
@@ -172,6 +178,8 @@ revalidate(Pipeline *pipeline)
 
 	pipeline->stale = false;
 	shape = shape_load(pipeline->id);
+	if (!shape && !shape_is_retired(pipeline->id))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION), errmsg(DEFINITION_GONE));
 	if (!shape || !OidIsValid(shape->function))
 		return;
 	if (shape->owner != pipeline->identity.role ||
@@ -197,6 +205,8 @@ set_clocks(Pipeline *pipeline)
 	}
 	if (pipeline->window)
 		window_advance(pipeline->window);
+	else if (pipeline_is_timed(pipeline))
+		nearest_advance(pipeline);
 }
 
 static void
@@ -427,10 +437,13 @@ pipeline_run(Pipeline *pipeline, const Round *round, bool has_queries)
 	guard_enter(&pipeline->identity);
 	if (!guard_run(run_changes, pipeline))
 	{
-		pipeline->failure = MemoryContextStrdup(pipeline->context, guard_error.message);
+		/* The queries of a retired shape are about to end anyway, and their tables may be gone. */
+		if (!shape_is_retired(pipeline->id))
+			pipeline->failure = MemoryContextStrdup(pipeline->context, guard_error.message);
 		spool_truncate(round->results, Min(pipeline->mark, spool_size(round->results)));
 		pipeline->number = pipeline->change->number;
-		queries_fail_all(pipeline, pipeline->failure);
+		if (pipeline->failure)
+			queries_fail_all(pipeline, pipeline->failure);
 		refuse_queries(pipeline, round, pipeline->change);
 		pipeline->plan = NULL;
 	}

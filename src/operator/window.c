@@ -3,9 +3,7 @@
  *	  Holds results back until their time comes, and takes them back when it is over.
  *
  * Each time bound turns once, so a result is in the answer from the last turn to true until the
- *first turn to false.  A turn is found by evaluating the condition itself at trial times, which is
- *exact whatever its form.  Only results with a turn still ahead are kept: memory follows the
- *window.
+ * first turn to false.  Only results with a turn still ahead are kept: memory follows the window.
  */
 #include "postgres.h"
 
@@ -19,11 +17,8 @@
 
 #include "base/compat.h"
 #include "operator/rowset.h"
+#include "operator/turn.h"
 #include "operator/window.h"
-
-/* Trial times stay far enough from the ends of the calendar for any sensible interval. */
-#define EARLIEST ((TimestampTz) -3000 * 365 * USECS_PER_DAY)
-#define LATEST ((TimestampTz) 100000 * 365 * USECS_PER_DAY)
 
 /* A query that has results in the window. */
 typedef struct Watcher
@@ -56,7 +51,6 @@ struct Window
 	HTAB *watchers;
 	LayoutColumn *columns;
 	int ncolumns;
-	int64 *offsets; /* for each bound, from its hint to its last turn */
 };
 
 static TimestampTz
@@ -96,85 +90,10 @@ window_reset(Pipeline *pipeline)
 	window->heap = pairingheap_allocate(compare_due, NULL);
 	window->watchers =
 		hash_create("tornado watchers", 8, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	window->offsets = palloc0(sizeof(int64) * list_length(plan->bounds));
 	MemoryContextSwitchTo(caller);
 	if (pipeline->window)
 		MemoryContextDelete(pipeline->window->context);
 	pipeline->window = window;
-}
-
-static TimestampTz
-clock_time(const Window *window)
-{
-	return DatumGetTimestampTz(window->pipeline->values[window->pipeline->plan->clock]);
-}
-
-/* Would the bound have turned by then?  An error there, such as an overflow, is no turn. */
-static bool
-has_turned(Window *window, const TimeBound *bound, TimestampTz time)
-{
-	Pipeline *pipeline = window->pipeline;
-	Datum *clock = &pipeline->values[pipeline->plan->clock];
-	Datum now = *clock;
-	bool turned;
-
-	*clock = TimestampTzGetDatum(time);
-	turned = frame_check_one(pipeline, bound->condition) != bound->expiring && !pipeline->error;
-	pipeline->error = NULL;
-	*clock = now;
-	return turned;
-}
-
-/* The first time at which a bound that has not turned yet will have; infinity for never. */
-static TimestampTz
-find_turn(Window *window, const TimeBound *bound, int64 *offset)
-{
-	const Pipeline *pipeline = window->pipeline;
-	TimestampTz before = Max(clock_time(window), EARLIEST);
-	TimestampTz after = LATEST;
-	TimestampTz hint = bound->hint >= 0 && !pipeline->nulls[bound->hint]
-						   ? DatumGetTimestampTz(pipeline->values[bound->hint])
-						   : DT_NOEND;
-	bool has_hint = hint > EARLIEST && hint < LATEST;
-
-	if (has_hint && hint + *offset > before && hint + *offset <= after &&
-		has_turned(window, bound, hint + *offset) && !has_turned(window, bound, hint + *offset - 1))
-		return hint + *offset;
-	if (!has_turned(window, bound, after))
-		return DT_NOEND;
-	while (after - before > 1)
-	{
-		TimestampTz middle = before + (after - before) / 2;
-
-		*(has_turned(window, bound, middle) ? &after : &before) = middle;
-	}
-	if (has_hint)
-		*offset = after - hint;
-	return after;
-}
-
-/* Work out the stretch of time in which the bound rows are in the answer. */
-static void
-find_times(Window *window, Timed *timed)
-{
-	ListCell *cell;
-
-	timed->from = DT_NOBEGIN;
-	timed->until = DT_NOEND;
-	foreach(cell, window->pipeline->plan->bounds)
-	{
-		const TimeBound *bound = lfirst(cell);
-		TimestampTz turn;
-
-		if (!bound->expiring && has_turned(window, bound, clock_time(window)))
-			continue;
-		turn = find_turn(window, bound, &window->offsets[foreach_current_index(cell)]);
-		if (bound->expiring)
-			timed->until = Min(timed->until, turn);
-		else
-			timed->from = Max(timed->from, turn);
-	}
-	timed->shown = timed->from == DT_NOBEGIN;
 }
 
 static const text *
@@ -279,7 +198,8 @@ window_row(Window *window, int64 count)
 		return;
 	}
 
-	find_times(window, &times);
+	turn_times(pipeline, pipeline->plan->bounds, &times.from, &times.until);
+	times.shown = times.from == DT_NOBEGIN;
 	if (times.shown && (count > 0 || times.until == DT_NOEND))
 		output_rows(pipeline, &query, count, json->data, json->len);
 	if (count > 0 && times.from < times.until && due_time(&times) != DT_NOEND)
@@ -297,11 +217,12 @@ window_due(const Window *window)
 void
 window_advance(Window *window)
 {
-	while (window_due(window) <= clock_time(window))
+	while (window_due(window) <= turn_clock(window->pipeline))
 	{
 		Timed *timed = pairingheap_container(Timed, heap, pairingheap_remove_first(window->heap));
 		const Member *member = rowset_member(window->results, timed->id);
 
+		CHECK_FOR_INTERRUPTS();
 		guard_progress();
 		output_rows(window->pipeline, &timed->watcher->query,
 					timed->shown ? -member->count : member->count,

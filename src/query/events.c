@@ -4,15 +4,21 @@
  */
 #include "postgres.h"
 
+#include "catalog/objectaccess.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_trigger.h"
 #include "commands/event_trigger.h"
 #include "executor/spi.h"
 
+#include "query/events.h"
 #include "query/register.h"
+#include "query/shape.h"
 #include "stream/ddl.h"
 
 PG_FUNCTION_INFO_V1(tornado_follow_ddl);
+
+static object_access_hook_type next_access_hook;
 
 /* Only what concerns us: tables, views, their columns, and our triggers and functions. */
 static const char *const dropped_objects =
@@ -71,4 +77,23 @@ tornado_follow_ddl(PG_FUNCTION_ARGS)
 	else
 		ddl_command_started(trigger->parsetree);
 	PG_RETURN_VOID();
+}
+
+/* What is about to be dropped is gone by the time that the event trigger hears of it. */
+static void
+on_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
+{
+	if (next_access_hook)
+		next_access_hook(access, class, object, column, arg);
+	if (access == OAT_DROP && class == TriggerRelationId)
+		ddl_trigger_goes(object);
+	else if (access == OAT_DROP && class == ProcedureRelationId)
+		shape_note_drop(object);
+}
+
+void
+events_install(void)
+{
+	next_access_hook = object_access_hook;
+	object_access_hook = on_object_access;
 }

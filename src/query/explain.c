@@ -16,7 +16,7 @@
 #include "base/arguments.h"
 #include "query/define.h"
 #include "query/lookup.h"
-#include "query/register.h"
+#include "query/params.h"
 #include "stream/clock.h"
 
 typedef struct Explainer
@@ -204,8 +204,11 @@ plan_registered(Explainer *explainer, const text *name)
 
 	if (shape)
 	{
+		Caller caller = act_as(shape->owner, shape_identity(shape).settings);
+
 		explainer->values = query_arguments(shape, row.values[QUERY_ARGUMENTS]);
 		explainer->plan = plan_shape(shape);
+		stop_acting(&caller);
 	}
 	catalog_end(&row);
 	return shape != NULL;

@@ -132,7 +132,7 @@ derive_tests(Node *node, void *arg)
 void
 plan_derive(ShapePlan *plan, Condition *condition)
 {
-	if (pg_popcount32(condition->inputs & ~NOW_BIT) > 1)
+	if (pg_popcount32(condition->inputs) > 1 && !(condition->inputs & NOW_BIT))
 		condition->expr = (Expr *) derive_tests((Node *) condition->original, plan);
 }
 

@@ -192,6 +192,7 @@ typedef struct Nearest
 	Expr *focus;
 	GeoFrame frame;
 	List *conditions;
+	List *bounds;	  /* TimeBounds among those, all expiring */
 	List *afterwards; /* the Conditions on the rows that were chosen */
 	bool keeps_state;
 	int radius; /* an operand column */
@@ -213,7 +214,7 @@ typedef struct ShapePlan
 	List *late;	   /* those that depend on when they are evaluated, and come last */
 	List *targets; /* TargetEntries */
 	List *bounds;  /* TimeBounds: under 'changes', the late conditions */
-	int clock;	   /* their column */
+	int clock;	   /* the column of their clock, or of that of the nearest; else 0 */
 	Nearest *nearest;
 	bool has_policies;
 

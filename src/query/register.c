@@ -19,11 +19,8 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/resowner.h"
-#include "utils/ruleutils.h"
 #include "utils/timestamp.h"
 
 #include "base/arguments.h"
@@ -31,6 +28,7 @@
 #include "base/registry.h"
 #include "query/define.h"
 #include "query/lookup.h"
+#include "query/params.h"
 #include "query/register.h"
 #include "stream/capture.h"
 
@@ -51,40 +49,9 @@ enum
 	ARG_REPLACE
 };
 
-/* The caller's role and settings, while the owner's are in force.  An error restores them too. */
-typedef struct Caller
-{
-	Oid user;
-	int context;
-	int level;
-} Caller;
-
 PG_FUNCTION_INFO_V1(tornado_register_query);
 PG_FUNCTION_INFO_V1(tornado_set_params);
 PG_FUNCTION_INFO_V1(tornado_unregister_query);
-
-/* A query that someone else changes stays its owner's, and must do with the owner's privileges. */
-static Caller
-act_as(Oid owner, List *settings)
-{
-	Caller caller = {.level = NewGUCNestLevel()};
-	ListCell *cell;
-
-	GetUserIdAndSecContext(&caller.user, &caller.context);
-	if (owner != caller.user)
-		SetUserIdAndSecContext(owner, caller.context | SECURITY_LOCAL_USERID_CHANGE |
-										  SECURITY_RESTRICTED_OPERATION);
-	foreach(cell, settings)
-		apply_setting(lfirst(cell));
-	return caller;
-}
-
-static void
-stop_acting(const Caller *caller)
-{
-	AtEOXact_GUC(false, caller->level);
-	SetUserIdAndSecContext(caller->user, caller->context);
-}
 
 static bool
 is_lon_lat(Node *operand, List *values)
@@ -148,7 +115,7 @@ store_query(CatalogScan *row, const ShapePlan *plan, const Lifted *lifted)
 	table_close(catalog, NoLock);
 	CommandCounterIncrement();
 	if (old_shape && old_shape != plan->shape->id)
-		shape_release(old_shape);
+		(void) shape_release(old_shape);
 }
 
 static void
@@ -279,6 +246,7 @@ check_registration(FunctionCallInfo fcinfo)
 				errdetail("An action switches sources, which this version does not have."));
 }
 
+/* A query that someone else replaces stays its owner's, and must do with the owner's privileges. */
 Datum
 tornado_register_query(PG_FUNCTION_ARGS)
 {
@@ -320,100 +288,6 @@ tornado_register_query(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(channel);
 }
 
-List *
-query_arguments(const Shape *shape, Datum texts)
-{
-	List *values = NIL;
-	ListCell *type;
-	ListCell *text;
-
-	forboth(type, shape->types, text, catalog_text_list(texts))
-		values = lappend(values, argument_from_text(lfirst_oid(type), lfirst(text)));
-	return values;
-}
-
-/*
- * The text as it was registered may name what has been renamed since, so the shape is parsed in its
- * place.  A string or a null keeps the type that the parameter came to have.
- */
-static Parsed
-parse_shape(const Shape *shape, List *values, Jsonb *params)
-{
-	for (int i = 0; i < list_length(shape->names); i++)
-	{
-		Const *value = parameter_value(params, list_nth(shape->names, i));
-
-		if (value && value->consttype == UNKNOWNOID)
-			value =
-				argument_from_text(list_nth_oid(shape->types, i),
-								   value->constisnull ? NULL : DatumGetCString(value->constvalue));
-		if (value)
-			lfirst(list_nth_cell(values, i)) = value;
-	}
-	return parse_numbered(pg_get_querydef(shape->query, false), shape->names, values);
-}
-
-/* Would the parser give some parameter another type than it gave its old value? */
-static bool
-changes_types(const Shape *shape, Jsonb *old, Jsonb *params)
-{
-	ListCell *cell;
-
-	foreach(cell, shape->names)
-	{
-		const Const *before = parameter_value(old, lfirst(cell));
-		const Const *after = parameter_value(params, lfirst(cell));
-
-		if (before && after && before->consttype != after->consttype)
-			return true;
-	}
-	return false;
-}
-
-/* Does the text still mean what it did, or has something that it names been renamed? */
-static bool
-still_parses_to(const Shape *shape, const char *source, Jsonb *params)
-{
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	volatile bool same = false;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		Parsed parsed = parse_select(source, params);
-
-		same = equal(lift_constants(&parsed).query, shape->query);
-	}
-	PG_CATCH();
-	{
-		if (ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_OPERATOR_INTERVENTION)
-			PG_RE_THROW();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
-	return same;
-}
-
-/* The shape has the casts that the old values' types called for, so for new types the text is best.
- */
-static Lifted
-lift_again(const Shape *shape, const CatalogScan *row, Jsonb *params, Jsonb *merged)
-{
-	const char *source = TextDatumGetCString(row->values[QUERY_TEXT]);
-	Jsonb *old = DatumGetJsonbP(row->values[QUERY_PARAMS]);
-	Parsed parsed =
-		changes_types(shape, old, params) && still_parses_to(shape, source, old)
-			? parse_select(source, merged)
-			: parse_shape(shape, query_arguments(shape, row->values[QUERY_ARGUMENTS]), params);
-
-	return lift_constants(&parsed);
-}
-
 Datum
 tornado_set_params(PG_FUNCTION_ARGS)
 {
@@ -438,7 +312,7 @@ tornado_set_params(PG_FUNCTION_ARGS)
 
 	merged = DirectFunctionCall2(jsonb_concat, row.values[QUERY_PARAMS], JsonbPGetDatum(params));
 	caller = act_as(shape->owner, shape->settings);
-	request.lifted = lift_again(shape, &row, params, DatumGetJsonbP(merged));
+	request.lifted = params_apply(shape, &row, params, DatumGetJsonbP(merged));
 	request.emit = shape->changes ? EMIT_CHANGES : EMIT_MATCHES;
 	request.masters = shape->masters;
 	request.settings = shape->settings;
@@ -476,7 +350,7 @@ tornado_unregister_query(PG_FUNCTION_ARGS)
 	if (query_open(&row, PG_GETARG_TEXT_PP(0), true))
 	{
 		remove_query(&row);
-		shape_release(DatumGetInt64(row.values[QUERY_SHAPE]));
+		(void) shape_release(DatumGetInt64(row.values[QUERY_SHAPE]));
 	}
 	else if (!PG_GETARG_FLAG(1))
 		query_report_missing(PG_GETARG_TEXT_PP(0));
@@ -495,5 +369,5 @@ unregister_shape(int64 id)
 		if (catalog_lock(&scan))
 			remove_query(&scan);
 	catalog_end(&scan);
-	shape_release(id);
+	(void) shape_release(id);
 }

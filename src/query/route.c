@@ -250,6 +250,23 @@ plan_objects(ShapePlan *plan, Input *input)
 	input->later = make_walk(plan, input, same, input->descending ? backward : input->order);
 }
 
+/* Each row of such a table would make a seeker with each row of the others. */
+static bool
+joins_chosen_rows(const ShapePlan *plan, const Nearest *nearest)
+{
+	InputSet searching = INPUT_BIT(QUERIES) | INPUT_BIT(nearest->input) | NOW_BIT |
+						 plan_inputs_of(plan, (Node *) nearest->focus);
+	InputSet afterwards = 0;
+	ListCell *cell;
+
+	foreach(cell, nearest->conditions)
+		searching |= ((Condition *) lfirst(cell))->inputs;
+	foreach(cell, list_concat_copy(nearest->afterwards, plan->late))
+		if (((Condition *) lfirst(cell))->inputs & INPUT_BIT(nearest->input))
+			afterwards |= ((Condition *) lfirst(cell))->inputs;
+	return (afterwards & ~searching) != 0;
+}
+
 static void
 plan_nearest(ShapePlan *plan, Nearest *nearest)
 {
@@ -267,6 +284,9 @@ plan_nearest(ShapePlan *plan, Nearest *nearest)
 			nearest->afterwards = lappend(nearest->afterwards, lfirst(cell));
 			plan->joins = foreach_delete_current(plan->joins, cell);
 		}
+
+	if (joins_chosen_rows(plan, nearest))
+		plan_give_up(plan, "It joins another table to the nearest rows.");
 
 	/* The radius only narrows the search; the operator compares the distances themselves. */
 	plan_derive(plan, near);

@@ -29,6 +29,7 @@
 #include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/ruleutils.h"
 #include "utils/syscache.h"
 #include "utils/varlena.h"
@@ -36,7 +37,6 @@
 #include "base/catalog.h"
 #include "base/compat.h"
 #include "query/shape.h"
-#include "stream/follow.h"
 #include "stream/journal.h"
 
 #define NAME_PREFIX "shape_"
@@ -44,6 +44,10 @@
 
 /* A retired shape's tree is readable only by the server version that wrote it. */
 #define RETIRED_STAMP "1 " PG_MAJORVERSION " "
+
+/* Shapes, with only id and owner, whose functions the transaction of this time has dropped. */
+static List *dropped;
+static TimestampTz dropped_in;
 
 List *
 shape_current_settings(void)
@@ -173,8 +177,49 @@ Oid
 shape_owner(int64 id)
 {
 	HeapTuple function = find_function(id);
+	ListCell *cell;
 
-	return function ? ((Form_pg_proc) GETSTRUCT(function))->proowner : catalog_owner();
+	if (function)
+		return ((Form_pg_proc) GETSTRUCT(function))->proowner;
+	foreach(cell, dropped_in == GetCurrentTransactionStartTimestamp() ? dropped : NIL)
+		if (((Shape *) lfirst(cell))->id == id)
+			return ((Shape *) lfirst(cell))->owner;
+	return catalog_owner();
+}
+
+void
+shape_note_drop(Oid function)
+{
+	const char *name = get_func_name(function);
+	int64 id = name && get_func_namespace(function) == catalog_namespace() ? shape_named(name) : 0;
+	MemoryContext caller;
+	Shape *shape;
+
+	if (id == 0 || !find_function(id))
+		return;
+	if (dropped_in != GetCurrentTransactionStartTimestamp())
+	{
+		list_free_deep(dropped);
+		dropped = NIL;
+		dropped_in = GetCurrentTransactionStartTimestamp();
+	}
+	shape = MemoryContextAllocZero(TopMemoryContext, sizeof(Shape));
+	shape->id = id;
+	shape->owner = shape_owner(id);
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	dropped = lcons(shape, dropped);
+	MemoryContextSwitchTo(caller);
+}
+
+bool
+shape_is_retired(int64 id)
+{
+	CatalogScan row;
+	bool is_retired =
+		!catalog_find(&row, "shape_catalog", NULL, Int64GetDatum(id)) || !row.nulls[SHAPE_RETIRED];
+
+	catalog_end(&row);
+	return is_retired;
 }
 
 /* The owner can replace the function by anything, so its body may not be one SELECT. */
@@ -368,24 +413,24 @@ try_lock_for_drop(Oid function)
  * The function must go now, so that the same transaction can drop the tables.  But rows written
  * earlier may still wait for the shape's last query, so its tree stays until they have passed.
  */
-void
+bool
 shape_release(int64 id)
 {
 	const Shape *shape;
 	const char *retired = "";
-	List *followed = NIL;
 	CatalogScan row;
-	ListCell *cell;
 
 	if (has_queries(id))
-		return;
+		return true;
 	shape = shape_load(id);
 	if (shape && OidIsValid(shape->function))
 	{
 		ObjectAddress function;
 
-		if (!try_lock_for_drop(shape->function) || has_queries(id) || !find_function(id))
-			return;
+		if (!try_lock_for_drop(shape->function))
+			return false;
+		if (has_queries(id) || !find_function(id))
+			return true;
 		retired = psprintf(
 			RETIRED_STAMP "%s",
 			nodeToString(list_make3(shape->query, shape->types, list_make1_oid(shape->owner))));
@@ -394,23 +439,26 @@ shape_release(int64 id)
 	}
 	if (catalog_find(&row, "shape_catalog", NULL, Int64GetDatum(id)) && row.nulls[SHAPE_RETIRED])
 	{
-		followed = catalog_regclass_list(row.values[SHAPE_FOLLOWED]);
 		row.values[SHAPE_RETIRED] = CStringGetTextDatum(retired);
 		row.nulls[SHAPE_RETIRED] = false;
 		catalog_update(&row);
 		journal_mark(RECORD_RETIRED, QUERY_RELATION, id);
 	}
 	catalog_end(&row);
-	foreach(cell, followed)
-		follow_release(lfirst_oid(cell));
+	return true;
 }
 
-void
+List *
 shape_forget(int64 id)
 {
+	List *followed = NIL;
 	CatalogScan row;
 
 	if (catalog_find(&row, "shape_catalog", NULL, Int64GetDatum(id)))
+	{
+		followed = catalog_regclass_list(row.values[SHAPE_FOLLOWED]);
 		catalog_delete(&row);
+	}
 	catalog_end(&row);
+	return followed;
 }

@@ -44,15 +44,19 @@ extern void shape_lock(const Shape *shape);
 
 /* As of now, retired or not; NULL if nothing is left of it. */
 extern Shape *shape_load(int64 id);
+extern bool shape_is_retired(int64 id);
+
+/* Also of one whose function this transaction has dropped, if told so beforehand. */
 extern Oid shape_owner(int64 id);
+extern void shape_note_drop(Oid function);
 
 /* The id in a function's name; 0 if that is not the name of a shape. */
 extern int64 shape_named(const char *name);
 
-/* Retire a shape that has no queries, unless someone is about to give it one. */
-extern void shape_release(int64 id);
+/* Retire a shape if it has no queries.  False if someone may be about to give it one. */
+extern bool shape_release(int64 id);
 
-/* For the coordinator, once no change is left that needs the retired shape. */
-extern void shape_forget(int64 id);
+/* For the coordinator, once no change is left that needs a retired shape.  Returns its tables. */
+extern List *shape_forget(int64 id);
 
 #endif

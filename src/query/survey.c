@@ -219,6 +219,7 @@ survey_tree(Node *node, Place place)
 	{
 		const SetOperationStmt *operation = castNode(SetOperationStmt, node);
 
+		place.survey->has_set_operation = true;
 		if (operation->op != SETOP_UNION || !operation->all)
 			place = beneath(place, NULL);
 		survey_tree(operation->larg, place);

@@ -22,6 +22,7 @@ typedef struct Survey
 	List *relations; /* all that are named, views too */
 	List *functions; /* those that are not built in */
 	bool reads_latest;
+	bool has_set_operation;
 	bool unsteady; /* its answer can change while its tables do not */
 } Survey;
 

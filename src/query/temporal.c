@@ -142,18 +142,44 @@ time_column(const ShapePlan *plan, const Condition *condition)
 	return -1;
 }
 
-static bool
-nearest_depends_on_time(const ShapePlan *plan)
+/* NULL if the condition is no time bound. */
+static TimeBound *
+make_bound(ShapePlan *plan, Condition *condition)
 {
-	const Nearest *nearest = plan->nearest;
+	Trend trend = trend_of(plan, (Node *) condition->original);
+	TimeBound *bound;
+
+	if (trend != RISES && trend != FALLS)
+		return NULL;
+	bound = palloc(sizeof(TimeBound));
+	*bound = (TimeBound){condition, trend == FALLS, time_column(plan, condition)};
+	return bound;
+}
+
+/* Rows may grow too old to be among the nearest; nothing else about the search may follow the time.
+ */
+static void
+bound_nearest(ShapePlan *plan, Nearest *nearest)
+{
 	InputSet inputs = plan_inputs_of(plan, (Node *) nearest->limit);
+	bool is_followed = !plan->late;
 	ListCell *cell;
 
 	foreach(cell, nearest->order)
 		inputs |= plan_inputs_of(plan, (Node *) ((SortKey *) lfirst(cell))->expr);
 	foreach(cell, nearest->conditions)
-		inputs |= ((Condition *) lfirst(cell))->inputs;
-	return plan->late || (inputs & NOW_BIT);
+	{
+		TimeBound *bound;
+
+		if (!(((Condition *) lfirst(cell))->inputs & NOW_BIT))
+			continue;
+		bound = make_bound(plan, lfirst(cell));
+		is_followed &= bound && bound->expiring && plan->shape->changes;
+		nearest->bounds = lappend(nearest->bounds, bound);
+	}
+	if (!is_followed || (inputs & NOW_BIT))
+		plan_give_up(plan, "Its search for the nearest depends on the time in another way than by "
+						   "leaving out old rows.");
 }
 
 void
@@ -164,24 +190,17 @@ plan_bounds(ShapePlan *plan)
 
 	if (nearest)
 		nearest->keeps_state = plan->shape->changes || plan->inputs[nearest->input].master;
-	if (nearest && nearest->keeps_state && nearest_depends_on_time(plan))
-		plan_give_up(plan, "It looks for the nearest among rows that come and go with the time.");
+	if (nearest && nearest->keeps_state)
+		bound_nearest(plan, nearest);
 	if (!plan->shape->changes)
 		return;
 	if (plan_inputs_of(plan, (Node *) plan->targets) & NOW_BIT)
 		plan_give_up(plan, "An output column depends on the time or on a stable function.");
 	foreach(cell, plan->late)
 	{
-		TimeBound *bound = palloc(sizeof(TimeBound));
-		Trend trend;
-
-		bound->condition = lfirst(cell);
-		trend = trend_of(plan, (Node *) bound->condition->original);
-		if (trend != RISES && trend != FALLS)
+		plan->bounds = lappend(plan->bounds, make_bound(plan, lfirst(cell)));
+		if (!llast(plan->bounds))
 			plan_give_up(plan, "A condition depends on a stable function, or on the time in "
 							   "another way than a window does.");
-		bound->expiring = trend == FALLS;
-		bound->hint = time_column(plan, bound->condition);
-		plan->bounds = lappend(plan->bounds, bound);
 	}
 }

@@ -160,6 +160,9 @@ capture_row(const TriggerData *trigger)
 		.relation = target->layout->header.relation,
 	};
 
+	/* The statement has dropped the trigger that it goes on firing. */
+	if (!OidIsValid(header.relation))
+		return;
 	old_tuple = old_tuple ? image_prepare_tuple(old_tuple, desc) : NULL;
 	new_tuple = new_tuple ? image_prepare_tuple(new_tuple, desc) : NULL;
 	if (is_insert && departure.tuple && departure.count == journal_count &&

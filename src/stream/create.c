@@ -165,7 +165,10 @@ read_arguments(FunctionCallInfo fcinfo, Relation relation)
 	if (stream->has_retention)
 	{
 		stream->retention = *PG_GETARG_INTERVAL_P(ARG_RETENTION);
-		(void) duration_argument(&stream->retention, "retention");
+		if (stream->retention.month < 0 || stream->retention.day < 0 || stream->retention.time < 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("argument \"retention\" must not be negative"),
+					errhint("That holds for its months, its days and its time alike."));
 	}
 	stream->event_clock = strcmp(clock, "event") == 0;
 	if (!stream->event_clock && strcmp(clock, "wall") != 0)
@@ -373,7 +376,7 @@ tornado_drop_stream(PG_FUNCTION_ARGS)
 		catalog_delete(&row);
 	catalog_end(&row);
 	views_drop(stream);
-	follow_release(table);
+	(void) follow_release(table, false);
 	announce(table);
 	PG_RETURN_VOID();
 }

@@ -6,9 +6,7 @@
 
 #include "access/transam.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaccess.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
@@ -21,8 +19,6 @@
 #include "stream/follow.h"
 #include "stream/journal.h"
 #include "stream/views.h"
-
-static object_access_hook_type next_access_hook;
 
 static Oid
 named_relation(const RangeVar *name)
@@ -325,23 +321,11 @@ ddl_relation_dropped(Oid relation, const char *column)
 }
 
 /* A partition that is dropped or detached, in whatever way, loses the clone of our trigger. */
-static void
-on_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
-{
-	if (next_access_hook)
-		next_access_hook(access, class, object, column, arg);
-	if (access == OAT_DROP && class == TriggerRelationId)
-	{
-		Oid followed = follow_root(object);
-
-		if (OidIsValid(followed))
-			journal_mark(RECORD_RELOAD, followed, 0);
-	}
-}
-
 void
-ddl_install(void)
+ddl_trigger_goes(Oid trigger)
 {
-	next_access_hook = object_access_hook;
-	object_access_hook = on_object_access;
+	Oid followed = follow_root(trigger);
+
+	if (OidIsValid(followed))
+		journal_mark(RECORD_RELOAD, followed, 0);
 }

@@ -8,8 +8,8 @@
 #include "access/attnum.h"
 #include "nodes/nodes.h"
 
-/* Set up the object access hook; once, when the library is loaded. */
-extern void ddl_install(void);
+/* Some trigger is about to be dropped. */
+extern void ddl_trigger_goes(Oid trigger);
 
 /* For the event triggers: a command starts or has ended; one of our triggers was dropped; a
  * relation was, or one of its columns. */

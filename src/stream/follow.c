@@ -231,16 +231,17 @@ follow_fire_always(Oid relation)
 	}
 }
 
-/* The tables of the live shapes, or else of all that need their past. */
+/* The tables of the live shapes, if asked for, and of all that need their past, if asked for. */
 static List *
-tables_of_shapes(bool for_past)
+tables_of_shapes(bool live, bool needing_past)
 {
 	CatalogScan scan;
 	List *tables = NIL;
 
 	catalog_scan(&scan, "shape_catalog", NULL, NULL);
 	while (catalog_next(&scan))
-		if (for_past ? DatumGetBool(scan.values[SHAPE_NEEDS_PAST]) : scan.nulls[SHAPE_RETIRED])
+		if ((live && scan.nulls[SHAPE_RETIRED]) ||
+			(needing_past && DatumGetBool(scan.values[SHAPE_NEEDS_PAST])))
 			tables =
 				list_concat_unique_oid(tables, catalog_regclass_list(scan.values[SHAPE_FOLLOWED]));
 	catalog_end(&scan);
@@ -250,23 +251,23 @@ tables_of_shapes(bool for_past)
 List *
 follow_list(void)
 {
-	return tables_of_shapes(false);
+	return tables_of_shapes(true, false);
 }
 
 bool
 follow_needs_past(Oid relation)
 {
-	return list_member_oid(tables_of_shapes(true), relation);
+	return list_member_oid(tables_of_shapes(false, true), relation);
 }
 
 static bool
-is_needed(Oid relation)
+is_needed(Oid relation, bool for_past)
 {
 	CatalogScan scan;
 	bool is_stream = catalog_find(&scan, "stream_catalog", NULL, ObjectIdGetDatum(relation));
 
 	catalog_end(&scan);
-	return is_stream || list_member_oid(follow_list(), relation);
+	return is_stream || list_member_oid(tables_of_shapes(true, for_past), relation);
 }
 
 static void
@@ -291,21 +292,19 @@ follow_unpartition(Oid partition)
 			drop_trigger(own_trigger(lfirst_oid(cell), false));
 }
 
-/* A trigger that stays behind does no harm but its cost; making the table's users queue would. */
-void
-follow_release(Oid relation)
+bool
+follow_release(Oid relation, bool for_past)
 {
-	List *tree;
 	ListCell *cell;
 
-	if (!follow_is_active(relation) || is_needed(relation))
-		return;
-	tree = find_all_inheritors(relation, NoLock, NULL);
-	foreach(cell, tree)
+	if (!follow_is_active(relation) || is_needed(relation, for_past))
+		return true;
+	foreach(cell, find_all_inheritors(relation, NoLock, NULL))
 		if (!ConditionalLockRelationOid(lfirst_oid(cell), AccessExclusiveLock))
-			return;
-	if (is_needed(relation))
-		return;
+			return false;
+	if (is_needed(relation, for_past))
+		return true;
 	drop_trigger(own_trigger(relation, true));
 	follow_unpartition(relation);
+	return true;
 }

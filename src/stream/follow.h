@@ -24,8 +24,12 @@ extern void follow_unpartition(Oid partition);
 /* After ALTER TABLE has enabled the triggers. */
 extern void follow_fire_always(Oid relation);
 
-/* Drop the triggers if no stream or query needs them, and nobody is using the table. */
-extern void follow_release(Oid relation);
+/*
+ * Drop the triggers if no stream or query needs them; for_past counts the unregistered queries
+ * whose changes still wait.  False if the table is in use, since its users must not be made to
+ * queue.
+ */
+extern bool follow_release(Oid relation, bool for_past);
 
 extern bool follow_is_active(Oid relation);
 

@@ -3,7 +3,7 @@
 #   TORNADO_SEED          any text (1)
 #   TORNADO_ROUNDS        how often the feeds are checked; a restart comes before two in three (3)
 #   TORNADO_TRANSACTIONS  per round and scenario (10)
-#   TORNADO_FAMILIES      filters, joins, streams, latest, moves, knn, windows, general, general_matches
+#   TORNADO_FAMILIES      filters, joins, streams, latest, moves, knn, knn_windows, windows, general, general_matches
 #   TORNADO_SERVERS       one, four (evaluators), starved (of worker slots)
 #
 # Each family has a scenario on plain streams and one on partitioned streams.  All of them run at

@@ -153,11 +153,13 @@ sub moves
 # Ties may be broken in any way, so the output is the distance and not the neighbour.
 sub nearest
 {
-	my ($type) = @_;
+	my ($type, @conditions) = @_;
 	my $cast = $type eq 'geometry' && chance(0.25) ? '::geography' : '';
 	my $point = $cast || $type eq 'geography' ? 'site' : 'spot';
+
+	push @conditions, of_row(textual(), 'v', $type) if chance(0.5);
 	my $from = pick('vehicles_latest', 'vehicles_latest', 'vehicles') . ' v'
-	  . maybe(' WHERE ' . of_row(textual(), 'v', $type));
+	  . (@conditions ? ' WHERE ' . join(' AND ', @conditions) : '');
 	my $k = pick(1, 2, 3, 5);
 	my ($outer, $key, $focus) =
 	  @{ pick([], [ 'subs r', 'r.n', "r.$point" ], [ 'riders_latest r', 'r.id', "r.geom$cast" ]) };
@@ -171,6 +173,13 @@ sub nearest
 		emit => $outer && $outer =~ /subs/ && $from !~ /_latest/ ? undef : 'changes',
 		modes => ['changes']
 	};
+}
+
+sub nearest_recent
+{
+	my ($type) = @_;
+
+	return nearest($type, "v.t > tornado.clock('vehicles') - interval '" . between(1, 10) . " min'");
 }
 
 # The time is in the output, so that a row that leaves the window as it is renewed is plainly new.
@@ -256,6 +265,13 @@ my @families = (
 	moves => { make => \&moves, queries => 6, tables => [qw(vehicles subs)], locations => 'track' },
 	knn =>
 	  { make => \&nearest, queries => 10, tables => [qw(vehicles riders subs)], order => 'none' },
+	knn_windows => {
+		make => \&nearest_recent,
+		queries => 6,
+		tables => [qw(vehicles riders subs)],
+		order => 'none',
+		clock => 'event'
+	},
 	windows => {
 		make => \&window,
 		queries => 10,
