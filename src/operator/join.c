@@ -52,7 +52,7 @@ check_found(Side *side, int64 count, bool proved, void *arg)
 
 	/* What is in memory is this evaluator's already. */
 	if (side->store || side->number != side->pipeline->plan->anchor || side_is_mine(side))
-		check_row(side, step ? step->conditions : NIL, proved ? step->proven : NIL, count,
+		check_row(side, step ? step->conditions : NIL, step && proved ? step->proven : NIL, count,
 				  search->callback, search->arg);
 }
 

@@ -123,12 +123,13 @@ kind_of_change(HeapTuple old_tuple, HeapTuple new_tuple)
 
 /* The command that wrote the row; commands of users' triggers may have run since. */
 static CommandId
-writing_command(Relation relation, HeapTuple old_tuple, HeapTuple new_tuple)
+writing_command(const TriggerData *trigger)
 {
-	if (relation->rd_rel->relam != HEAP_TABLE_AM_OID)
+	if (trigger->tg_relation->rd_rel->relam != HEAP_TABLE_AM_OID)
 		return GetCurrentCommandId(false);
-	return new_tuple ? HeapTupleHeaderGetCmin(new_tuple->t_data)
-					 : HeapTupleHeaderGetCmax(old_tuple->t_data);
+	return TRIGGER_FIRED_BY_INSERT(trigger->tg_event)
+			   ? HeapTupleHeaderGetCmin(trigger->tg_trigtuple->t_data)
+			   : HeapTupleHeaderGetCmax(trigger->tg_trigtuple->t_data);
 }
 
 /* Keep a row that left its partition, to make one update of it and its arrival. */
@@ -153,10 +154,11 @@ capture_row(const TriggerData *trigger)
 	bool is_insert = TRIGGER_FIRED_BY_INSERT(trigger->tg_event);
 	HeapTuple old_tuple = is_insert ? NULL : trigger->tg_trigtuple;
 	HeapTuple new_tuple = is_insert ? trigger->tg_trigtuple : trigger->tg_newtuple;
-	bool departs = !new_tuple && HeapTupleHeaderIndicatesMovedPartitions(old_tuple->t_data);
+	bool departs = TRIGGER_FIRED_BY_DELETE(trigger->tg_event) &&
+				   HeapTupleHeaderIndicatesMovedPartitions(trigger->tg_trigtuple->t_data);
 	uint32 old_layout = target->number;
 	Record header = {
-		.order = writing_command(relation, old_tuple, new_tuple),
+		.order = writing_command(trigger),
 		.relation = target->layout->header.relation,
 	};
 

@@ -1,20 +1,8 @@
--- A million subscriptions, each a box and one to three words, against a million posts of twelve
--- words.  Places crowd around towns; towns and words follow Zipf's law.
+-- A million subscriptions, each a box and one to three words, against a million posts.
 SELECT bench.scaled(1000000) AS subscriptions, bench.scaled(100) AS batches, 'posts' AS name \gset
 SELECT format('alerts: %s subscriptions, %s posts', bench.commas(:subscriptions), bench.commas(:batches * 10000));
 
-SELECT array_agg(-125 + 55 * random()) AS xs, array_agg(25 + 24 * random()) AS ys
-FROM generate_series(1, 500) \gset
-
-CREATE FUNCTION near_town(town integer) RETURNS geometry
-RETURN ST_Point((:'xs'::float8[])[town] + 0.3 * bench.gauss(), (:'ys'::float8[])[town] + 0.3 * bench.gauss(), 4326);
-
--- Rarer words are longer.
-CREATE FUNCTION word(rank integer) RETURNS text IMMUTABLE
-RETURN translate((rank::bigint * rank + 10)::text, '0123456789', 'etaoinshrd');
-
-CREATE FUNCTION words(count integer, commonest integer) RETURNS text[]
-RETURN ARRAY(SELECT word(bench.zipf(commonest, 50000)) FROM generate_series(1, count));
+\ir posts.psql
 
 CALL bench.progress('generating subscriptions');
 CREATE TABLE subscriptions AS
@@ -23,11 +11,6 @@ SELECT id, ST_Expand(near_town(bench.zipf(1, 500)), 0.01 + 0.2 * random(), 0.01 
 FROM generate_series(1, :subscriptions) AS id;
 ALTER TABLE subscriptions ADD PRIMARY KEY (id);
 VACUUM ANALYZE subscriptions;
-
-CALL bench.generate('posts', $$
-    SELECT id, near_town(bench.zipf(1, 500)), timestamptz '2024-01-01' + id * interval '10 ms',
-           array_to_string(words(12, 1), ' ')
-    FROM generate_series(%1$s * 10000 - 9999, %1$s * 10000) AS id$$, :batches);
 
 CREATE TABLE posts (id bigint, geom geometry(Point, 4326), t timestamptz, body text);
 SELECT tornado.create_stream('posts', create_index => false);

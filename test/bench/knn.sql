@@ -71,8 +71,23 @@ BEGIN
 END $$;
 
 CALL run_again(:batches) \gset
-SELECT bench.figure('plain PostGIS: a batch written, and all queries run again', :milliseconds, 'ms');
-SELECT bench.figure('plain PostGIS''s time over Tornado''s', :milliseconds / :ours, 'times');
+SELECT bench.figure('plain PostGIS: a batch, and all queries in one statement', :milliseconds, 'ms');
+SELECT bench.figure('that time over Tornado''s', :milliseconds / :ours, 'times');
+
+-- As an application without Tornado would do it: each query a statement, on that same table.
+CALL bench.progress('running the queries one by one');
+SELECT clock_timestamp() AS start \gset
+DO $$
+DECLARE
+    focus geometry;
+BEGIN
+    FOR focus IN SELECT here FROM foci LOOP
+        EXECUTE 'SELECT id FROM positions ORDER BY geom <-> $1 LIMIT 5' USING focus;
+    END LOOP;
+END $$;
+SELECT 1000 * bench.since(:'start') AS singly \gset
+SELECT bench.figure('plain PostGIS: all queries run again, one by one', :singly, 'ms');
+SELECT bench.figure('that time over Tornado''s', :singly / :ours, 'times');
 
 CREATE TABLE got AS
 SELECT f.id AS query, (a.data->>'id')::integer AS id FROM foci f, tornado.answer('near' || f.id) a;
