@@ -48,6 +48,13 @@ INSERT INTO profiles VALUES ('troll', 'Bergen');
 DELETE FROM posts WHERE id = 4;
 TABLE all_news;
 
+-- A row matches even if another with the same output goes in the same round.
+BEGIN;
+INSERT INTO posts VALUES (3, 'bob', NULL);
+DELETE FROM posts WHERE id = 3 AND body IS NOT NULL;
+COMMIT;
+SELECT news('allowed');
+
 -- An aggregate over a stream that is no master
 SELECT tornado.register_query('so far', 'SELECT id, (SELECT count(*) FROM photos) FROM posts', master => '{posts}') \gset
 INSERT INTO photos VALUES (7);

@@ -72,4 +72,16 @@ SELECT compare();
 TRUNCATE taxis;
 SELECT compare();
 
+-- The nearest among those that still report
+CREATE TABLE buses (id int, geom geometry(Point, 4326), t timestamptz);
+SELECT tornado.create_stream('buses', object_column => 'id', clock => 'event');
+SELECT register('reporting', $$
+    SELECT id FROM buses_latest WHERE t > tornado.clock('buses') - interval '5 min' ORDER BY geom <-> xy(0, 0) LIMIT 1$$);
+INSERT INTO buses VALUES (1, xy(1, 0), '2020-01-01 00:00'), (2, xy(2, 0), '2020-01-01 00:03');
+SELECT news('reporting');
+SELECT tornado.advance_clock('buses', '2020-01-01 00:05');
+SELECT news('reporting');
+INSERT INTO buses VALUES (1, xy(1, 0), '2020-01-01 00:06');
+SELECT news('reporting');
+
 \i test/lib/end.psql
