@@ -146,6 +146,21 @@ catalog_find(CatalogScan *scan, const char *table, Snapshot snapshot, Datum key)
 	return catalog_next(scan);
 }
 
+/* From the newest, since queries mostly go in the order they came and leave dead rows behind. */
+bool
+catalog_shape_has_queries(int64 id)
+{
+	CatalogScan scan;
+	bool found;
+
+	catalog_scan(&scan, "query_catalog", "query_catalog_shape", NULL);
+	catalog_where(&scan, QUERY_SHAPE, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(id));
+	scan.direction = BackwardScanDirection;
+	found = catalog_next(&scan);
+	catalog_end(&scan);
+	return found;
+}
+
 bool
 catalog_lock(CatalogScan *scan)
 {

@@ -158,6 +158,8 @@ extern void catalog_end(CatalogScan *scan);
 /* Start a scan for the row with this first column, which is the primary key; is there one? */
 extern bool catalog_find(CatalogScan *scan, const char *table, Snapshot snapshot, Datum key);
 
+extern bool catalog_shape_has_queries(int64 id);
+
 /* Lock the current row.  False if someone changed it meanwhile: scan again. */
 extern bool catalog_lock(CatalogScan *scan);
 

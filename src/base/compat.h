@@ -40,6 +40,7 @@
 #define relation_primary_key(relation) RelationGetPrimaryKeyIndex(relation, true)
 #define generation_expression(relation, attnum) build_generation_expression(relation, attnum)
 #define PROCEDURE_CREATE_NO_TRANSFORMS PointerGetDatum(NULL), NIL
+#define rte_group_expressions(rte) ((rte)->groupexprs)
 #define sort_clause_note_reversal(clause) ((clause)->reverse_sort = !(clause)->reverse_sort)
 #else
 #define index_begin_plain_scan(heap, index, snapshot, nkeys)                                       \
@@ -48,6 +49,7 @@
 #define relation_primary_key(relation) RelationGetPrimaryKeyIndex(relation)
 #define generation_expression(relation, attnum) build_column_default(relation, attnum)
 #define sort_clause_note_reversal(clause) ((void) 0)
+#define rte_group_expressions(rte) NIL
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'
 #define PROCEDURE_CREATE_NO_TRANSFORMS PointerGetDatum(NULL)
 #endif

@@ -152,23 +152,25 @@ guard_leave(void)
 	current = NULL;
 }
 
-/* Would the same call work another time?  RAISE can choose its code, but not its domain. */
+/*
+ * Would the same call work another time?  RAISE and foreign servers can give any code, so it counts
+ * only where it comes from this server's own machinery.
+ */
 static bool
 is_transient(const ErrorData *error)
 {
-	if (!error->domain || strcmp(error->domain, PG_TEXTDOMAIN("postgres")) != 0)
+	static const char *const storage[] = {"spool.c", "buffile.c", "fd.c", "md.c"};
+
+	if (current->writes || !error->funcname || !error->filename)
 		return false;
-	switch (error->sqlerrcode)
-	{
-		case ERRCODE_QUERY_CANCELED:
-			return !timed_out;
-		case ERRCODE_T_R_DEADLOCK_DETECTED:
-		case ERRCODE_DISK_FULL:
-		case ERRCODE_IO_ERROR:
-			return !current->writes;
-		default:
-			return false;
-	}
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		return !timed_out && strcmp(error->funcname, "ProcessInterrupts") == 0;
+	if (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED)
+		return strcmp(error->funcname, "DeadLockReport") == 0;
+	for (size_t i = 0; i < lengthof(storage); i++)
+		if (strcmp(error->filename, storage[i]) == 0)
+			return error->sqlerrcode == ERRCODE_DISK_FULL || error->sqlerrcode == ERRCODE_IO_ERROR;
+	return false;
 }
 
 /* Note the error at hand and begin again, or raise it on. */

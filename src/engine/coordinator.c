@@ -290,6 +290,18 @@ clean_up(TimestampTz now, bool urgent)
 	return true;
 }
 
+/* Under load, cleaning up gets as much time as the round that began then.  Was there any to do? */
+static bool
+keep_up(TimestampTz start)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	bool cleaned = clean_up(now, false);
+
+	while (cleaned && GetCurrentTimestamp() - now < now - start && clean_up(now, false))
+		CHECK_FOR_INTERRUPTS();
+	return cleaned;
+}
+
 /* Move a sync() on if a round has brought it far enough. */
 static void
 serve_sync(void)
@@ -358,6 +370,7 @@ tornado_coordinator_main(Datum database)
 	start_engine();
 	for (;;)
 	{
+		TimestampTz start = GetCurrentTimestamp();
 		bool is_busy;
 
 		worker_check_signals();
@@ -367,7 +380,7 @@ tornado_coordinator_main(Datum database)
 		run_round();
 		coordinator.entry->healthy = true;
 		serve_sync();
-		is_busy = clean_up(GetCurrentTimestamp(), false) || !is_drained();
+		is_busy = keep_up(start) || !is_drained();
 		pgstat_report_stat(false);
 		if (!is_busy && !await_work() && tracker_count() == 0 && coordinator.next_trim == DT_NOEND)
 			proc_exit(0);

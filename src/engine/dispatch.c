@@ -21,6 +21,7 @@
 #include "stream/clock.h"
 
 #define EVERY_SLOT PG_UINT64_MAX
+#define MIN_WEEDING 100000
 
 typedef struct Expiry
 {
@@ -35,6 +36,7 @@ TimestampTz dispatch_wall = DT_NOBEGIN;
 static int compare_expiries(const pairingheap_node *a, const pairingheap_node *b, void *arg);
 
 static pairingheap expiries = {compare_expiries};
+static int64 until_weeding = MIN_WEEDING; /* additions to them */
 
 /* QueryRefs of the queries that failed in the last round, in one evaluator and not in all. */
 static List *failed;
@@ -91,14 +93,20 @@ send_ended(Dispatch *dispatch, int64 query, int32 version)
 	send_record(dispatch, EVERY_SLOT, &record);
 }
 
-/* End the query unless it has been replaced or unregistered. */
+/* Start a scan, at the query's row unless it has been replaced or unregistered. */
+static bool
+find_expiring(CatalogScan *row, const Expiry *expiry)
+{
+	return catalog_find(row, "query_catalog", NULL, Int64GetDatum(expiry->query)) &&
+		   DatumGetInt32(row->values[QUERY_VERSION]) == expiry->version;
+}
+
 static void
 expire(Dispatch *dispatch, const Expiry *expiry)
 {
 	CatalogScan row;
 
-	if (catalog_find(&row, "query_catalog", NULL, Int64GetDatum(expiry->query)) &&
-		DatumGetInt32(row.values[QUERY_VERSION]) == expiry->version)
+	if (find_expiring(&row, expiry))
 	{
 		QueryRef query = query_of_row(&(Row){.values = row.values});
 
@@ -106,6 +114,30 @@ expire(Dispatch *dispatch, const Expiry *expiry)
 		add_result(dispatch, &query, RESULT_EXPIRED);
 	}
 	catalog_end(&row);
+}
+
+/* A client may renew a long time to live every few seconds; drop what that leaves in the heap. */
+static void
+weed_expiries(void)
+{
+	pairingheap all = expiries;
+
+	pairingheap_reset(&expiries);
+	until_weeding = MIN_WEEDING;
+	while (!pairingheap_is_empty(&all))
+	{
+		Expiry *expiry = pairingheap_container(Expiry, heap, pairingheap_remove_first(&all));
+		CatalogScan row;
+
+		if (find_expiring(&row, expiry))
+		{
+			pairingheap_add(&expiries, &expiry->heap);
+			until_weeding += 2;
+		}
+		else
+			pfree(expiry);
+		catalog_end(&row);
+	}
 }
 
 /* What ends by this time does so in a stretch of its own, at the position that was reached. */
@@ -174,6 +206,8 @@ note_expiry(const Row *row, const QueryRef *query)
 					   .query = query->id,
 					   .version = query->version};
 	pairingheap_add(&expiries, &expiry->heap);
+	if (--until_weeding == 0)
+		weed_expiries();
 }
 
 /* New parameters do not bring back a query that has ended. */

@@ -43,6 +43,7 @@ static struct
 {
 	HTAB *running;
 	bool interests_changed;
+	uint64 invalidations;
 	Round round; /* its serial, wall and clocks carry over */
 } evaluator;
 
@@ -53,6 +54,7 @@ invalidate(bool is_relation, uint32 value)
 	HASH_SEQ_STATUS scan;
 	const Running *running;
 
+	evaluator.invalidations++;
 	hash_seq_init(&scan, evaluator.running);
 	while ((running = hash_seq_search(&scan)))
 		if (running->pipeline && is_relation)
@@ -215,7 +217,11 @@ run_pipeline(Running *running, const Round *round, Reply *reply)
 
 	if (!pipeline)
 	{
+		uint64 invalidations = evaluator.invalidations;
+
 		pipeline = running->pipeline = pipeline_create(running->shape);
+		if (evaluator.invalidations != invalidations)
+			pipeline_relation_changed(pipeline, InvalidOid);
 		evaluator.interests_changed = true;
 	}
 	pipeline_run(pipeline, round, running->has_queries);

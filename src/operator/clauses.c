@@ -219,8 +219,8 @@ clauses_of_row(Pipeline *pipeline, const Step *step)
 {
 	Work work = {pipeline, step};
 
-	if ((pipeline->broken & INPUT_BIT(step->input)) ||
-		!frame_try(pipeline, INPUT_BIT(step->input), find_clauses, &work))
+	if ((pipeline->broken & step->stored) ||
+		!frame_try(pipeline, step->stored, find_clauses, &work))
 	{
 		work.clauses = make_clauses(1);
 		work.clauses.loose = true;
@@ -260,7 +260,7 @@ offer_source(Work *work, const Source *source, int number)
 		distance = frame_value(work->pipeline, source->distance, &is_null);
 	offer->lacks_text |= is_null && source->kind == SOURCE_TEXT;
 	if (is_null)
-		work->known &= !(work->pipeline->broken & ~INPUT_BIT(work->step->input));
+		work->known &= !(work->pipeline->broken & ~work->step->stored);
 	else if (source->kind == SOURCE_PLACE)
 		offer->nrects += geo_bounds(value, source->frame, DatumGetFloat8(distance),
 									offer->rects + offer->nrects);

@@ -94,15 +94,6 @@ general_outdate(General *general, bool all)
 		rowset_member(store_rows(queries->store), queries->stored)->flags |= QUERY_OUTDATED;
 }
 
-static void
-spool_row(Pipeline *pipeline, int64 count, void *arg)
-{
-	const Side *side = linitial(arg);
-
-	for (int64 i = 0; i < count; i++)
-		spool_copy(lsecond(arg), side_pack(side));
-}
-
 /* All rows of each master, as of now. */
 static void
 read_masters(General *general, Spool **spools)
@@ -115,8 +106,8 @@ read_masters(General *general, Spool **spools)
 
 		spools[i] = spool_create();
 		MemoryContextSwitchTo(caller);
-		join_rows(&pipeline->sides[i], NULL, NULL, spool_row,
-				  list_make2(&pipeline->sides[i], spools[i]));
+		join_rows(&pipeline->sides[i], NULL, NULL, join_spool_row,
+				  &(SideSpool){&pipeline->sides[i], spools[i]});
 	}
 }
 

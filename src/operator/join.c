@@ -73,6 +73,15 @@ join_rows(Side *side, const Step *step, const ScanLimit *limit, RowCallback call
 	side_set_flags(side, 0, NO_MEMBER);
 }
 
+void
+join_spool_row(Pipeline *pipeline, int64 count, void *arg)
+{
+	const SideSpool *target = arg;
+
+	for (int64 i = 0; i < count; i++)
+		spool_copy(target->spool, side_pack(target->side));
+}
+
 /* Of the evaluators that have both the anchor's row and its partner, the first has the result. */
 static bool
 is_my_result(Pipeline *pipeline)

@@ -17,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "match/matcher.h"
+#include "operator/clauses.h"
 #include "operator/nearest.h"
 #include "operator/neighbours.h"
 #include "operator/rowset.h"
@@ -316,20 +317,37 @@ place_row(void *arg)
 	placing->nrects = is_null ? 0 : geo_bounds(place, nearest->frame, 0, placing->rects);
 }
 
+/* The seekers that the bound row may concern; all, if its terms cannot be known. */
+static int
+find_seekers(Seekers *seekers, const uint32 **ids)
+{
+	Pipeline *pipeline = seekers->pipeline;
+	const Step *back = pipeline->plan->nearest->back;
+	Placing placing = {pipeline};
+	Offer offer = {0};
+	uint32 *all;
+	int count = 0;
+
+	(void) frame_try(pipeline, 0, place_row, &placing);
+	if (!back->key || clauses_offer(pipeline, back, &offer))
+		return matcher_probe(seekers->circles, placing.rects, placing.nrects, offer.terms,
+							 offer.nterms, ids);
+	*ids = all = palloc(sizeof(uint32) * rowset_limit(seekers->members));
+	for (int32 id = 0; id < rowset_limit(seekers->members); id++)
+		if (rowset_member(seekers->members, id) && seeker_of(seekers, id)->searched)
+			all[count++] = id;
+	return count;
+}
+
 void
 nearest_candidate_changed(Pipeline *pipeline, int sign)
 {
 	Seekers *seekers = pipeline->seekers;
-	Placing placing = {pipeline};
 	Neighbour row = {.count = 1};
 	const uint32 *ids;
 	uint32 hash;
-	int count;
+	int count = rowset_count(seekers->members) > 0 ? find_seekers(seekers, &ids) : 0;
 
-	if (rowset_count(seekers->members) == 0)
-		return;
-	(void) frame_try(pipeline, 0, place_row, &placing);
-	count = matcher_probe(seekers->circles, placing.rects, placing.nrects, NULL, 0, &ids);
 	if (count == 0)
 		return;
 	row.row = side_pack(seekers->side);
@@ -424,19 +442,25 @@ nearest_seeker_changed(Pipeline *pipeline, int64 count)
 	wait_to_settle(seekers, id);
 }
 
+/* The bound seeker's clauses have its circle, and the terms that its conditions ask for. */
 static void
 file_seeker(Seekers *seekers, int32 id, bool adds)
 {
+	const Step *back = seekers->pipeline->plan->nearest->back;
 	const Seeker *seeker = seeker_of(seekers, id);
+	Clauses clauses = {&(Clause){0}, 1};
 
-	for (int i = 0; i < abs(seeker->nrects); i++)
+	if (back->key && seeker->nrects != 0)
+		clauses = clauses_of_row(seekers->pipeline, back);
+	for (int i = 0; i < abs(seeker->nrects) * clauses.count; i++)
 	{
-		const Rect *rect = seeker->nrects < 0 ? NULL : &seeker->rects[i];
+		const Rect *rect = seeker->nrects < 0 ? NULL : &seeker->rects[i / clauses.count];
+		const Clause *clause = &clauses.items[i % clauses.count];
 
 		if (adds)
-			matcher_add(seekers->circles, id, rect, NULL, 0);
+			matcher_add(seekers->circles, id, rect, clause->terms, clause->nterms);
 		else
-			(void) matcher_remove(seekers->circles, id, rect, NULL, 0);
+			(void) matcher_remove(seekers->circles, id, rect, clause->terms, clause->nterms);
 	}
 }
 

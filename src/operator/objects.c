@@ -25,9 +25,19 @@ typedef struct Object
 	NullableDatum key;
 	Image *last;
 	int64 nrows;
+	struct History *history; /* good only in the round that it names */
+	uint64 round;
 	uint32 hash;
 	char status;
 } Object;
+
+/* What has been looked up of an object in this round. */
+typedef struct History
+{
+	int64 effort;
+	bool is_loaded;
+	List *rows; /* images of all, in order */
+} History;
 
 struct Objects
 {
@@ -45,6 +55,7 @@ struct Objects
 	/* all moves, as images of the side, until the stream changes or the round ends */
 	Spool *moves;
 	uint64 moves_round;
+	bool has_moves;
 };
 
 /* The rows of an object just before and after one. */
@@ -185,6 +196,7 @@ find_object(Objects *objects)
 	{
 		object->last = NULL;
 		object->nrows = 0;
+		object->round = 0;
 	}
 	return object;
 }
@@ -257,26 +269,122 @@ take_walk(Surroundings *found, const Walk *walk, Datum time, bool forward)
 	} while (found->counts[!forward] >= limit.count);
 }
 
-/* Among the rows that the table has as of now.  Rows without a time are the last of all. */
-static Surroundings
-look_around(Objects *objects, const Object *object, const Image *row)
+static void
+collect_row(Pipeline *pipeline, int64 count, void *arg)
+{
+	const Surroundings *found = arg;
+	History *history = found->object->history;
+	MemoryContext caller = MemoryContextSwitchTo(pipeline->round->context);
+
+	if (same_key(found->objects, bound_key(found->objects), found->object->key))
+		for (int64 i = 0; i < count; i++)
+			history->rows = lappend(history->rows, side_pack(found->objects->history));
+	MemoryContextSwitchTo(caller);
+}
+
+static int
+compare_cells(const void *a, const void *b, void *objects)
+{
+	CHECK_FOR_INTERRUPTS();
+	guard_progress();
+	return compare_rows(objects, lfirst((const ListCell *) a), lfirst((const ListCell *) b));
+}
+
+/* The object's rows if they have been loaded in this round; else NULL. */
+static History *
+loaded_history(const Objects *objects, const Object *object)
+{
+	return object->round == objects->pipeline->round->serial && object->history->is_loaded
+			   ? object->history
+			   : NULL;
+}
+
+/* The index of the first of the rows that is after this one. */
+static int
+place_in(Objects *objects, const History *history, const Image *row)
+{
+	int low = 0;
+	int high = list_length(history->rows);
+
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+
+		if (compare_rows(objects, list_nth(history->rows, middle), row) > 0)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+/* Keep the loaded rows as the table's are. */
+static void
+note_row(Objects *objects, const Object *object, const Image *row, int sign)
+{
+	History *history = loaded_history(objects, object);
+	int at = history ? place_in(objects, history, row) : 0;
+	MemoryContext caller = MemoryContextSwitchTo(objects->pipeline->round->context);
+
+	if (history && sign > 0)
+		history->rows = list_insert_nth(history->rows, at, image_copy(row));
+	else if (at > 0 && image_equal(list_nth(history->rows, at - 1), row))
+		history->rows = list_delete_nth_cell(history->rows, at - 1);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Walk until that has cost as much as loading all of the object's rows would; then load them. */
+static void
+search_table(Objects *objects, Object *object, Surroundings *found)
 {
 	const Input *input = objects->side->input;
-	Surroundings found = {objects, object, row, CurrentMemoryContext};
+	History *history = object->history;
+	int64 effort = table_effort(objects->history->table);
 	Datum time;
 
 	objects->pipeline->values[input->sought_object] = object->key.value;
 	objects->pipeline->nulls[input->sought_object] = object->key.isnull;
-	if (object->key.isnull || !time_of(objects, object->last, &time) ||
-		!time_of(objects, row, &time))
-		join_rows(objects->history, object->key.isnull ? NULL : input->history_step, NULL,
-				  consider_row, &found);
-	else
+
+	/* Rows without a time are the last of all, and no walk comes to them. */
+	if (history->effort <= object->nrows && !object->key.isnull &&
+		time_of(objects, object->last, &time) && time_of(objects, found->row, &time))
 	{
-		take_walk(&found, &input->earlier, time, false);
-		if (!image_equal(row, object->last))
-			take_walk(&found, &input->later, time, true);
+		take_walk(found, &input->earlier, time, false);
+		if (!image_equal(found->row, object->last))
+			take_walk(found, &input->later, time, true);
+		history->effort += table_effort(objects->history->table) - effort;
+		return;
 	}
+	join_rows(objects->history, object->key.isnull ? NULL : input->history_step, NULL, collect_row,
+			  found);
+	if (history->rows)
+		qsort_arg(history->rows->elements, list_length(history->rows), sizeof(ListCell),
+				  compare_cells, objects);
+	history->is_loaded = true;
+}
+
+/* Among the rows that the table has as of now. */
+static Surroundings
+look_around(Objects *objects, Object *object, const Image *row)
+{
+	const Round *round = objects->pipeline->round;
+	Surroundings found = {objects, object, row, CurrentMemoryContext};
+	const History *history;
+	int at;
+
+	if (object->round != round->serial)
+	{
+		object->history = MemoryContextAllocZero(round->context, sizeof(History));
+		object->round = round->serial;
+	}
+	history = object->history;
+	if (!history->is_loaded)
+		search_table(objects, object, &found);
+	if (!history->is_loaded)
+		return found;
+	at = place_in(objects, history, row);
+	found.before = at > 0 ? list_nth(history->rows, at - 1) : NULL;
+	found.after = at < list_length(history->rows) ? list_nth(history->rows, at) : NULL;
 	return found;
 }
 
@@ -301,6 +409,7 @@ add_row(Objects *objects, Object *object, const Image *row, bool joins)
 		pass_on(objects, row, around.before, 1, joins);
 		pass_on(objects, around.after, row, 1, joins);
 	}
+	note_row(objects, object, row, 1);
 }
 
 /* The row has left the table. */
@@ -311,6 +420,7 @@ remove_row(Objects *objects, Object *object, const Image *row, bool joins)
 	bool was_last = object->last && image_equal(row, object->last);
 	Surroundings around = {0};
 
+	note_row(objects, object, row, -1);
 	if (--object->nrows > 0 && (was_last || (is_moves && joins)))
 		around = look_around(objects, object, row);
 	if (is_moves && object->last)
@@ -343,7 +453,7 @@ objects_apply(Objects *objects, const Change *change, bool joins)
 {
 	Side *history = objects->history;
 
-	objects->moves_round = 0;
+	objects->has_moves = false;
 	if (change->new_row)
 	{
 		side_bind_row(history, change->new_row);
@@ -454,15 +564,6 @@ objects_load(Side *side)
 	MemoryContextSwitchTo(caller);
 }
 
-static void
-spool_row(Pipeline *pipeline, int64 count, void *arg)
-{
-	Objects *objects = arg;
-
-	for (int64 i = 0; i < count; i++)
-		spool_copy(objects->moves, side_pack(objects->history));
-}
-
 /* Any order of the objects will do, as long as their rows stay together. */
 static int
 compare_reports(const void *a, const void *b, void *arg)
@@ -519,12 +620,14 @@ find_moves(Objects *objects)
 		AllocSetContextCreate(CurrentMemoryContext, "tornado history", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext share = AllocSetContextCreate(whole, "tornado moves", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(whole);
-	Spool *rows = objects->moves = spool_create();
+	Spool *rows = spool_create();
 	uint64 npasses;
 
-	join_rows(objects->history, NULL, NULL, spool_row, objects);
+	join_rows(objects->history, NULL, NULL, join_spool_row, &(SideSpool){objects->history, rows});
 	MemoryContextSwitchTo(objects->pipeline->round->context);
-	objects->moves = spool_create();
+	if (objects->moves_round != objects->pipeline->round->serial)
+		objects->moves = spool_create();
+	spool_truncate(objects->moves, 0);
 	MemoryContextSwitchTo(share);
 	npasses = spool_size(rows) / PASS_SIZE + 1;
 	for (uint64 pass = 0; pass < npasses; pass++)
@@ -535,6 +638,7 @@ find_moves(Objects *objects)
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(whole);
 	objects->moves_round = objects->pipeline->round->serial;
+	objects->has_moves = true;
 }
 
 void
@@ -545,7 +649,7 @@ objects_each_move(Objects *objects, StoreVisitor visitor, void *arg)
 	const Image *move;
 	MemoryContext caller;
 
-	if (objects->moves_round != objects->pipeline->round->serial)
+	if (!objects->has_moves || objects->moves_round != objects->pipeline->round->serial)
 		find_moves(objects);
 	caller = MemoryContextSwitchTo(side->scratch);
 	while ((move = spool_read(objects->moves, &position)))

@@ -75,8 +75,11 @@ struct Pipeline
 	const ShapePlan *plan; /* NULL if there is none */
 	char *failure;		   /* why, unless that is of no interest to anyone */
 	Identity identity;
-	bool stale;		   /* the catalogs have changed in a way that may concern the plan */
-	List *watched;	   /* hash values of functions */
+	bool stale;		 /* the catalogs have changed in a way that may concern the plan */
+	bool redefined;	 /* a function that it calls has */
+	List *watched;	 /* hash values of those functions */
+	uint32 own_hash; /* of the shape's */
+	bool watches_all;
 	bool prepared;	   /* the sides are loaded */
 	FmgrInfo *parsers; /* of the arguments */
 
@@ -172,6 +175,15 @@ extern void side_apply(Side *side, const Change *change);
 extern void join_rows(Side *side, const Step *step, const ScanLimit *limit, RowCallback callback,
 					  void *arg);
 extern void join_from(Side *side, int64 count);
+
+/* A RowCallback that puts the side's rows in a spool, as images; its argument is one of these. */
+typedef struct SideSpool
+{
+	const Side *side;
+	Spool *spool;
+} SideSpool;
+
+extern void join_spool_row(Pipeline *pipeline, int64 count, void *arg);
 
 /* output.c */
 extern void output_init(Pipeline *pipeline, List *targets);

@@ -23,11 +23,29 @@
 
 #define DEFINITION_GONE "the definition of the query is gone"
 
-static void
-watch_function(Pipeline *pipeline, Oid function)
+static uint32
+function_hash(Oid function)
 {
-	pipeline->watched = lappend_int(
-		pipeline->watched, (int) GetSysCacheHashValue1(PROCOID, ObjectIdGetDatum(function)));
+	return GetSysCacheHashValue1(PROCOID, ObjectIdGetDatum(function));
+}
+
+/* A policy, or a function that is not in C, may call any other. */
+static void
+watch_functions(Pipeline *pipeline)
+{
+	const ShapePlan *plan = pipeline->plan;
+	ListCell *cell;
+
+	pipeline->watches_all = plan->has_policies;
+	foreach(cell, plan->survey->functions)
+	{
+		Oid function = lfirst_oid(cell);
+
+		pipeline->watched = lappend_int(pipeline->watched, (int) function_hash(function));
+		pipeline->watches_all |=
+			!geo_owns_function(function) && get_func_namespace(function) != catalog_namespace();
+	}
+	pipeline->own_hash = function_hash(plan->shape->function);
 }
 
 static void
@@ -53,9 +71,7 @@ build(void *arg)
 		window_reset(pipeline);
 	if (plan->nearest)
 		nearest_reset(pipeline);
-	watch_function(pipeline, plan->shape->function);
-	foreach(cell, plan->survey->functions)
-		watch_function(pipeline, lfirst_oid(cell));
+	watch_functions(pipeline);
 }
 
 /* A shape that is retired has only queries that are about to be unregistered. */
@@ -164,7 +180,11 @@ pipeline_relation_changed(Pipeline *pipeline, Oid relation)
 void
 pipeline_function_changed(Pipeline *pipeline, uint32 hash)
 {
-	pipeline->stale |= hash == 0 || list_member_int(pipeline->watched, (int) hash);
+	bool is_called = list_member_int(pipeline->watched, (int) hash);
+
+	pipeline->stale |=
+		hash == 0 || hash == pipeline->own_hash || is_called || pipeline->watches_all;
+	pipeline->redefined |= is_called;
 }
 
 /*
@@ -184,7 +204,8 @@ revalidate(Pipeline *pipeline)
 		return;
 	if (shape->owner != pipeline->identity.role ||
 		!same_strings(shape_identity(shape).settings, pipeline->identity.settings) ||
-		!plan_equal(plan_shape(shape), pipeline->plan))
+		!plan_equal(plan_shape(shape), pipeline->plan) ||
+		(pipeline->redefined && !pipeline->general))
 		registry_start_over("the plan of a query has changed");
 	if (pipeline->general && shape->changes)
 		general_outdate(pipeline->general, true);

@@ -16,6 +16,9 @@
 
 #include "operator/table.h"
 
+/* An empty difference keeps its memory if that is for no more rows than this. */
+#define KEPT_ROWS 20000
+
 /* How many of a hidden row's equals one read has left out. */
 typedef struct Hidden
 {
@@ -28,18 +31,30 @@ struct Table
 	Side *side;
 	MemoryContext context;
 	Scanner *scanner;
+	MemoryContext rows_context;
 	RowSet *difference;
 	int64 nhidden;
 	Store *ghosts;
 	Horizon horizon; /* the transactions that the difference accounts for */
 	uint64 round;	 /* in which it was last brought up to date */
 	uint64 reads;
+	int64 effort;
+	Spool *haunted; /* while catching up: the images whose ghosts may have to change */
 
 	/* which rows of the change at this position have passed */
 	Position position;
 	bool passed_old;
 	bool passed_new;
 };
+
+static void
+start_difference(Table *table)
+{
+	table->rows_context =
+		AllocSetContextCreate(table->context, "tornado difference", ALLOCSET_START_SMALL_SIZES);
+	table->difference = rowset_create(table->rows_context);
+	table->ghosts = store_create(table->side);
+}
 
 Table *
 table_reader_create(Side *side)
@@ -52,8 +67,7 @@ table_reader_create(Side *side)
 	table->side = side;
 	table->context = context;
 	table->scanner = scanner_create(side);
-	table->difference = rowset_create(context);
-	table->ghosts = store_create(side);
+	start_difference(table);
 	table->horizon.context = context;
 	MemoryContextSwitchTo(caller);
 	return table;
@@ -124,6 +138,14 @@ table_pass(Table *table, int sign)
 	image = side_pack(table->side);
 	set_ghosts(table, image, count_row(table, image, sign));
 	side_bind_image(table->side, image);
+
+	/* Give back the memory that a backlog has taken. */
+	if (rowset_count(table->difference) == 0 && rowset_limit(table->difference) > KEPT_ROWS)
+	{
+		store_destroy(table->ghosts);
+		MemoryContextDelete(table->rows_context);
+		start_difference(table);
+	}
 }
 
 /* Undo a row of a change that is yet to come. */
@@ -134,7 +156,12 @@ undo_row(Table *table, const Row *row, int sign)
 		return;
 	side_bind_row(table->side, row);
 	if (table->side->number != table->side->pipeline->plan->anchor || side_is_mine(table->side))
-		(void) count_row(table, side_pack(table->side), sign);
+	{
+		const Image *image = side_pack(table->side);
+
+		if (count_row(table, image, sign) + (sign < 0) > 0)
+			spool_copy(table->haunted, image);
+	}
 }
 
 static void
@@ -150,43 +177,36 @@ undo_record(const Record *record, const Position *position, const LayoutSet *lay
 		undo_row(table, layout_set_read(layouts, record_new_image(record)), -1);
 }
 
-/* Set the ghosts of each row in a set to what the difference says. */
-static void
-match_ghosts(Table *table, const RowSet *rows)
-{
-	Side *side = table->side;
-	MemoryContext caller = MemoryContextSwitchTo(side->scratch);
-
-	for (int32 id = 0; id < rowset_limit(rows); id++)
-	{
-		const Member *member = rowset_member(rows, id);
-		int32 counted = member ? rowset_find(table->difference, member_image(member)) : NO_MEMBER;
-
-		if (member)
-			set_ghosts(table, member_image(member),
-					   counted == NO_MEMBER ? 0 : rowset_member(table->difference, counted)->count);
-		MemoryContextReset(side->scratch);
-	}
-	MemoryContextSwitchTo(caller);
-}
-
 /* Account for the transactions that this round's snapshot is the first to show. */
 static void
 catch_up(Table *table)
 {
-	const Pipeline *pipeline = table->side->pipeline;
+	Side *side = table->side;
+	MemoryContext caller;
+	MemoryContext context;
+	uint64 position = 0;
+	const Image *image;
 
-	if (table->round == pipeline->round->serial)
+	if (table->round == side->pipeline->round->serial)
 		return;
-	table->round = pipeline->round->serial;
+	table->round = side->pipeline->round->serial;
 	note_position(table);
-	inbox_visit(GetActiveSnapshot(), &table->horizon, table->side->input->relation, undo_record,
-				table);
+	context = AllocSetContextCreate(CurrentMemoryContext, "tornado ghosts", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(context);
+	table->haunted = spool_create();
+	inbox_visit(GetActiveSnapshot(), &table->horizon, side->input->relation, undo_record, table);
 
 	/* The ghosts wait until the inbox is closed, since a guard may fail. */
-	match_ghosts(table, store_rows(table->ghosts));
-	if (rowset_count(table->difference) > 0)
-		match_ghosts(table, table->difference);
+	MemoryContextSwitchTo(side->scratch);
+	while ((image = spool_read(table->haunted, &position)))
+	{
+		int32 id = rowset_find(table->difference, image);
+
+		set_ghosts(table, image, id == NO_MEMBER ? 0 : rowset_member(table->difference, id)->count);
+		MemoryContextReset(side->scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
 }
 
 static bool
@@ -203,26 +223,58 @@ is_hidden(Table *table, const Image *image)
 	return hidden->count++ < -member->count;
 }
 
+/* How many rows must be asked for so that enough are not hidden is found by trying. */
+static Spool *
+read_enough(Table *table, const Step *step, const ScanLimit *limit)
+{
+	ScanLimit wider = limit ? *limit : (ScanLimit){0};
+
+	for (;;)
+	{
+		Spool *rows = scanner_read(table->scanner, step, limit ? &wider : NULL);
+		uint64 position = 0;
+		const Image *image;
+		int64 count = 0;
+		int64 hidden = 0;
+
+		table->reads++;
+		while (limit && table->nhidden > 0 && (image = spool_read(rows, &position)))
+		{
+			count++;
+			hidden += is_hidden(table, image);
+		}
+		table->reads++;
+		table->effort += count;
+		if (hidden == 0 || count != wider.count || count - hidden >= limit->count)
+			return rows;
+		wider.count = Min(4 * count, limit->count + table->nhidden);
+	}
+}
+
+int64
+table_effort(const Table *table)
+{
+	return table->effort;
+}
+
 void
 table_search(Table *table, const Step *step, const ScanLimit *limit, StoreVisitor visitor,
 			 void *arg)
 {
 	Side *side = table->side;
-	ScanLimit wider = limit ? *limit : (ScanLimit){0};
 	uint64 position = 0;
 	const Image *image;
 	MemoryContext caller;
 	Spool *rows;
 
 	catch_up(table);
-	wider.count = Min(wider.count, PG_INT64_MAX - table->nhidden) + table->nhidden;
-	rows = scanner_read(table->scanner, step, limit ? &wider : NULL);
-	table->reads++;
+	rows = read_enough(table, step, limit);
 
 	caller = MemoryContextSwitchTo(side->scratch);
 	while ((image = spool_read(rows, &position)))
 	{
 		guard_progress();
+		table->effort++;
 		if (is_hidden(table, image))
 			continue;
 		side_bind_image(side, image);
@@ -232,4 +284,5 @@ table_search(Table *table, const Step *step, const ScanLimit *limit, StoreVisito
 	}
 	MemoryContextSwitchTo(caller);
 	store_search(table->ghosts, step, visitor, arg);
+	table->effort += store_last_found(table->ghosts);
 }

@@ -14,6 +14,9 @@ extern void table_reader_destroy(Table *table);
 /* The old row of the change at hand has gone, or its new row has come.  That row is bound. */
 extern void table_pass(Table *table, int sign);
 
+/* How many rows its searches have looked at so far. */
+extern int64 table_effort(const Table *table);
+
 /* Bind and admit at least the rows that the step is after; with a limit, at least the first ones.
  */
 extern void table_search(Table *table, const Step *step, const ScanLimit *limit,

@@ -139,7 +139,9 @@ plan_derive(ShapePlan *plan, Condition *condition)
 static bool
 is_stored(const KeyBuilder *builder, Expr *expr)
 {
-	return plan_inputs_of(builder->plan, (Node *) expr) == INPUT_BIT(builder->step->input);
+	InputSet inputs = plan_inputs_of(builder->plan, (Node *) expr);
+
+	return inputs != 0 && (inputs & ~builder->step->stored) == 0;
 }
 
 static bool

@@ -256,7 +256,8 @@ lift_joins(Lifter *lifter, Node *node)
 	{
 		lift_joins(lifter, ((JoinExpr *) node)->larg);
 		lift_joins(lifter, ((JoinExpr *) node)->rarg);
-		((JoinExpr *) node)->quals = lift_conditions(lifter, ((JoinExpr *) node)->quals);
+		if (((JoinExpr *) node)->jointype == JOIN_INNER)
+			((JoinExpr *) node)->quals = lift_conditions(lifter, ((JoinExpr *) node)->quals);
 	}
 }
 

@@ -4,11 +4,16 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
 
+#include "base/compat.h"
 #include "query/lookup.h"
 #include "query/shape.h"
 
@@ -52,6 +57,56 @@ query_open(CatalogScan *row, const text *name, bool lock)
 		catalog_end(row);
 	}
 	return false;
+}
+
+static uint32
+hash_name(const text *name)
+{
+	return hash_bytes((const unsigned char *) VARDATA_ANY(name), (int) VARSIZE_ANY_EXHDR(name));
+}
+
+/* Another transaction that has written a row of this name and not ended, or 0. */
+static TransactionId
+registering(const text *name)
+{
+	Relation catalog = table_open(catalog_relation("query_catalog"), AccessShareLock);
+	TransactionId xid = InvalidTransactionId;
+	SnapshotData dirty;
+	ScanKeyData key;
+	SysScanDesc scan;
+
+	InitDirtySnapshot(dirty);
+	ScanKeyInit(&key, QUERY_NAME + 1, BTEqualStrategyNumber, F_TEXTEQ, PointerGetDatum(name));
+	scan = systable_beginscan(catalog, catalog_relation("query_catalog_name_key"), true, &dirty, 1,
+							  &key);
+	while (!TransactionIdIsValid(xid) && systable_getnext(scan))
+		xid = TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
+	systable_endscan(scan);
+	table_close(catalog, NoLock);
+	return xid;
+}
+
+/* A lock held until the commit would not do: one transaction may register a million queries. */
+void
+query_claim_name(const text *name)
+{
+	for (;;)
+	{
+		TransactionId other;
+
+		LockDatabaseObject(catalog_relation("query_catalog"), hash_name(name), 0, ExclusiveLock);
+		other = registering(name);
+		if (!TransactionIdIsValid(other))
+			return;
+		query_release_name(name);
+		XactLockTableWait(other, NULL, NULL, XLTW_None);
+	}
+}
+
+void
+query_release_name(const text *name)
+{
+	UnlockDatabaseObject(catalog_relation("query_catalog"), hash_name(name), 0, ExclusiveLock);
 }
 
 int64

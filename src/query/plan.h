@@ -110,7 +110,8 @@ typedef struct Step
 {
 	int number; /* its place in ShapePlan.steps */
 	int input;
-	Key *key; /* NULL to go through all rows */
+	InputSet stored; /* that input; or all of a seeker's */
+	Key *key;		 /* NULL to go through all rows */
 	List *sources;
 	List *signature; /* equal for the steps that can share an index */
 	List *conditions;
@@ -198,6 +199,7 @@ typedef struct Nearest
 	int radius; /* an operand column */
 	Step *within;
 	Step *anywhere;
+	Step *back; /* from a row to the seekers that it may suit */
 } Nearest;
 
 typedef struct ShapePlan

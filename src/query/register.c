@@ -84,10 +84,13 @@ static void
 advise(const text *name, const ShapePlan *plan, const Lifted *lifted)
 {
 	if (plan->general)
-		ereport(NOTICE,
-				errmsg("query \"%s\" runs with the strategy general", text_to_cstring(name)),
-				errdetail("%s", plan->general),
-				errhint("PostgreSQL's executor runs it in each round in which its tables change."));
+		ereport(
+			NOTICE, errmsg("query \"%s\" runs with the strategy general", text_to_cstring(name)),
+			errdetail("%s", plan->general),
+			plan->shape->changes || survey_is_linear(plan->survey, plan->shape->masters)
+				? errhint("PostgreSQL's executor runs it in each round in which its tables change.")
+				: errhint(
+					  "PostgreSQL's executor reads its masters whole in each round.  If it joins streams, naming one as master may avoid that."));
 	if (measures_degrees((Node *) lifted->query, lifted->values))
 		ereport(NOTICE,
 				errmsg("query \"%s\" measures a distance in degrees", text_to_cstring(name)),
@@ -264,6 +267,7 @@ tornado_register_query(PG_FUNCTION_ARGS)
 	request.masters = master_argument(fcinfo);
 	signature = call_signature(fcinfo, &request, params);
 
+	query_claim_name(name);
 	if (!query_open(&row, name, true) || PG_GETARG_FLAG(ARG_REPLACE))
 	{
 		Caller caller = act_as(
@@ -285,6 +289,7 @@ tornado_register_query(PG_FUNCTION_ARGS)
 				errhint("Pass replace => true to change it."));
 	channel = DatumGetTextPCopy(row.values[QUERY_CHANNEL]);
 	catalog_end(&row);
+	query_release_name(name);
 	PG_RETURN_TEXT_P(channel);
 }
 

@@ -98,6 +98,7 @@ make_step(const ShapePlan *plan, int input, InputSet bound, List *conditions)
 	Step *step = palloc0(sizeof(Step));
 
 	step->input = input;
+	step->stored = INPUT_BIT(input);
 	step->conditions = conditions;
 	step->pushed = list_concat_copy(plan->inputs[input].filter, conditions);
 	if (plan->inputs[input].kind != INPUT_MOVES)
@@ -296,6 +297,10 @@ plan_nearest(ShapePlan *plan, Nearest *nearest)
 	nearest->within = keep_step(plan, make_step(plan, nearest->input, bound,
 												lappend(list_copy(nearest->conditions), near)));
 	nearest->within->conditions = nearest->conditions;
+	nearest->back = palloc0(sizeof(Step));
+	nearest->back->stored = bound;
+	nearest->back->conditions = nearest->conditions;
+	plan_key(plan, nearest->back, INPUT_BIT(nearest->input));
 }
 
 /* A stream if there is one, since that is where the rows are; a master if it can be. */

@@ -381,21 +381,6 @@ shape_store(Shape *shape)
 	catalog_insert("shape_catalog", values, nulls);
 }
 
-/* From the newest, since queries mostly go in the order they came and leave dead rows behind. */
-static bool
-has_queries(int64 id)
-{
-	CatalogScan scan;
-	bool found;
-
-	catalog_scan(&scan, "query_catalog", "query_catalog_shape", NULL);
-	catalog_where(&scan, QUERY_SHAPE, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(id));
-	scan.direction = BackwardScanDirection;
-	found = catalog_next(&scan);
-	catalog_end(&scan);
-	return found;
-}
-
 /* Take the lock that dropping the function takes, if it is free. */
 static bool
 try_lock_for_drop(Oid function)
@@ -420,7 +405,7 @@ shape_release(int64 id)
 	const char *retired = "";
 	CatalogScan row;
 
-	if (has_queries(id))
+	if (catalog_shape_has_queries(id))
 		return true;
 	shape = shape_load(id);
 	if (shape && OidIsValid(shape->function))
@@ -429,7 +414,7 @@ shape_release(int64 id)
 
 		if (!try_lock_for_drop(shape->function))
 			return false;
-		if (has_queries(id) || !find_function(id))
+		if (catalog_shape_has_queries(id) || !find_function(id))
 			return true;
 		retired = psprintf(
 			RETIRED_STAMP "%s",

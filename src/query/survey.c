@@ -18,6 +18,7 @@
 #include "utils/regproc.h"
 
 #include "base/catalog.h"
+#include "base/compat.h"
 #include "geo/geo.h"
 #include "query/survey.h"
 #include "stream/stream.h"
@@ -236,6 +237,8 @@ survey_select(Query *query, Place place)
 	List *rest = list_make5(query->targetList, query->havingQual, query->limitCount,
 							query->limitOffset, query->windowClause);
 
+	for (int i = 0; i < list_length(query->rtable); i++)
+		rest = lappend(rest, rte_group_expressions(list_nth_node(RangeTblEntry, query->rtable, i)));
 	if (query->rowMarks)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("continuous query cannot lock rows"),

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_authid.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
@@ -127,11 +128,18 @@ read_record(const Record *record, const Position *position, const LayoutSet *lay
 								layout_set_read(layouts, record_new_image(record)));
 }
 
+/* Any of these, on the table or on a column. */
+static bool
+has_privilege(Oid relation, AclMode privileges)
+{
+	return pg_class_aclcheck(relation, GetUserId(), privileges) == ACLCHECK_OK ||
+		   pg_attribute_aclcheck_all(relation, GetUserId(), privileges, ACLMASK_ANY) == ACLCHECK_OK;
+}
+
 static void
 require_privilege(Oid relation, AclMode privilege)
 {
-	if (pg_class_aclcheck(relation, GetUserId(), privilege) != ACLCHECK_OK &&
-		pg_attribute_aclcheck_all(relation, GetUserId(), privilege, ACLMASK_ANY) != ACLCHECK_OK)
+	if (!has_privilege(relation, privilege))
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(relation));
 }
 
@@ -204,7 +212,10 @@ tornado_backlog(PG_FUNCTION_ARGS)
 {
 	int64 count = 0;
 
-	if (OidIsValid(PG_GETARG_OID(0)))
-		inbox_visit(GetActiveSnapshot(), NULL, PG_GETARG_OID(0), count_record, &count);
+	if (!get_rel_name(PG_GETARG_OID(0)) ||
+		!(has_privs_of_role(GetUserId(), ROLE_PG_MONITOR) ||
+		  has_privilege(PG_GETARG_OID(0), ACL_SELECT | ACL_INSERT)))
+		PG_RETURN_NULL();
+	inbox_visit(GetActiveSnapshot(), NULL, PG_GETARG_OID(0), count_record, &count);
 	PG_RETURN_INT64(count);
 }

@@ -199,9 +199,9 @@ same_stream(const Stream *a, const Stream *b)
 											IntervalPGetDatum(&b->retention)));
 }
 
-/* Has the table an index of this method that begins with this column? */
+/* Has the table an index of this method on just these columns? */
 static bool
-has_index(Oid table, const char *method, AttrNumber first)
+has_index(Oid table, const char *method, List *attnums)
 {
 	Relation relation = table_open(table, NoLock);
 	bool found = false;
@@ -210,21 +210,24 @@ has_index(Oid table, const char *method, AttrNumber first)
 	foreach(cell, RelationGetIndexList(relation))
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		bool fits = index->rd_rel->relam == get_index_am_oid(method, false) &&
+					index->rd_index->indnkeyatts == list_length(attnums) &&
+					RelationGetIndexPredicate(index) == NIL;
 
-		found |= index->rd_rel->relam == get_index_am_oid(method, false) &&
-				 index->rd_index->indkey.values[0] == first &&
-				 RelationGetIndexPredicate(index) == NIL;
+		for (int i = 0; fits && i < list_length(attnums); i++)
+			fits = index->rd_index->indkey.values[i] == list_nth_int(attnums, i);
+		found |= fits;
 		index_close(index, AccessShareLock);
 	}
 	table_close(relation, NoLock);
 	return found;
 }
 
-/* Index those of the columns that the stream has, unless it seems to be done already. */
+/* Index those of the columns that the stream has, unless that is done already. */
 static void
 create_index(const Stream *stream, const char *method, List *columns)
 {
-	AttrNumber first = InvalidAttrNumber;
+	List *attnums = NIL;
 	StringInfoData list;
 	ListCell *cell;
 
@@ -235,11 +238,10 @@ create_index(const Stream *stream, const char *method, List *columns)
 
 		if (!column->attnum)
 			continue;
-		appendStringInfo(&list, "%s%s", first ? ", " : "", quoted_column(stream, column));
-		if (!first)
-			first = column->attnum;
+		appendStringInfo(&list, "%s%s", attnums ? ", " : "", quoted_column(stream, column));
+		attnums = lappend_int(attnums, column->attnum);
 	}
-	if (first && !has_index(stream->relation, method, first))
+	if (attnums && !has_index(stream->relation, method, attnums))
 		catalog_execute_as(GetUserId(),
 						   psprintf("CREATE INDEX ON %s USING %s (%s)",
 									catalog_qualified_name(stream->relation), method, list.data));
@@ -345,7 +347,8 @@ refuse_if_queried(Oid relation)
 	catalog_scan(&shapes, "shape_catalog", NULL, NULL);
 	while (catalog_next(&shapes))
 		if (shapes.nulls[SHAPE_RETIRED] &&
-			list_member_oid(catalog_regclass_list(shapes.values[SHAPE_STREAMS]), relation))
+			list_member_oid(catalog_regclass_list(shapes.values[SHAPE_STREAMS]), relation) &&
+			catalog_shape_has_queries(DatumGetInt64(shapes.values[SHAPE_ID])))
 			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 					errmsg("cannot drop stream %s because queries use it",
 						   catalog_qualified_name(relation)),

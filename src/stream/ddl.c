@@ -53,9 +53,9 @@ own_object_stream(const RangeVar *name)
 }
 
 /* Might the command change the columns, or the primary key, that the views of objects are made of?
- */
+ * Adding to them counts if asked for. */
 static bool
-reshapes(const AlterTableStmt *command)
+reshapes(const AlterTableStmt *command, bool adding)
 {
 	ListCell *cell;
 
@@ -63,10 +63,11 @@ reshapes(const AlterTableStmt *command)
 	{
 		const AlterTableCmd *part = lfirst(cell);
 
-		if (part->subtype == AT_AddColumn || part->subtype == AT_DropColumn ||
-			part->subtype == AT_AlterColumnType ||
-			(part->subtype == AT_AddConstraint &&
-			 ((Constraint *) part->def)->contype == CONSTR_PRIMARY))
+		if (part->subtype == AT_DropColumn || part->subtype == AT_AlterColumnType)
+			return true;
+		if (adding && (part->subtype == AT_AddColumn ||
+					   (part->subtype == AT_AddConstraint &&
+						((Constraint *) part->def)->contype == CONSTR_PRIMARY)))
 			return true;
 	}
 	return false;
@@ -91,7 +92,7 @@ ddl_command_started(Node *command)
 {
 	ListCell *cell;
 
-	if (IsA(command, AlterTableStmt) && reshapes((AlterTableStmt *) command))
+	if (IsA(command, AlterTableStmt) && reshapes((AlterTableStmt *) command, false))
 		clear_views(((AlterTableStmt *) command)->relation);
 	else if (IsA(command, DropStmt) && ((DropStmt *) command)->removeType == OBJECT_TABLE)
 		foreach(cell, ((DropStmt *) command)->objects)
@@ -209,7 +210,7 @@ static void
 relation_altered(const AlterTableStmt *command)
 {
 	Oid relation = named_relation(command->relation);
-	Stream *stream = reshapes(command) ? own_object_stream(command->relation) : NULL;
+	Stream *stream = reshapes(command, true) ? own_object_stream(command->relation) : NULL;
 	ListCell *cell;
 
 	if (command->objtype == OBJECT_TYPE)

@@ -11,10 +11,12 @@
 #include "catalog/heap.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
+#include "miscadmin.h"
 #include "partitioning/partbounds.h"
 #include "partitioning/partdesc.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
@@ -83,6 +85,7 @@ worth_truncating(Oid partition)
 	bool worth;
 
 	if (get_rel_relkind(partition) != RELKIND_RELATION ||
+		pg_class_aclcheck(partition, GetUserId(), ACL_TRUNCATE) != ACLCHECK_OK ||
 		!ConditionalLockRelationOid(partition, AccessShareLock))
 		return false;
 	relation = table_open(partition, NoLock);

@@ -12,6 +12,7 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -182,32 +183,40 @@ views_drop(Stream *stream)
 	drop_view(&stream->moves_view);
 }
 
-/* Does anything depend on the view but its own parts? */
+/* Does anything depend on an object but its own parts, and this one? */
 static bool
-is_used(Oid view)
+has_dependents(Oid class, Oid object, Oid except)
 {
 	Relation catalog = table_open(DependRelationId, AccessShareLock);
-	Relation relation = table_open(view, AccessExclusiveLock);
-	Oid rule = relation->rd_rules->rules[0]->ruleId;
 	ScanKeyData keys[2];
 	SysScanDesc scan;
 	HeapTuple tuple;
-	bool used = false;
+	bool found = false;
 
-	table_close(relation, NoLock);
 	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(RelationRelationId));
+				ObjectIdGetDatum(class));
 	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(view));
+				ObjectIdGetDatum(object));
 	scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, 2, keys);
-	while (!used && (tuple = systable_getnext(scan)))
+	while (!found && (tuple = systable_getnext(scan)))
 	{
 		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
 
-		used = dependency->deptype != DEPENDENCY_INTERNAL && dependency->objid != rule;
+		found = dependency->deptype != DEPENDENCY_INTERNAL && dependency->objid != except;
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
+	return found;
+}
+
+static bool
+is_used(Oid view)
+{
+	Relation relation = table_open(view, AccessExclusiveLock);
+	bool used = has_dependents(RelationRelationId, view, relation->rd_rules->rules[0]->ruleId) ||
+				has_dependents(TypeRelationId, relation->rd_rel->reltype, InvalidOid);
+
+	table_close(relation, NoLock);
 	return used;
 }
 
