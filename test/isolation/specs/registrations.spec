@@ -37,6 +37,8 @@ step b_insert { INSERT INTO posts VALUES (2); }
 step b_topic { INSERT INTO topics VALUES (2); }
 step b_sibling { CALL register('b', 'SELECT id FROM posts WHERE id > 1', 'changes'); }
 step b_join { CALL register('b', 'SELECT id FROM topics JOIN posts USING (id)', 'changes'); }
+step b_same { CALL register('a', 'SELECT id FROM posts WHERE id > 0', 'changes'); }
+step b_other { CALL register('a', 'SELECT n FROM posts'); }
 step b_unregister { SELECT tornado.unregister_query('b'); }
 step b_unregister_a { SELECT tornado.unregister_query('a', if_exists => true); }
 step b_drop { SELECT tornado.drop_stream('posts'); }
@@ -74,6 +76,8 @@ permutation a_join b_begin b_join a_unregister b_commit b_insert b_topic feed_b
 permutation a_register b_sibling a_begin b_begin a_unregister b_unregister a_commit b_commit idle drop_stream
 
 # One name in two transactions
+permutation a_begin a_register b_same a_commit b_insert feed_a
+permutation a_begin a_register b_other a_commit
 permutation a_register idle a_begin a_unregister b_unregister_a a_commit feed_a
 
 # A stream is not dropped from under a registration.
