@@ -44,6 +44,9 @@ typedef struct Side
 	int flags;
 	int32 stored; /* the row's id in the store, or -1 */
 
+	/* Columns added after a change that has yet to pass.  They count as NULL until the reload. */
+	Bitmapset *absent;
+
 	Store *store; /* if its rows are in memory */
 	Table *table; /* if they are read from their table */
 	Objects *objects;
@@ -151,6 +154,7 @@ extern void side_set_flags(Side *side, int flags, int32 stored);
 extern void side_bind_row(Side *side, const Row *row);
 extern void side_bind_image(Side *side, const Image *image);
 extern Image *side_pack(const Side *side);
+extern void side_note_absent(Side *side, const Row *row);
 
 /* Apply the policies and the filter to the bound row, and derive its other columns. */
 extern bool side_admit(Side *side);

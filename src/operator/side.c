@@ -68,9 +68,22 @@ side_bind_image(Side *side, const Image *image)
 	side_set_flags(side, 0, NO_MEMBER);
 }
 
+void
+side_note_absent(Side *side, const Row *row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(side->pipeline->context);
+
+	for (int i = 0; row && i < side->nbase; i++)
+		if (plan_column(side->pipeline->plan, side->base[i].place)->attnum > row->width)
+			side->absent = bms_add_member(side->absent, side->base[i].place);
+	MemoryContextSwitchTo(caller);
+}
+
 Image *
 side_pack(const Side *side)
 {
+	for (int place = -1; side->absent && (place = bms_next_member(side->absent, place)) >= 0;)
+		side->pipeline->nulls[place] = true;
 	return image_pack(side->base, side->nbase, side->pipeline->values, side->pipeline->nulls);
 }
 
@@ -186,6 +199,8 @@ side_load(Side *side)
 {
 	InputKind kind = side->input->kind;
 
+	bms_free(side->absent);
+	side->absent = NULL;
 	if (side->store)
 		store_destroy(side->store);
 	if (side->table)

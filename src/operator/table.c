@@ -169,12 +169,15 @@ undo_record(const Record *record, const Position *position, const LayoutSet *lay
 {
 	Table *table = arg;
 	int order = position_compare(position, &table->position);
+	const Row *old_row = order >= 0 ? layout_set_read(layouts, record_old_image(record)) : NULL;
+	const Row *new_row = order >= 0 ? layout_set_read(layouts, record_new_image(record)) : NULL;
 
 	guard_progress();
-	if (order > 0 || (order == 0 && !table->passed_old))
-		undo_row(table, layout_set_read(layouts, record_old_image(record)), 1);
-	if (order > 0 || (order == 0 && !table->passed_new))
-		undo_row(table, layout_set_read(layouts, record_new_image(record)), -1);
+	side_note_absent(table->side, old_row ? old_row : new_row);
+	if (order > 0 || !table->passed_old)
+		undo_row(table, old_row, 1);
+	if (order > 0 || !table->passed_new)
+		undo_row(table, new_row, -1);
 }
 
 /* Account for the transactions that this round's snapshot is the first to show. */

@@ -191,6 +191,13 @@ same_views(const Stream *a, const Stream *b)
 }
 
 static bool
+lacks_view(const Stream *stream)
+{
+	return !OidIsValid(stream->latest_view) ||
+		   (stream->location.attnum && !OidIsValid(stream->moves_view));
+}
+
+static bool
 same_stream(const Stream *a, const Stream *b)
 {
 	return same_views(a, b) && a->text.attnum == b->text.attnum &&
@@ -278,13 +285,10 @@ replace_stream(Stream *stream, Stream *old)
 		stream->latest_view = old->latest_view;
 		stream->moves_view = old->moves_view;
 	}
-	else
-	{
-		if (old)
-			views_drop(old);
-		if (stream->object.attnum)
-			views_define(stream);
-	}
+	else if (old)
+		views_drop(old);
+	if (stream->object.attnum)
+		views_define(stream);
 	stream_store(stream);
 	announce(stream->relation);
 	if (!old || old->event_clock != stream->event_clock || old->time.attnum != stream->time.attnum)
@@ -323,7 +327,7 @@ tornado_create_stream(PG_FUNCTION_ARGS)
 			errmsg("%s is already a stream, with other arguments", catalog_qualified_name(table)),
 			errhint("Pass replace => true to change it."));
 	follow_start(table);
-	if (!old || !same_stream(stream, old))
+	if (!old || !same_stream(stream, old) || (old->object.attnum && lacks_view(old)))
 		replace_stream(stream, old);
 	else if (!PG_GETARG_FLAG(ARG_REPLACE))
 		PG_RETURN_VOID();

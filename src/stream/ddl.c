@@ -164,9 +164,11 @@ table_altered(Oid relation, const AlterTableCmd *command)
 		case AT_EnableTrigUser:
 			follow_fire_always(relation);
 			break;
+		case AT_AddColumn:
 		case AT_EnableAlwaysTrig:
 
-			/* Not otherwise, since a restore does this, and must not set the engine off halfway. */
+			/* Not otherwise, since a restore enables triggers, and must not set the engine off
+			 * halfway. */
 			if (follow_needs_past(relation))
 				reload(relation);
 			break;

@@ -176,13 +176,6 @@ drop_view(Oid *view)
 	*view = InvalidOid;
 }
 
-void
-views_drop(Stream *stream)
-{
-	drop_view(&stream->latest_view);
-	drop_view(&stream->moves_view);
-}
-
 /* Does anything depend on an object but its own parts, and this one? */
 static bool
 has_dependents(Oid class, Oid object, Oid except)
@@ -227,6 +220,19 @@ views_drop_unused(Stream *stream)
 		drop_view(&stream->latest_view);
 	if (OidIsValid(stream->moves_view) && !is_used(stream->moves_view))
 		drop_view(&stream->moves_view);
+}
+
+void
+views_drop(Stream *stream)
+{
+	views_drop_unused(stream);
+	if (OidIsValid(stream->latest_view) || OidIsValid(stream->moves_view))
+		ereport(
+			ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			errmsg("cannot drop view %s because it is in use",
+				   catalog_qualified_name(OidIsValid(stream->latest_view) ? stream->latest_view
+																		  : stream->moves_view)),
+			errhint("Unregister the queries, and drop the views, that read it."));
 }
 
 /* A view keeps its name if the new one is taken, or it was given one by hand. */
