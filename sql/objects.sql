@@ -93,4 +93,17 @@ SELECT tornado.unregister_query('cycles');
 DROP TABLE cycles;
 SELECT to_regclass('cycles_latest'), to_regclass('cycles_moves');
 
+-- Rows that were written before a column came are still the table's rows.
+BEGIN;
+INSERT INTO vehicles VALUES ('d', xy(1, 1), minute(1)), ('d', xy(2, 1), minute(2));
+ALTER TABLE vehicles ADD wheels int DEFAULT 4;
+COMMIT;
+SELECT compare();
+BEGIN;
+INSERT INTO vehicles VALUES ('d', xy(3, 1), minute(3));
+ALTER TABLE vehicles ADD n serial;
+DELETE FROM vehicles WHERE id = 'd' AND t = minute(1);
+COMMIT;
+SELECT compare();
+
 \i test/lib/end.psql
