@@ -4,8 +4,8 @@
  *
  * A round is one transaction: it takes batches out of the inbox, has them evaluated, writes the
  * results and notifies.  Either all of that commits or none, which is what makes a feed
- *exactly-once. Any error ends the process; the launcher starts another, which begins from what has
- *committed.
+ * exactly-once. Any error ends the process; the launcher starts another, which begins from what
+ * has committed.
  */
 #include "postgres.h"
 
@@ -230,7 +230,8 @@ finish_round(Dispatch *dispatch)
 		ConditionVariableBroadcast(&coordinator.entry->delivered);
 }
 
-/* With a backlog the wall clock stays at the last change, so that results do not depend on delay.
+/*
+ * With a backlog the wall clock stays at the last change, so that results do not depend on delay.
  */
 static void
 run_round(void)

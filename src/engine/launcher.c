@@ -4,8 +4,8 @@
  *
  * It cannot see into databases, so when the server starts it gives each one a coordinator, which
  * exits again if there is nothing to do.  Later a database asks for one by its first change.  That
- *is also when a restored database starts, and no sooner: its triggers and grants come after its
- *queries.
+ * is also when a restored database starts, and no sooner: its triggers and grants come after its
+ * queries.
  */
 #include "postgres.h"
 
@@ -23,7 +23,8 @@
 #include "engine/launcher.h"
 #include "engine/worker.h"
 
-/* A coordinator that keeps ending before it has committed a round is started less and less often.
+/*
+ * A coordinator that keeps ending before it has committed a round is started less and less often.
  */
 #define FIRST_DELAY_MS 10
 #define MAX_DELAY_MS 5000

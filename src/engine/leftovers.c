@@ -2,9 +2,9 @@
  * leftovers.c
  *	  Clears away the shapes and the triggers that no query needs any more.
  *
- * A session retires a shape when it unregisters the last query, but of two that unregister the last
- * two neither can tell.  And a joined table must be followed until the changes before that have
- *passed.
+ * A session retires a shape when it unregisters the last query, but of two that unregister the
+ * last two neither can tell.  And a joined table must be followed until the changes before that
+ * have passed.
  */
 #include "postgres.h"
 

@@ -4,7 +4,7 @@
  *
  * They are told of the queries that were registered by then, and reload everything.  So each
  * 'changes' query is compared with what it has announced, which also covers what happens without
- *the engine's knowledge: a restore from a dump, or a crash that empties an unlogged table.
+ * the engine's knowledge: a restore from a dump, or a crash that empties an unlogged table.
  */
 #include "postgres.h"
 

@@ -7,7 +7,8 @@
 
 #include "engine/dispatch.h"
 
-/* As a round of its own, which consumes nothing.  The time is that of the first change that waits.
+/*
+ * As a round of its own, which consumes nothing.  The time is that of the first change that waits.
  */
 extern void startup_brief(Dispatch *dispatch, TimestampTz first);
 

@@ -115,7 +115,8 @@ share_of_box(const KdRegion *region, const KdBox *box)
 	return Min(share, 1);
 }
 
-/* The rows in the region below a node, by its children.  Those that it cuts are added to the list.
+/*
+ * The rows in the region below a node, by its children.  Those that it cuts are added to the list.
  */
 static double
 open_cut(KdView *view, const KdRegion *region, Cut parent, Cut *cuts, int *ncuts)

@@ -3,7 +3,7 @@
  *	  Finding matches in order of distance, best first through all segments at once.
  *
  * Most of what is found is never reached.  So the queue holds groups, such as a node's children,
- *and a member is first given a rough distance and is tested for terms only when its turn comes.
+ * and a member is first given a rough distance and is tested for terms only when its turn comes.
  */
 #include "postgres.h"
 

@@ -2,10 +2,10 @@
  * postings.c
  *	  The ascending numbers of the rows that have a term.
  *
- * A block is a byte with a width, and then for each row how many were skipped before it, in so many
- * bits, the lowest first.  A list is an int64 for each block and then the blocks.  The upper half
- *of the int64 is the block's last row; the lower is where the block ends, from where the first
- *begins.
+ * A block is a byte with a width, and then for each row how many were skipped before it, in so
+ * many bits, the lowest first.  A list is an int64 for each block and then the blocks.  The upper
+ * half of the int64 is the block's last row; the lower is where the block ends, from where the
+ * first begins.
  */
 #include "postgres.h"
 

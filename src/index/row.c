@@ -85,7 +85,8 @@ extend_by_bounds(KdBox *box, Datum value, GeoFrame frame)
 	}
 }
 
-/* A box that bounds a location with straight edges, and with great circles if it is on the globe.
+/*
+ * A box that bounds a location with straight edges, and with great circles if it is on the globe.
  */
 KdBox
 kd_box_of_value(Datum value, bool geography)

@@ -3,8 +3,8 @@
  *	  The matcher's rectangles: four floats, and a sketch of those in four bytes.
  *
  * Rounding, scaling and clamping never reverse the order of two numbers.  Since the rectangles of
- *clauses and of rows get the same treatment, two that meet as doubles meet as boxes and as
- *sketches.
+ * clauses and of rows get the same treatment, two that meet as doubles meet as boxes and as
+ * sketches.
  */
 #ifndef TORNADO_BOX_H
 #define TORNADO_BOX_H

@@ -67,7 +67,8 @@ node_copy(TreeNode *to, int to_index, const TreeNode *from, int from_index, int 
 #undef COPY
 }
 
-/* Keep the items before the index, and those after it, in a new node or the same with this count.
+/*
+ * Keep the items before the index, and those after it, in a new node or the same with this count.
  */
 static TreeNode *
 resize(Pool *pool, TreeNode *node, int index, int count, bool moves)

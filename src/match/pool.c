@@ -84,8 +84,10 @@ take_gap(Pool *pool, const Gap *gap)
 	return gap->lines;
 }
 
-/* Blocks grow with the pool, so that a small one stays small.  Alignment and the end take a line
- * each. */
+/*
+ * Blocks grow with the pool, so that a small one stays small.  Alignment and the end take a line
+ * each.
+ */
 static void
 add_block(Pool *pool, int least_lines)
 {

@@ -3,10 +3,10 @@
  *	  The strategy for any SELECT: PostgreSQL's executor runs it.
  *
  * Under 'changes' it runs at the end of a round, and the merge compares its answer with what has
- *been announced.  Under 'matches' the results are its answer over the masters after some changes,
- *less its answer over them before.  Where a row's results do not depend on the master's other rows,
- *the changed rows alone can stand for the master; else its whole contents are read, before and
- *after.
+ * been announced.  Under 'matches' the results are its answer over the masters after some changes,
+ * less its answer over them before.  Where a row's results do not depend on the master's other
+ * rows, the changed rows alone can stand for the master; else its whole contents are read, before
+ * and after.
  */
 #include "postgres.h"
 
@@ -265,8 +265,10 @@ execute(void *arg)
 		tuplestore_end(((EphemeralNamedRelation) lfirst(cell))->reldata);
 }
 
-/* Send the answer after the run's changes, less the one before; or nothing, if that raises an
- * error. */
+/*
+ * Send the answer after the run's changes, less the one before; or nothing, if that raises an
+ * error.
+ */
 static bool
 try_run(Run *run, bool subtracts)
 {

@@ -15,7 +15,8 @@ extern void general_apply(General *general, const Change *change);
 /* Under 'changes': every query must run again, or only the bound one. */
 extern void general_outdate(General *general, bool all);
 
-/* Under 'matches', run the queries for the changes so far; at the end of a round, for either emit.
+/*
+ * Under 'matches', run the queries for the changes so far; at the end of a round, for either emit.
  */
 extern void general_flush(General *general, bool at_end);
 

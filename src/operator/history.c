@@ -3,7 +3,7 @@
  *	  Finds the rows of an object around one that is late or deleted.
  *
  * A few such rows are best served by walking the table's index from their time on.  For many rows
- *of one object that would pass the others again and again, so then all are loaded for the round.
+ * of one object that would pass the others again and again, so then all are loaded for the round.
  */
 #include "postgres.h"
 

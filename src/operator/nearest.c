@@ -3,10 +3,10 @@
  *	  Keeps the k nearest rows of one input for each joined row of the others, a "seeker".
  *
  * A seeker knows all rows up to a frontier, a few more than it needs, and is filed in a matcher
- *under the circle that reaches there.  So a row that comes or goes concerns only the seekers whose
- *circles it is in, and those just add it to what they know, or strike it out.  One searches again
- *only when it knows too few, and draws its frontier in when it knows too many.  What that does to
- *the answers is sent at the end of the round.
+ * under the circle that reaches there.  So a row that comes or goes concerns only the seekers
+ * whose circles it is in, and those just add it to what they know, or strike it out.  One searches
+ * again only when it knows too few, and draws its frontier in when it knows too many.  What that
+ * does to the answers is sent at the end of the round.
  */
 #include "postgres.h"
 

@@ -253,7 +253,8 @@ search_circles(Search *search, const Wish *wish, double radius)
 		pipeline->nulls[nearest->radius] = false;
 		join_rows(finder->side, nearest->within, NULL, collect, search);
 
-		/* Once it takes in most rows, as when few pass the conditions, reading all costs no more.
+		/*
+		 * Once it takes in most rows, as when few pass the conditions, reading all costs no more.
 		 */
 		if (store_last_found(store) > rowset_count(store_rows(store)) / 4)
 			break;

@@ -3,7 +3,7 @@
  *	  Turns the changes of a stream into those of its _latest or _moves view.
  *
  * Each object's last row is in memory, which is all that a report in order needs.  For a late
- *report or a deletion the rows around it are looked up in the stream's table, if they matter.
+ * report or a deletion the rows around it are looked up in the stream's table, if they matter.
  */
 #include "postgres.h"
 
@@ -107,14 +107,24 @@ objects_bind(Objects *objects, const Image *row, const Image *previous)
 	side_set_flags(objects->side, 0, NO_MEMBER);
 }
 
-/* A row of the view comes or goes, if there is such a row. */
-static void
+/* A row of the view comes or goes, if there is such a row.  Returns as side_change(). */
+static int32
 pass_on(Objects *objects, const Image *row, const Image *previous, int sign, bool joins)
 {
 	if (!row)
-		return;
+		return NO_MEMBER;
 	objects_bind(objects, row, previous);
-	side_change(objects->side, sign, joins);
+	return side_change(objects->side, sign, joins);
+}
+
+/* The object's row of the _latest view goes. */
+static void
+take_back_last(Objects *objects, const Object *object, bool joins)
+{
+	if (!objects->side->store)
+		pass_on(objects, object->last, NULL, -1, joins);
+	else if (object->stored != NO_MEMBER)
+		side_remove(objects->side, object->stored, joins);
 }
 
 /* The bound row's object, which starts without rows. */
@@ -129,6 +139,7 @@ find_object(Objects *objects)
 		object->last = NULL;
 		object->nrows = 0;
 		object->round = 0;
+		object->stored = NO_MEMBER;
 	}
 	return object;
 }
@@ -164,8 +175,8 @@ add_row(Objects *objects, Object *object, const Image *row, bool joins)
 	if (!object->last || objects_compare(objects, row, object->last) >= 0)
 	{
 		if (!is_moves)
-			pass_on(objects, object->last, NULL, -1, joins);
-		pass_on(objects, row, object->last, 1, joins);
+			take_back_last(objects, object, joins);
+		object->stored = pass_on(objects, row, object->last, 1, joins);
 		set_last(objects, object, row);
 	}
 	else if (is_moves && joins)
@@ -198,8 +209,8 @@ remove_row(Objects *objects, Object *object, const Image *row, bool joins)
 	}
 	else if (was_last)
 	{
-		pass_on(objects, row, NULL, -1, joins);
-		pass_on(objects, around.before, NULL, 1, joins);
+		take_back_last(objects, object, joins);
+		object->stored = pass_on(objects, around.before, NULL, 1, joins);
 	}
 
 	if (was_last && around.before)
@@ -305,7 +316,7 @@ void
 objects_load(Side *side)
 {
 	objects_iterator iterator;
-	const Object *object;
+	Object *object;
 	MemoryContext caller;
 	MemoryContext scratch;
 
@@ -323,9 +334,7 @@ objects_load(Side *side)
 	{
 		CHECK_FOR_INTERRUPTS();
 		guard_progress();
-		objects_bind(side->objects, object->last, NULL);
-		if (side_admit(side))
-			side_keep(side, 1, false, NULL);
+		object->stored = pass_on(side->objects, object->last, NULL, 1, false);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);

@@ -16,6 +16,7 @@ typedef struct Object
 	int64 nrows;
 	struct History *history; /* good only in the round that it names */
 	uint64 round;
+	int32 stored; /* the last row's id in the store of a _latest view, or -1 */
 	uint32 hash;
 	char status;
 } Object;

@@ -5,8 +5,8 @@
  *	  table's change -> [objects] -> side -> join -> [nearest] -> [window] -> output
  *
  * No row is passed as an argument.  An operator "binds" a row by putting its values in the frame,
- *the plan's one wide row, and calls the next with a count: how many such rows come, or, if
- *negative, go.
+ * the plan's one wide row, and calls the next with a count: how many such rows come, or, if
+ * negative, go.
  */
 #ifndef TORNADO_OPERATOR_H
 #define TORNADO_OPERATOR_H
@@ -163,14 +163,14 @@ extern bool side_admit(Side *side);
 extern bool side_is_mine(Side *side);
 extern SlotSet side_slots(Side *side);
 
-/* Put the bound row, which has been admitted, in the store, and no more.  A StoreVisitor. */
-extern void side_keep(Side *side, int64 count, bool proved, void *arg);
-
 /* Read the side's rows anew, as of the change at hand. */
 extern void side_load(Side *side);
 
-/* The bound row comes or goes; is it to cause results? */
-extern void side_change(Side *side, int sign, bool joins);
+/* The bound row comes or goes; is it to cause results?  Returns its id in the store, or -1. */
+extern int32 side_change(Side *side, int sign, bool joins);
+
+/* The stored row with this id goes, which saves looking for it. */
+extern void side_remove(Side *side, int32 stored, bool joins);
 
 /* A change of the side's relation. */
 extern void side_apply(Side *side, const Change *change);

@@ -3,8 +3,8 @@
  *	  Reads an input's rows from its table with the executor.
  *
  * The other inputs' columns become parameters, so the planner can use the table's indexes.  Rows
- *are spooled before anything is done with them, since no executor may be running when a guard
- *fails.
+ * are spooled before anything is done with them, since no executor may be running when a guard
+ * fails.
  */
 #include "postgres.h"
 
@@ -115,7 +115,8 @@ add_target(Query *query, Expr *expr, Side *side, bool is_junk)
 	return target;
 }
 
-/* The plan has checked the privileges; the policies may need columns that the owner cannot select.
+/*
+ * The plan has checked the privileges; the policies may need columns that the owner cannot select.
  */
 static Query *
 build_query(const Scanner *scanner)

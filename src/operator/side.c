@@ -123,7 +123,8 @@ derive_columns(Side *side)
 	return flags;
 }
 
-/* The error of a policy could tell of a row that the owner may not see, so it only hides the row.
+/*
+ * The error of a policy could tell of a row that the owner may not see, so it only hides the row.
  */
 bool
 side_admit(Side *side)
@@ -181,8 +182,8 @@ admit_if_mine(Side *side)
 	return side_admit(side) && side_is_mine(side);
 }
 
-void
-side_keep(Side *side, int64 count, bool proved, void *arg)
+static void
+keep_row(Side *side, int64 count, bool proved, void *arg)
 {
 	const Image *image;
 	int32 id;
@@ -215,7 +216,7 @@ side_load(Side *side)
 	{
 		Table *table = table_reader_create(side);
 
-		table_search(table, NULL, NULL, side_keep, NULL);
+		table_search(table, NULL, NULL, keep_row, NULL);
 		table_reader_destroy(table);
 	}
 }
@@ -232,6 +233,14 @@ set_off(Side *side, int sign, bool joins)
 }
 
 void
+side_remove(Side *side, int32 stored, bool joins)
+{
+	store_bind(side->store, stored);
+	set_off(side, -1, joins);
+	store_count(side->store, stored, -1);
+}
+
+int32
 side_change(Side *side, int sign, bool joins)
 {
 	const Image *image;
@@ -241,7 +250,7 @@ side_change(Side *side, int sign, bool joins)
 	{
 		if (joins && admit_if_mine(side))
 			set_off(side, sign, joins);
-		return;
+		return NO_MEMBER;
 	}
 	image = side_pack(side);
 	id = store_find(side->store, image);
@@ -250,9 +259,10 @@ side_change(Side *side, int sign, bool joins)
 	else if (sign > 0 && admit_if_mine(side))
 		id = store_add(side->store, image);
 	else
-		return;
+		return NO_MEMBER;
 	set_off(side, sign, joins);
 	store_count(side->store, id, sign);
+	return id;
 }
 
 static void
@@ -264,7 +274,7 @@ apply_row(Side *side, const Row *row, int sign, bool joins)
 	if (side->table && side->input->sought &&
 		(side->number != side->pipeline->plan->anchor || side_is_mine(side)))
 		table_pass(side->table, sign);
-	side_change(side, sign, joins);
+	(void) side_change(side, sign, joins);
 }
 
 /*

@@ -4,10 +4,10 @@
  *
  * The round's snapshot shows the table after all the changes in the inbox, also those that the
  * pipeline has yet to come to.  So this keeps the difference: a row that is yet to be inserted
- *counts -1 and is hidden from reads, and one that is yet to be deleted counts +1 and is added to
- *them, as a "ghost".  The difference is taken from the inbox when a read first needs it, and
- *shrinks as the changes pass.  Rows are told apart by their values alone, since tuple ids do not
- *last.
+ * counts -1 and is hidden from reads, and one that is yet to be deleted counts +1 and is added to
+ * them, as a "ghost".  The difference is taken from the inbox when a read first needs it, and
+ * shrinks as the changes pass.  Rows are told apart by their values alone, since tuple ids do not
+ * last.
  */
 #include "postgres.h"
 

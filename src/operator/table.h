@@ -17,7 +17,8 @@ extern void table_pass(Table *table, int sign);
 /* How many rows its searches have looked at so far. */
 extern int64 table_effort(const Table *table);
 
-/* Bind and admit at least the rows that the step is after; with a limit, at least the first ones.
+/*
+ * Bind and admit at least the rows that the step is after; with a limit, at least the first ones.
  */
 extern void table_search(Table *table, const Step *step, const ScanLimit *limit,
 						 StoreVisitor visitor, void *arg);

@@ -250,7 +250,8 @@ copy_strings(List *strings)
 	return copy;
 }
 
-/* Storing a new shape outdates the entry at once; the next query of the shape makes one that lasts.
+/*
+ * Storing a new shape outdates the entry at once; the next query of the shape makes one that lasts.
  */
 static const ShapePlan *
 plan_and_remember(const Request *request)
@@ -303,7 +304,8 @@ define_and_store(const Request *request)
 	if (!plan)
 		plan = plan_and_remember(request);
 
-	/* A value that makes no sense, as a malformed tsquery, is better refused now than for each row.
+	/*
+	 * A value that makes no sense, as a malformed tsquery, is better refused now than for each row.
 	 */
 	foreach(cell, plan->inputs[QUERIES].derived)
 	{

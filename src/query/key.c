@@ -3,7 +3,7 @@
  *	  Turns a step's conditions into a key: what each row of its input asks of the rows at hand.
  *
  * NOT has been pushed to the leaves, so a condition is ANDs and ORs of tests.  A test that cannot
- *be indexed counts as true, and so a key never finds too few.
+ * be indexed counts as true, and so a key never finds too few.
  */
 #include "postgres.h"
 

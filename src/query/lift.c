@@ -3,9 +3,9 @@
  *	  Takes the parameters and constants out of a query, leaving its shape.
  *
  * A lifted constant becomes a column of the "table" of registered queries.  That suits what a row
- *is compared with, and what is only output.  Inside a join condition or a row's own expression,
- *such as title || ' ' || body, it would turn something that can be indexed or computed once for a
- *row into something that depends on the query too; so there it stays.
+ * is compared with, and what is only output.  Inside a join condition or a row's own expression,
+ * such as title || ' ' || body, it would turn something that can be indexed or computed once for a
+ * row into something that depends on the query too; so there it stays.
  */
 #include "postgres.h"
 

@@ -2,9 +2,10 @@
  * plan.h
  *	  How a shape is evaluated change by change.
  *
- * An indexed plan is a join of inputs, the first of which is the shape's registered queries, with a
- * row for each and a column for each lifted constant.  Every expression is over one wide row that
- *has the columns of all inputs: a Var's attribute number is its place in ShapePlan.columns, from 1.
+ * An indexed plan is a join of inputs, the first of which is the shape's registered queries, with
+ * a row for each and a column for each lifted constant.  Every expression is over one wide row
+ * that has the columns of all inputs: a Var's attribute number is its place in ShapePlan.columns,
+ * from 1.
  */
 #ifndef TORNADO_PLAN_H
 #define TORNADO_PLAN_H

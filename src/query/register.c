@@ -3,7 +3,7 @@
  *	  Registers, changes and unregisters queries.
  *
  * A change of the catalog is captured like a row of a stream, and so takes effect in its place
- *among the rows.
+ * among the rows.
  */
 #include "postgres.h"
 

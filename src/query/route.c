@@ -131,7 +131,8 @@ joins_need_queries(const ShapePlan *plan)
 	return false;
 }
 
-/* Lower is sooner: what narrows most and costs least.  A table is read with all that can be known.
+/*
+ * Lower is sooner: what narrows most and costs least.  A table is read with all that can be known.
  */
 static int
 step_rank(const ShapePlan *plan, const Step *step, InputSet bound)

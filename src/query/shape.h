@@ -35,8 +35,10 @@ extern bool same_strings(List *a, List *b);
 /* Who a worker becomes to run the shape. */
 extern Identity shape_identity(const Shape *shape);
 
-/* Set id and function, to those of an equal shape if there is one.  It cannot be retired until
- * commit. */
+/*
+ * Set id and function, to those of an equal shape if there is one.  It cannot be retired until
+ * commit.
+ */
 extern void shape_store(Shape *shape);
 
 /* Keep a shape from being retired until commit.  It may have been so already. */

@@ -86,7 +86,8 @@ beneath(Place place, const char *what)
 	return place;
 }
 
-/* Only AND and OR lie between a condition and EXISTS or IN if more rows can only mean more results.
+/*
+ * Only AND and OR lie between a condition and EXISTS or IN if more rows can only mean more results.
  */
 static bool
 survey_expression(Node *node, void *arg)

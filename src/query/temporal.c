@@ -156,7 +156,8 @@ make_bound(ShapePlan *plan, Condition *condition)
 	return bound;
 }
 
-/* Rows may grow too old to be among the nearest; nothing else about the search may follow the time.
+/*
+ * Rows may grow too old to be among the nearest; nothing else about the search may follow the time.
  */
 static void
 bound_nearest(ShapePlan *plan, Nearest *nearest)

@@ -45,7 +45,8 @@ typedef struct Departure
 static HTAB *targets;
 static Departure departure;
 
-/* The tables that the TRUNCATE in progress has been recorded for, if the journal is still at count.
+/*
+ * The tables that the TRUNCATE in progress has been recorded for, if the journal is still at count.
  */
 static struct
 {

@@ -52,8 +52,10 @@ own_object_stream(const RangeVar *name)
 			   : NULL;
 }
 
-/* Might the command change the columns, or the primary key, that the views of objects are made of?
- * Adding to them counts if asked for. */
+/*
+ * Might the command change the columns, or the primary key, that the views of objects are made of?
+ * Adding to them counts if asked for.
+ */
 static bool
 reshapes(const AlterTableStmt *command, bool adding)
 {
@@ -73,7 +75,8 @@ reshapes(const AlterTableStmt *command, bool adding)
 	return false;
 }
 
-/* Views that nobody uses must not stand in the way; the table is locked first, as the command will.
+/*
+ * Views that nobody uses must not stand in the way; the table is locked first, as the command will.
  */
 static void
 clear_views(const RangeVar *name)
@@ -167,8 +170,10 @@ table_altered(Oid relation, const AlterTableCmd *command)
 		case AT_AddColumn:
 		case AT_EnableAlwaysTrig:
 
-			/* Not otherwise, since a restore enables triggers, and must not set the engine off
-			 * halfway. */
+			/*
+			 * Not otherwise, since a restore enables triggers, and must not set the engine off
+			 * halfway.
+			 */
 			if (follow_needs_past(relation))
 				reload(relation);
 			break;

@@ -11,8 +11,10 @@
 /* Some trigger is about to be dropped. */
 extern void ddl_trigger_goes(Oid trigger);
 
-/* For the event triggers: a command starts or has ended; one of our triggers was dropped; a
- * relation was, or one of its columns. */
+/*
+ * For the event triggers: a command starts or has ended; one of our triggers was dropped; a
+ * relation was, or one of its columns.
+ */
 extern void ddl_command_started(Node *command);
 extern void ddl_command_ended(Node *command);
 extern void ddl_trigger_dropped(void);

@@ -16,7 +16,8 @@ extern void follow_start(Oid relation);
 /* Likewise, for a table that is followed already; were any missing? */
 extern bool follow_repair(Oid relation);
 
-/* Give a new partition, and its own, the trigger that PostgreSQL does not clone; or take it away.
+/*
+ * Give a new partition, and its own, the trigger that PostgreSQL does not clone; or take it away.
  */
 extern void follow_partition(Oid partition);
 extern void follow_unpartition(Oid partition);

@@ -2,10 +2,10 @@
  * record.h
  *	  The format of captured changes.
  *
- * A batch is a BatchHeader and then records, all maximally aligned and in the machine's byte order.
- * It describes its own rows, with a layout record ahead of the first image that needs it, so that
- *it can be read whatever has happened to the table since.  Batches are stored: add kinds at the
- *end, and raise BATCH_FORMAT for any other change.
+ * A batch is a BatchHeader and then records, all maximally aligned and in the machine's byte
+ * order.  It describes its own rows, with a layout record ahead of the first image that needs it,
+ * so that it can be read whatever has happened to the table since.  Batches are stored: add kinds
+ * at the end, and raise BATCH_FORMAT for any other change.
  */
 #ifndef TORNADO_RECORD_H
 #define TORNADO_RECORD_H

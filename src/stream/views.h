@@ -7,7 +7,8 @@
 
 #include "stream/stream.h"
 
-/* These keep latest_view and moves_view up to date.  A view that exists gets the columns it lacks.
+/*
+ * These keep latest_view and moves_view up to date.  A view that exists gets the columns it lacks.
  */
 extern void views_define(Stream *stream);
 extern void views_drop(Stream *stream);
@@ -17,7 +18,8 @@ extern void views_drop_unused(Stream *stream);
 extern void views_rename(const Stream *stream, const char *old_table);
 extern void views_rename_column(const Stream *stream, const char *old_name, const char *new_name);
 
-/* What orders the rows of an object in a table "s": the time, then the primary key or their text.
+/*
+ * What orders the rows of an object in a table "s": the time, then the primary key or their text.
  */
 extern char *row_order(const Stream *stream, const char *direction);
 
