@@ -62,4 +62,31 @@ INSERT INTO vans VALUES (1, xy(3, 1), '2020-01-03');
 COMMIT;
 SELECT news('vans');
 
+-- A general query over two masters pairs each row once, with the rows that there were at its time.
+CREATE TABLE lefts (id int, k int);
+CREATE TABLE rights (id int, k int);
+INSERT INTO lefts VALUES (1, 1);
+INSERT INTO rights VALUES (10, 1), (11, 2);
+SELECT tornado.create_stream('lefts'), tornado.create_stream('rights');
+BEGIN;
+SELECT register('pairs', 'SELECT l.id AS l, r.id AS r, (SELECT 1) AS one FROM lefts l JOIN rights r USING (k)');
+INSERT INTO lefts VALUES (2, 2);
+INSERT INTO rights VALUES (12, 2), (13, 1);
+SELECT tornado.set_params('pairs', '{}');
+DELETE FROM rights WHERE id = 11;
+UPDATE lefts SET id = id WHERE id = 1;
+COMMIT;
+SELECT sorted_news('pairs');
+UPDATE lefts SET k = 2 WHERE id = 1;
+SELECT news('pairs');
+SELECT tornado.explain_query('pairs');
+
+-- So does one that reads a master three times: 3 rows of one key give 27 results, of which 1 is old.
+TRUNCATE lefts;
+INSERT INTO lefts VALUES (1, 1);
+SELECT register('triples', 'SELECT a.id AS a, b.id AS b, c.id AS c, (SELECT 1) AS one
+                            FROM lefts a JOIN lefts b USING (k) JOIN lefts c USING (k)');
+INSERT INTO lefts VALUES (2, 1), (3, 1);
+SELECT count(*), count(DISTINCT result) FROM news('triples') result;
+
 \i test/lib/end.psql

@@ -3,25 +3,25 @@
  *	  The strategy for any SELECT: PostgreSQL's executor runs it.
  *
  * Under 'changes' it runs at the end of a round, and the merge compares its answer with what has
- * been announced.  Under 'matches' the results are its answer over the masters after some changes,
- * less its answer over them before.  Where a row's results do not depend on the master's other
- * rows, the changed rows alone can stand for the master; else its whole contents are read, before
- * and after.
+ * been announced.  Under 'matches' the results are its answer after some changes of the masters,
+ * less its answer before.  How little need be read for that is the survey's MasterUse:
+ *
+ * - Alone, the changed rows stand for a master.
+ * - Joined, they stand for one master at a time, with the earlier masters as they are after the
+ *   changes and the later ones as before.  Such a state is the table, less its hidden rows, plus
+ *its ghosts (see table.c); and since the query is linear in each master, it is run for each of the
+ *three.
+ * - Whole, all rows of the masters are read, before and after.
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "miscadmin.h"
-#include "tcop/tcopprot.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 #include "utils/timestamp.h"
-#include "utils/tuplestore.h"
 
-#include "base/execute.h"
+#include "operator/execution.h"
 #include "operator/general.h"
 #include "operator/table.h"
-#include "query/masters.h"
 
 /* A query that can change by itself runs this often, but takes a tenth of the time at most. */
 #define PERIOD_USECS USECS_PER_SEC
@@ -31,10 +31,18 @@
 #define QUERY_OUTDATED ROW_RAISES
 #define QUERY_RAISED ROW_LOOSE
 
+/* A master at one moment: for USE_WHOLE its rows, for USE_JOINED how it differs from its table. */
+typedef struct State
+{
+	Spool *rows;
+	Spool *hidden;
+	Spool *ghosts;
+} State;
+
 struct General
 {
 	Pipeline *pipeline;
-	bool linear;
+	MasterUse use;
 	bool periodic;
 	TimestampTz due;
 	bool any_outdated;
@@ -42,21 +50,17 @@ struct General
 
 	/* in the round's context, until the next flush */
 	List *changes;
-	Spool *before[MAX_INPUTS];
-	Spool *after[MAX_INPUTS];
+	State before[MAX_INPUTS];
+	State after[MAX_INPUTS];
 };
 
-/* One execution for the bound query. */
+/* Some of the changes, for the bound query. */
 typedef struct Run
 {
 	General *general;
-	int first; /* of the changes that it is for */
+	Execution execution;
+	int first;
 	int count;
-	int sign;
-	uint32 rank;
-	PlannedStmt *plan;
-	uint64 epoch; /* of the plan */
-	MemoryContext context;
 } Run;
 
 General *
@@ -68,7 +72,7 @@ general_create(Pipeline *pipeline)
 
 	general->pipeline = pipeline;
 	general->due = DT_NOEND;
-	general->linear = survey_is_linear(plan->survey, plan->shape->masters);
+	general->use = survey_master_use(plan->survey, plan->shape->masters);
 	general->periodic = plan->survey->unsteady || plan->has_policies;
 	foreach(cell, plan->survey->readings)
 		general->periodic |=
@@ -94,20 +98,23 @@ general_outdate(General *general, bool all)
 		rowset_member(store_rows(queries->store), queries->stored)->flags |= QUERY_OUTDATED;
 }
 
-/* All rows of each master, as of now. */
+/* Each master as of now. */
 static void
-read_masters(General *general, Spool **spools)
+read_masters(General *general, State *states)
 {
 	Pipeline *pipeline = general->pipeline;
 
 	for (int i = 1; i < pipeline->plan->ninputs; i++)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(pipeline->round->context);
+		Side *side = &pipeline->sides[i];
 
-		spools[i] = spool_create();
+		states[i] = (State){spool_create(), spool_create(), spool_create()};
 		MemoryContextSwitchTo(caller);
-		join_rows(&pipeline->sides[i], NULL, NULL, join_spool_row,
-				  &(SideSpool){&pipeline->sides[i], spools[i]});
+		if (general->use == USE_WHOLE)
+			join_rows(side, NULL, NULL, join_spool_row, &(SideSpool){side, states[i].rows});
+		else
+			table_spool_difference(side->table, states[i].hidden, states[i].ghosts);
 	}
 }
 
@@ -132,7 +139,7 @@ general_apply(General *general, const Change *change)
 	{
 		if (pipeline->plan->inputs[i].relation != change->relation)
 			continue;
-		if (!general->linear)
+		if (general->use != USE_ALONE)
 		{
 			if (change->new_row && !general->changes)
 				read_masters(general, general->before);
@@ -146,129 +153,104 @@ general_apply(General *general, const Change *change)
 	}
 }
 
-/* Put the bound row of a master in its tuplestore. */
-static void
-store_master_row(const Side *side, Tuplestorestate *rows, TupleDesc desc, Datum *values,
-				 bool *nulls)
+static Run
+start_run(General *general)
 {
-	const Pipeline *pipeline = side->pipeline;
+	Pipeline *pipeline = general->pipeline;
+	List *readings = pipeline->plan->readings;
+	StandIn *stand_ins = palloc0(sizeof(StandIn) * list_length(readings));
 
-	for (int i = 0; i < side->nbase; i++)
-	{
-		int place = side->base[i].place;
-		AttrNumber attnum = plan_column(pipeline->plan, place)->attnum;
-
-		/* The table may have changed in ways that the query does not depend on. */
-		if (TupleDescAttr(desc, attnum - 1)->atttypid != side->base[i].type)
-			continue;
-		values[attnum - 1] = pipeline->values[place];
-		nulls[attnum - 1] = pipeline->nulls[place];
-	}
-	tuplestore_putvalues(rows, desc, values, nulls);
+	for (int n = 0; n < list_length(readings); n++)
+		for (int i = 1; i < pipeline->plan->ninputs; i++)
+			if (pipeline->plan->inputs[i].relation == list_nth_oid(readings, n))
+				stand_ins[n].side = &pipeline->sides[i];
+	return (Run){general, {pipeline, CurrentMemoryContext, stand_ins, list_length(readings)}};
 }
 
-/* What stands for a master in this run. */
-static EphemeralNamedRelation
-fill_master(const Run *run, Side *side)
+static void
+stand_in_changes(Run *run, int reading, bool old_rows)
+{
+	StandIn *stand_in = &run->execution.stand_ins[reading];
+
+	*stand_in =
+		(StandIn){stand_in->side, NULL, run->general->changes, run->first, run->count, old_rows};
+}
+
+/* NULL for the table itself. */
+static void
+stand_in_images(Run *run, int reading, Spool *images)
+{
+	StandIn *stand_in = &run->execution.stand_ins[reading];
+
+	*stand_in = (StandIn){stand_in->side, images};
+}
+
+static bool
+execute(Run *run, int sign)
+{
+	run->execution.sign = sign;
+	return guard_run(execution_run, &run->execution);
+}
+
+/* The changed rows are at one reading; go through the parts of the states of those from this one
+ * on. */
+static bool
+execute_parts(Run *run, int changed, int reading, int sign)
+{
+	const State *state;
+	Spool *parts[3] = {NULL};
+
+	if (reading == run->execution.nstand_ins)
+		return execute(run, sign);
+	if (reading == changed)
+		return execute_parts(run, changed, reading + 1, sign);
+	state =
+		&(reading < changed ? run->general->after
+							: run->general->before)[run->execution.stand_ins[reading].side->number];
+	parts[1] = state->hidden;
+	parts[2] = state->ghosts;
+	for (size_t i = 0; i < lengthof(parts); i++)
+	{
+		stand_in_images(run, reading, parts[i]);
+		if ((!parts[i] || spool_size(parts[i]) > 0) &&
+			!execute_parts(run, changed, reading + 1, parts[i] == state->hidden ? -sign : sign))
+			return false;
+	}
+	return true;
+}
+
+static bool
+run_concerns(const Run *run, const Side *side)
+{
+	for (int i = run->first; i < run->first + run->count; i++)
+		if (((Change *) list_nth(run->general->changes, i))->relation == side->input->relation)
+			return true;
+	return false;
+}
+
+/* Send what the run's new rows add; with a negative sign, take away what was there before. */
+static bool
+execute_half(Run *run, int sign)
 {
 	const General *general = run->general;
-	EphemeralNamedRelation master = palloc0(sizeof(EphemeralNamedRelationData));
-	Relation table = table_open(side->input->relation, AccessShareLock);
-	TupleDesc desc = RelationGetDescr(table);
-	Datum *values = palloc0(sizeof(Datum) * desc->natts);
-	bool *nulls = memset(palloc(sizeof(bool) * desc->natts), true, sizeof(bool) * desc->natts);
-	Spool *contents = (run->sign > 0 ? general->after : general->before)[side->number];
-	uint64 position = 0;
-	const Image *image;
 
-	master->md = (EphemeralNamedRelationMetadataData){masters_name(side->input->relation),
-													  side->input->relation};
-	master->reldata = tuplestore_begin_heap(false, false, work_mem);
-	while (!general->linear && (image = spool_read(contents, &position)))
+	for (int n = 0; n < run->execution.nstand_ins; n++)
 	{
-		side_bind_image(side, image);
-		store_master_row(side, master->reldata, desc, values, nulls);
-	}
-	for (int i = run->first; general->linear && i < run->first + run->count; i++)
-	{
-		const Change *change = list_nth(general->changes, i);
-		const Row *row = run->sign > 0 ? change->new_row : change->old_row;
+		const Side *side = run->execution.stand_ins[n].side;
 
-		if (!row || change->relation != side->input->relation)
-			continue;
-		side_bind_row(side, row);
-		store_master_row(side, master->reldata, desc, values, nulls);
+		if (general->use == USE_WHOLE)
+			stand_in_images(run, n,
+							(sign > 0 ? general->after : general->before)[side->number].rows);
+		else
+			stand_in_changes(run, n, sign < 0);
+		if (general->use == USE_JOINED && run_concerns(run, side) &&
+			!execute_parts(run, n, 0, sign))
+			return false;
 	}
-	table_close(table, NoLock);
-	return master;
+	return (general->use == USE_JOINED && run->execution.nstand_ins > 0) || execute(run, sign);
 }
 
-static ParamListInfo
-bound_arguments(const Pipeline *pipeline)
-{
-	List *types = pipeline->plan->shape->types;
-	ParamListInfo params = makeParamList(list_length(types));
-
-	for (int i = 0; i < params->numParams; i++)
-		params->params[i] = (ParamExternData){pipeline->values[COLUMN_ARGUMENTS + i],
-											  pipeline->nulls[COLUMN_ARGUMENTS + i],
-											  PARAM_FLAG_CONST, list_nth_oid(types, i)};
-	return params;
-}
-
-static void
-send_row(const Datum *values, const bool *nulls, void *arg)
-{
-	Run *run = arg;
-	Pipeline *pipeline = run->general->pipeline;
-	StringInfo json = &pipeline->output.json;
-	QueryResult result = {pipeline->number, run->rank, run->sign > 0 ? RESULT_ADD : RESULT_REMOVE,
-						  output_query(pipeline)};
-
-	resetStringInfo(json);
-	row_writer_write(pipeline->output.writer, json, values, nulls);
-	result.data = json->data;
-	result.length = json->len;
-	result_write(pipeline->round->results, &result);
-	run->rank += run->rank > 0;
-}
-
-static void
-execute(void *arg)
-{
-	Run *run = arg;
-	Pipeline *pipeline = run->general->pipeline;
-	const Shape *shape = pipeline->plan->shape;
-	ParamListInfo params = bound_arguments(pipeline);
-	QueryEnvironment *environment = create_queryEnv();
-	List *masters = NIL;
-	ListCell *cell;
-
-	if (run->epoch != guard_epoch)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(run->context);
-		Query *query = rewrite_select(shape->query);
-
-		if (!shape->changes)
-			masters_replace(query, shape->masters);
-		run->plan = pg_plan_query(query, NULL, 0, params);
-		run->epoch = guard_epoch;
-		MemoryContextSwitchTo(caller);
-	}
-	for (int i = 1; i < pipeline->plan->ninputs; i++)
-	{
-		masters = lappend(masters, fill_master(run, &pipeline->sides[i]));
-		register_ENR(environment, llast(masters));
-	}
-	execute_select(run->plan, params, environment, send_row, run);
-	foreach(cell, masters)
-		tuplestore_end(((EphemeralNamedRelation) lfirst(cell))->reldata);
-}
-
-/*
- * Send the answer after the run's changes, less the one before; or nothing, if that raises an
- * error.
- */
+/* Send the answer after the run's changes, less the one before; or nothing, after an error. */
 static bool
 try_run(Run *run, bool subtracts)
 {
@@ -279,14 +261,13 @@ try_run(Run *run, bool subtracts)
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	bool succeeded;
 
-	run->sign = 1;
-	run->rank = subtracts || pipeline->plan->shape->changes ? 0 : 1;
-	succeeded = guard_run(execute, run);
-	run->sign = -1;
+	run->execution.rank =
+		!subtracts && !pipeline->plan->shape->changes && run->general->use == USE_ALONE;
+	succeeded = execute_half(run, 1);
 
 	/* An old row that raises an error has announced nothing. */
-	if (succeeded && subtracts && !guard_run(execute, run))
-		succeeded = run->general->linear && !guard_error.fatal;
+	if (succeeded && subtracts && !execute_half(run, -1))
+		succeeded = run->general->use == USE_ALONE && !guard_error.fatal;
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	if (!succeeded)
@@ -305,14 +286,15 @@ match_changes(Run *run, int first, int count)
 	const Change *last = list_nth(general->changes, first + count - 1);
 
 	/* A branch of a UNION that has no master gives its rows every time. */
-	bool subtracts = !general->linear || last->old_row || pipeline->plan->survey->has_set_operation;
+	bool subtracts =
+		general->use == USE_WHOLE || last->old_row || pipeline->plan->survey->has_set_operation;
 
 	run->first = first;
 	run->count = count;
 	pipeline->number = last->number;
 	if (frame_doomed(pipeline, INPUT_BIT(QUERIES)) || try_run(run, subtracts) || guard_error.fatal)
 		return;
-	if (count == 1 || !general->linear)
+	if (count == 1 || general->use == USE_WHOLE)
 		output_error(pipeline, guard_error.message);
 	else
 	{
@@ -326,16 +308,16 @@ static void
 match_query(Side *side, int64 count, bool proved, void *arg)
 {
 	General *general = arg;
-	Run run = {general, .context = CurrentMemoryContext};
+	Run run = start_run(general);
 	int first = 0;
 
 	for (int i = 0; i < list_length(general->changes); i++)
 	{
 		bool is_last = i + 1 == list_length(general->changes);
 
-		if (is_last ||
-			(general->linear && (((Change *) list_nth(general->changes, i))->old_row ||
-								 ((Change *) list_nth(general->changes, i + 1))->old_row)))
+		if (is_last || (general->use != USE_WHOLE &&
+						(((Change *) list_nth(general->changes, i))->old_row ||
+						 ((Change *) list_nth(general->changes, i + 1))->old_row)))
 		{
 			match_changes(&run, first, i + 1 - first);
 			first = i + 1;
@@ -350,7 +332,7 @@ answer_query(Side *side, int64 count, bool proved, void *arg)
 	General *general = arg;
 	Pipeline *pipeline = general->pipeline;
 	Member *member = rowset_member(store_rows(side->store), side->stored);
-	Run run = {general, .context = CurrentMemoryContext};
+	Run run = start_run(general);
 	QueryRef query = output_query(pipeline);
 
 	if (!general->all_outdated && !(member->flags & QUERY_OUTDATED))
@@ -396,7 +378,7 @@ general_flush(General *general, bool at_end)
 		flush_answers(general);
 	if (!general->changes)
 		return;
-	if (!general->linear)
+	if (general->use != USE_ALONE)
 		read_masters(general, general->after);
 	store_search(pipeline->sides[QUERIES].store, NULL, match_query, general);
 	general->changes = NIL;

@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -251,6 +252,20 @@ read_enough(Table *table, const Step *step, const ScanLimit *limit)
 		if (hidden == 0 || count != wider.count || count - hidden >= limit->count)
 			return rows;
 		wider.count = Min(4 * count, limit->count + table->nhidden);
+	}
+}
+
+void
+table_spool_difference(Table *table, Spool *hidden, Spool *ghosts)
+{
+	catch_up(table);
+	for (int32 id = 0; id < rowset_limit(table->difference); id++)
+	{
+		const Member *member = rowset_member(table->difference, id);
+
+		CHECK_FOR_INTERRUPTS();
+		for (int i = 0; member && i < abs(member->count); i++)
+			spool_copy(member->count < 0 ? hidden : ghosts, member_image(member));
 	}
 }
 

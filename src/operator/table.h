@@ -14,6 +14,9 @@ extern void table_reader_destroy(Table *table);
 /* The old row of the change at hand has gone, or its new row has come.  That row is bound. */
 extern void table_pass(Table *table, int sign);
 
+/* Add the images of the rows that the table shows too many, and of those that it lacks. */
+extern void table_spool_difference(Table *table, Spool *hidden, Spool *ghosts);
+
 /* How many rows its searches have looked at so far. */
 extern int64 table_effort(const Table *table);
 

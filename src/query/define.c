@@ -18,7 +18,6 @@
 #include "base/catalog.h"
 #include "base/execute.h"
 #include "query/define.h"
-#include "query/masters.h"
 #include "stream/follow.h"
 #include "stream/stream.h"
 
@@ -139,8 +138,6 @@ try_general(const ShapePlan *plan, List *values)
 		params->params[i] =
 			(ParamExternData){value->constvalue, value->constisnull, 0, value->consttype};
 	}
-	if (!plan->shape->changes)
-		masters_replace(copyObjectImpl(query), plan->shape->masters);
 	execute_select(pg_plan_query(query, NULL, 0, NULL), params, NULL, NULL, NULL);
 }
 
@@ -169,7 +166,8 @@ define_plan(const Request *request)
 	if (plan->general)
 	{
 		try_general(plan, request->lifted.values);
-		shape->needs_past = !shape->changes && !survey_is_linear(survey, shape->masters);
+		shape->needs_past =
+			!shape->changes && survey_master_use(survey, shape->masters) != USE_ALONE;
 	}
 	else
 		shape->needs_past = shape->changes || plan->ninputs > 2 || plan->nearest;

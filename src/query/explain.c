@@ -174,7 +174,8 @@ put_plan(Explainer *explainer)
 	{
 		put_line(explainer, 0, psprintf("reason: %s", plan->general));
 		put_line(explainer, 0,
-				 !plan->shape->changes && survey_is_linear(plan->survey, plan->shape->masters)
+				 !plan->shape->changes &&
+						 survey_master_use(plan->survey, plan->shape->masters) != USE_WHOLE
 					 ? "each round: the executor runs it over the masters' new rows"
 					 : "each round: the executor runs it over whole tables");
 		return;

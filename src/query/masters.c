@@ -16,10 +16,17 @@
 #include "base/compat.h"
 #include "query/masters.h"
 
-char *
-masters_name(Oid relation)
+typedef struct Replacer
 {
-	return psprintf("master_%u", relation);
+	List *masters;
+	const Bitmapset *tables;
+	List *readings;
+} Replacer;
+
+char *
+masters_name(int reading)
+{
+	return psprintf("master_%d", reading);
 }
 
 static void
@@ -45,7 +52,7 @@ refuse_uncaptured_columns(Query *query, RangeTblEntry *rte, int index)
 
 /* Returns what is left of the entry: one that nothing reads, but whose privileges are checked. */
 static RangeTblEntry *
-replace_entry(RangeTblEntry *rte)
+replace_entry(RangeTblEntry *rte, int reading)
 {
 	RangeTblEntry *checked = copyObjectImpl(rte);
 	Relation relation = table_open(rte->relid, NoLock);
@@ -54,7 +61,7 @@ replace_entry(RangeTblEntry *rte)
 	checked->inh = checked->inFromCl = false;
 	rte_drop_permissions(rte);
 	rte->rtekind = RTE_NAMEDTUPLESTORE;
-	rte->enrname = masters_name(rte->relid);
+	rte->enrname = masters_name(reading);
 	rte->enrtuples = 100;
 	rte->inh = false;
 	rte->relkind = 0;
@@ -73,33 +80,41 @@ replace_entry(RangeTblEntry *rte)
 
 /* The subqueries of policies go on reading the tables. */
 static bool
-replace_in(Node *node, void *masters)
+replace_in(Node *node, void *arg)
 {
+	Replacer *replacer = arg;
 	Query *query = (Query *) node;
 	List *checked = NIL;
 	ListCell *cell;
 
 	if (!node || !IsA(node, Query))
-		return expression_tree_walker(node, replace_in, masters);
+		return expression_tree_walker(node, replace_in, arg);
 	check_stack_depth();
 	foreach(cell, query->rtable)
 	{
 		RangeTblEntry *rte = lfirst(cell);
 
 		if (rte->rtekind != RTE_RELATION)
-			(void) range_table_entry_walker(rte, replace_in, masters, 0);
-		else if (list_member_oid(masters, rte->relid))
+			(void) range_table_entry_walker(rte, replace_in, arg, 0);
+		else if (list_member_oid(replacer->masters, rte->relid))
 		{
+			int reading = list_length(replacer->readings);
+
 			refuse_uncaptured_columns(query, rte, foreach_current_index(cell) + 1);
-			checked = lappend(checked, replace_entry(rte));
+			replacer->readings = lappend_oid(replacer->readings, rte->relid);
+			if (!bms_is_member(reading, replacer->tables))
+				checked = lappend(checked, replace_entry(rte, reading));
 		}
 	}
 	query->rtable = list_concat(query->rtable, checked);
-	return query_tree_walker(query, replace_in, masters, QTW_IGNORE_RANGE_TABLE);
+	return query_tree_walker(query, replace_in, arg, QTW_IGNORE_RANGE_TABLE);
 }
 
-void
-masters_replace(Query *query, List *masters)
+List *
+masters_replace(Query *query, List *masters, const Bitmapset *tables)
 {
-	(void) replace_in((Node *) query, masters);
+	Replacer replacer = {masters, tables};
+
+	(void) replace_in((Node *) query, &replacer);
+	return replacer.readings;
 }

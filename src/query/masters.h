@@ -7,10 +7,14 @@
 
 #include "nodes/parsenodes.h"
 
-/* The name under which the query environment must have a master's rows. */
-extern char *masters_name(Oid relation);
+/* The name under which the query environment must have the rows for the n'th reading of a master.
+ */
+extern char *masters_name(int reading);
 
-/* Changes a rewritten query in place.  Its policies and its privilege checks stay. */
-extern void masters_replace(Query *query, List *masters);
+/*
+ * Change a rewritten query in place, except at the readings that are to stay tables.  Its policies
+ * and its privilege checks stay too.  Returns the relation of each reading.
+ */
+extern List *masters_replace(Query *query, List *masters, const Bitmapset *tables);
 
 #endif

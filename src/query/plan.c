@@ -17,6 +17,8 @@
 #include "utils/rls.h"
 
 #include "base/compat.h"
+#include "base/execute.h"
+#include "query/masters.h"
 #include "query/planner.h"
 
 typedef struct InputSearch
@@ -216,6 +218,7 @@ plan_general(const Shape *shape, Survey *survey, const char *reason)
 	if (list_length(shape->masters) >= MAX_INPUTS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("query has more than %d master streams", MAX_INPUTS - 1));
+	plan->readings = masters_replace(rewrite_select(shape->query), shape->masters, NULL);
 	foreach(cell, shape->masters)
 	{
 		int input = plan_add_input(plan, INPUT_STREAM, lfirst_oid(cell), NULL);
@@ -265,7 +268,9 @@ plan_equal(const ShapePlan *a, const ShapePlan *b)
 		list_length(a->columns) != list_length(b->columns) ||
 		list_length(a->conditions) != list_length(b->conditions) ||
 		!equal(a->targets, b->targets) || !equal(a->survey->relations, b->survey->relations) ||
-		a->spread != b->spread)
+		a->spread != b->spread || !equal(a->readings, b->readings) ||
+		survey_master_use(a->survey, a->shape->masters) !=
+			survey_master_use(b->survey, b->shape->masters))
 		return false;
 	for (int i = 0; i < list_length(a->columns); i++)
 		if (!equal(plan_column(a, i)->var, plan_column(b, i)->var) ||

@@ -208,6 +208,7 @@ typedef struct ShapePlan
 	const Shape *shape;
 	Survey *survey;
 	const char *general; /* why it cannot be indexed; NULL if it is */
+	List *readings;		 /* if so and it emits 'matches', as from masters_replace() */
 	Input inputs[MAX_INPUTS];
 	int ninputs;
 	List *columns;

@@ -87,7 +87,8 @@ advise(const text *name, const ShapePlan *plan, const Lifted *lifted)
 		ereport(
 			NOTICE, errmsg("query \"%s\" runs with the strategy general", text_to_cstring(name)),
 			errdetail("%s", plan->general),
-			plan->shape->changes || survey_is_linear(plan->survey, plan->shape->masters)
+			plan->shape->changes ||
+					survey_master_use(plan->survey, plan->shape->masters) != USE_WHOLE
 				? errhint("PostgreSQL's executor runs it in each round in which its tables change.")
 				: errhint(
 					  "PostgreSQL's executor reads its masters whole in each round.  If it joins streams, naming one as master may avoid that."));

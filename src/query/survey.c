@@ -23,6 +23,9 @@
 #include "query/survey.h"
 #include "stream/stream.h"
 
+/* Each further one may triple the executions of a round. */
+#define MAX_JOINED_MASTERS 4
+
 /* Where in the query the walk is. */
 typedef struct Place
 {
@@ -170,8 +173,9 @@ survey_with(const RangeTblEntry *rte, Place place)
 		const CommonTableExpr *with = lfirst(cell);
 
 		if (strcmp(with->ctename, rte->ctename) == 0)
-			survey_select((Query *) with->ctequery,
-						  with->cterecursive ? beneath(place, NULL) : place);
+			survey_select((Query *) with->ctequery, with->cterecursive || with->cterefcount > 1
+														? beneath(place, NULL)
+														: place);
 	}
 }
 
@@ -268,10 +272,11 @@ survey_query(Query *query)
 	return top.survey;
 }
 
-bool
-survey_is_linear(const Survey *survey, List *masters)
+MasterUse
+survey_master_use(const Survey *survey, List *masters)
 {
 	Bitmapset *branches = NULL;
+	int count = 0;
 	ListCell *cell;
 
 	foreach(cell, survey->readings)
@@ -280,9 +285,12 @@ survey_is_linear(const Survey *survey, List *masters)
 
 		if (!list_member_oid(masters, reading->relation))
 			continue;
-		if (!reading->linear || bms_is_member(reading->branch, branches))
-			return false;
+		if (!reading->linear)
+			return USE_WHOLE;
 		branches = bms_add_member(branches, reading->branch);
+		count++;
 	}
-	return true;
+	if (count == bms_num_members(branches))
+		return USE_ALONE;
+	return count <= MAX_JOINED_MASTERS && !survey->has_set_operation ? USE_JOINED : USE_WHOLE;
 }

@@ -26,11 +26,18 @@ typedef struct Survey
 	bool unsteady; /* its answer can change while its tables do not */
 } Survey;
 
+/* What it takes to find the results that the masters' new rows cause. */
+typedef enum MasterUse
+{
+	USE_ALONE,	/* those rows */
+	USE_JOINED, /* those rows, each joined with the other masters */
+	USE_WHOLE	/* all rows of the masters */
+} MasterUse;
+
 /* Refuses what no continuous query may do. */
 extern Survey *survey_query(Query *query);
 
-/* Can all the masters be replaced by their new rows at once? */
-extern bool survey_is_linear(const Survey *survey, List *masters);
+extern MasterUse survey_master_use(const Survey *survey, List *masters);
 
 /* Does this node itself read a clock, or call what may give another result another time? */
 extern bool node_is_unsteady(Node *node);

@@ -236,13 +236,16 @@ sub general_match
 {
 	my ($type) = @_;
 	my $on = joined_to(of_row(spatial($type), 'p', $type), 's');
+	my $meet = meet($type);
 
 	return {
 		modes => ['matches'],
 		sql => pick(
 			"SELECT p.n FROM posts p WHERE NOT EXISTS (SELECT FROM subs s WHERE $on)",
 			"SELECT p.n, (SELECT count(*) FROM subs s WHERE $on) FROM posts p",
-			"SELECT p.n, s.n AS sub FROM posts p LEFT JOIN subs s ON $on")
+			"SELECT p.n, s.n AS sub FROM posts p LEFT JOIN subs s ON $on",
+			"SELECT a.n, b.n AS other, (SELECT 1) AS one FROM posts a JOIN posts b ON $meet",
+			"SELECT a.n FROM posts a WHERE EXISTS (SELECT FROM posts b WHERE $meet AND b.n <> a.n)")
 	};
 }
 
@@ -288,7 +291,7 @@ my @families = (
 	},
 	general_matches => {
 		make => \&general_match,
-		queries => 4,
+		queries => 5,
 		tables => [qw(posts subs)],
 		order => 'none',
 		strategy => 'general',
