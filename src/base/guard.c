@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
 #include "storage/proc.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
@@ -31,11 +32,15 @@ static volatile sig_atomic_t depth;
 static volatile sig_atomic_t ticks;
 static volatile sig_atomic_t timed_out;
 
-/* In a signal handler.  Waiting for a lock is not the call's fault. */
+/*
+ * In a signal handler.  Waiting for a lock is not the call's fault.  A process that exits in the
+ * midst of a call goes on ticking after it has given up its PGPROC.
+ */
 static void
 tick(void)
 {
-	if (depth == 0 || MyProc->waitLock != NULL || tornado_query_timeout == 0)
+	if (depth == 0 || proc_exit_inprogress || MyProc->waitLock != NULL ||
+		tornado_query_timeout == 0)
 		return;
 	if ((int64) ticks++ * TICK_MS >= tornado_query_timeout)
 	{
