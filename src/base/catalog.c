@@ -207,6 +207,25 @@ catalog_delete(CatalogScan *scan)
 	CommandCounterIncrement();
 }
 
+void
+catalog_store(CatalogScan *scan)
+{
+	if (scan->tuple)
+		catalog_update(scan);
+	else
+		catalog_insert(RelationGetRelationName(scan->table), scan->values, scan->nulls);
+}
+
+void
+catalog_remove(const char *table, Datum key)
+{
+	CatalogScan row;
+
+	if (catalog_find(&row, table, NULL, key))
+		catalog_delete(&row);
+	catalog_end(&row);
+}
+
 Datum
 catalog_regclass_array(List *relations)
 {

@@ -168,6 +168,12 @@ extern void catalog_insert(const char *table, Datum *values, bool *nulls);
 extern void catalog_update(CatalogScan *scan);
 extern void catalog_delete(CatalogScan *scan);
 
+/* After catalog_find(): write scan->values over the row, or as a new one if there was none. */
+extern void catalog_store(CatalogScan *scan);
+
+/* Delete the row with this primary key, if there is one. */
+extern void catalog_remove(const char *table, Datum key);
+
 /* Between lists and the array columns. */
 extern Datum catalog_regclass_array(List *relations);
 extern List *catalog_regclass_list(Datum array);

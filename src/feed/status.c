@@ -45,8 +45,8 @@ void
 status_write(const Status *status)
 {
 	CatalogScan row;
-	bool exists = catalog_find(&row, "query_status", NULL, Int64GetDatum(status->query));
 
+	(void) catalog_find(&row, "query_status", NULL, Int64GetDatum(status->query));
 	memset(row.nulls, 0, sizeof(row.nulls));
 	row.values[STATUS_QUERY] = Int64GetDatum(status->query);
 	row.values[STATUS_ENDED_VERSION] = Int32GetDatum(status->ended_version);
@@ -55,19 +55,12 @@ status_write(const Status *status)
 	row.values[STATUS_TRIMMED_RESULTS] = Int64GetDatum(status->trimmed_results);
 	write_text(&row, STATUS_REASON, status->reason);
 	write_text(&row, STATUS_LAST_ERROR, status->last_error);
-	if (exists)
-		catalog_update(&row);
-	else
-		catalog_insert("query_status", row.values, row.nulls);
+	catalog_store(&row);
 	catalog_end(&row);
 }
 
 void
 status_delete(int64 query)
 {
-	CatalogScan row;
-
-	if (catalog_find(&row, "query_status", NULL, Int64GetDatum(query)))
-		catalog_delete(&row);
-	catalog_end(&row);
+	catalog_remove("query_status", Int64GetDatum(query));
 }

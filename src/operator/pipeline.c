@@ -111,12 +111,6 @@ pipeline_destroy(Pipeline *pipeline)
 	MemoryContextDelete(pipeline->context);
 }
 
-int64
-pipeline_shape(const Pipeline *pipeline)
-{
-	return pipeline->id;
-}
-
 bool
 pipeline_is_empty(const Pipeline *pipeline)
 {

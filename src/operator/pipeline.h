@@ -16,7 +16,6 @@ extern void pipeline_destroy(Pipeline *pipeline);
 /* In a transaction, with the round's snapshot active.  Does the round change its queries? */
 extern void pipeline_run(Pipeline *pipeline, const Round *round, bool has_queries);
 
-extern int64 pipeline_shape(const Pipeline *pipeline);
 extern bool pipeline_is_empty(const Pipeline *pipeline);
 
 /* When it has something to do without any change. */

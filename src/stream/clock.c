@@ -97,26 +97,19 @@ void
 clock_store(Oid relation, TimestampTz seen)
 {
 	CatalogScan row;
-	bool exists = catalog_find(&row, "clock_log", NULL, ObjectIdGetDatum(relation));
 
+	(void) catalog_find(&row, "clock_log", NULL, ObjectIdGetDatum(relation));
 	memset(row.nulls, 0, sizeof(row.nulls));
 	row.values[CLOCK_LOG_RELATION] = ObjectIdGetDatum(relation);
 	row.values[CLOCK_LOG_SEEN] = TimestampTzGetDatum(seen);
-	if (exists)
-		catalog_update(&row);
-	else
-		catalog_insert("clock_log", row.values, row.nulls);
+	catalog_store(&row);
 	catalog_end(&row);
 }
 
 void
 clock_forget(Oid relation)
 {
-	CatalogScan row;
-
-	if (catalog_find(&row, "clock_log", NULL, ObjectIdGetDatum(relation)))
-		catalog_delete(&row);
-	catalog_end(&row);
+	catalog_remove("clock_log", ObjectIdGetDatum(relation));
 }
 
 static void

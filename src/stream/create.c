@@ -366,7 +366,6 @@ tornado_drop_stream(PG_FUNCTION_ARGS)
 	Oid table = PG_GETARG_OID(0);
 	bool if_exists = PG_GETARG_FLAG(1);
 	Stream *stream;
-	CatalogScan row;
 
 	/* So that to_regclass() can name a table that may not exist. */
 	if (PG_ARGISNULL(0) && if_exists)
@@ -379,9 +378,7 @@ tornado_drop_stream(PG_FUNCTION_ARGS)
 	stream = stream_get(table);
 	refuse_if_queried(table);
 
-	if (catalog_find(&row, "stream_catalog", NULL, ObjectIdGetDatum(table)))
-		catalog_delete(&row);
-	catalog_end(&row);
+	catalog_remove("stream_catalog", ObjectIdGetDatum(table));
 	views_drop(stream);
 	(void) follow_release(table, false);
 	announce(table);

@@ -118,8 +118,8 @@ void
 stream_store(const Stream *stream)
 {
 	CatalogScan row;
-	bool exists = catalog_find(&row, "stream_catalog", NULL, ObjectIdGetDatum(stream->relation));
 
+	(void) catalog_find(&row, "stream_catalog", NULL, ObjectIdGetDatum(stream->relation));
 	memset(row.nulls, 0, sizeof(row.nulls));
 	row.values[STREAM_RELATION] = ObjectIdGetDatum(stream->relation);
 	set_column(&row, STREAM_LOCATION, stream, &stream->location);
@@ -133,9 +133,6 @@ stream_store(const Stream *stream)
 	row.nulls[STREAM_LATEST_VIEW] = !OidIsValid(stream->latest_view);
 	row.values[STREAM_MOVES_VIEW] = ObjectIdGetDatum(stream->moves_view);
 	row.nulls[STREAM_MOVES_VIEW] = !OidIsValid(stream->moves_view);
-	if (exists)
-		catalog_update(&row);
-	else
-		catalog_insert("stream_catalog", row.values, row.nulls);
+	catalog_store(&row);
 	catalog_end(&row);
 }
