@@ -2,7 +2,7 @@ EXTENSION = tornado
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" tornado.control)
 
 MODULE_big = tornado
-OBJS := $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+OBJS := $(patsubst %.c,%.o,$(filter-out src/console/%,$(sort $(wildcard src/*.c src/*/*.c))))
 DATA_built = sql/tornado--$(EXTVERSION).sql
 EXTRA_CLEAN = $(OBJS:.o=.d) .build
 
