@@ -80,10 +80,12 @@ demo:
 	@bash test/demo/run
 bench:
 	@bash test/bench/run $(BENCH)
+fuzz:
+	@bash test/fuzz/run $(TARGETS)
 lint:
 	@bash test/lint $(FILES)
 
 dist:
 	git archive --format=zip --prefix=tornado-$(EXTVERSION)/ --output=tornado-$(EXTVERSION).zip HEAD
 
-.PHONY: FORCE installcheck-tap test demo bench lint dist
+.PHONY: FORCE installcheck-tap test demo bench fuzz lint dist
