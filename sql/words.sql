@@ -13,6 +13,7 @@ SELECT tornado.words(t) FROM (VALUES
     (U&'\1109\1165\110B\116E\11AF'),
     ('हिन्दी ٣٤ ไทย'),
     (U&'\0390 \03AA\0301'),
+    (U&'\26A0\FE0Fflood e\FE0F\0301 \845B\+0E0100\57CE'), (U&'\FE0F'),
     ('rain🌧snow')) AS v(t);
 
 SELECT tornado.contains(t, VARIADIC k), tornado.overlaps(t, VARIADIC k) FROM (VALUES

@@ -87,10 +87,13 @@ CREATE FUNCTION tornado.any_word_support(internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'tornado_any_word_support' LANGUAGE c STRICT;
 CREATE FUNCTION tornado.any_lexeme_support(internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'tornado_any_lexeme_support' LANGUAGE c STRICT;
+CREATE FUNCTION tornado.related_support(internal) RETURNS internal
+    AS 'MODULE_PATHNAME', 'tornado_related_support' LANGUAGE c STRICT;
 
 ALTER FUNCTION tornado.contains(text, text[]) SUPPORT tornado.all_words_support;
 ALTER FUNCTION tornado.overlaps(text, text[]) SUPPORT tornado.any_word_support;
 ALTER FUNCTION tornado.overlaps(tsvector, tsvector) SUPPORT tornado.any_lexeme_support;
+ALTER FUNCTION tornado.related SUPPORT tornado.related_support;
 
 CREATE OPERATOR tornado.@& (LEFTARG = text, RIGHTARG = text[],
     FUNCTION = tornado.contains, RESTRICT = matchingsel, JOIN = matchingjoinsel);
@@ -102,7 +105,8 @@ CREATE OPERATOR tornado.@| (LEFTARG = tsvector, RIGHTARG = tsvector,
 
 CREATE OPERATOR CLASS tornado.word_ops DEFAULT FOR TYPE text USING tornado AS
     OPERATOR 11 tornado.@& (text, text[]),
-    OPERATOR 12 tornado.@| (text, text[]);
+    OPERATOR 12 tornado.@| (text, text[]),
+    OPERATOR 21 tornado.@~ (text, tornado.topic);
 
 CREATE OPERATOR CLASS tornado.tsvector_ops DEFAULT FOR TYPE tsvector USING tornado AS
     OPERATOR 13 tornado.@|,

@@ -120,7 +120,7 @@ enum
 };
 
 #define CATALOG_MAX_COLUMNS QUERY_COLUMNS
-#define CATALOG_MAX_KEYS 2
+#define CATALOG_MAX_KEYS 3
 
 /* Set up with catalog_scan() and catalog_where(); then loop over catalog_next(); catalog_end(). */
 typedef struct CatalogScan

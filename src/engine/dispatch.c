@@ -17,6 +17,7 @@
 #include "engine/pool.h"
 #include "engine/tracker.h"
 #include "feed/status.h"
+#include "model/model.h"
 #include "operator/queries.h"
 #include "stream/clock.h"
 
@@ -279,6 +280,10 @@ dispatch_record(Dispatch *dispatch, const Record *record)
 			break;
 		case RECORD_STREAM:
 			dispatch_streams(dispatch);
+			break;
+		case RECORD_MODEL:
+			model_change_passed(((const ValueRecord *) record)->value);
+			send_record(dispatch, EVERY_SLOT, record);
 			break;
 		case RECORD_RETIRED:
 			leftovers_note_retired(((const ValueRecord *) record)->value);

@@ -117,7 +117,7 @@ read_change(const Record *record, const LayoutSet *layouts, const PartRecord *pa
 		change.value = part->part.at;
 	else
 		change.position.record += record->order - part->header.order - 1;
-	if (record->kind == RECORD_CLOCK)
+	if (record->kind == RECORD_CLOCK || record->kind == RECORD_MODEL)
 		change.value = ((const ValueRecord *) record)->value;
 	if (record->kind == RECORD_ENDED)
 	{

@@ -197,7 +197,7 @@ tornado_index_handler(PG_FUNCTION_ARGS)
 {
 	IndexAmRoutine *routine = makeNode(IndexAmRoutine);
 
-	routine->amstrategies = KD_RESEMBLES;
+	routine->amstrategies = KD_ABOUT;
 	routine->amcanorderbyop = true;
 	routine->amcanmulticol = true;
 	routine->amoptionalkey = true;

@@ -29,7 +29,8 @@ typedef enum KdStrategy
 	KD_SIMILAR = 17,
 	KD_WORD_SIMILAR = 18,
 	KD_STRICT_WORD_SIMILAR = 19,
-	KD_RESEMBLES = 20
+	KD_RESEMBLES = 20,
+	KD_ABOUT = 21
 } KdStrategy;
 
 /* The phases of a build, after PostgreSQL's own first. */

@@ -176,9 +176,6 @@ make_likeness(Expr *pattern, Expr *threshold)
 	if (exprType((Node *) pattern) != TEXTOID)
 		pattern = (Expr *) makeRelabelType(pattern, TEXTOID, -1, exprCollation((Node *) pattern),
 										   COERCE_IMPLICIT_CAST);
-	if (exprType((Node *) threshold) != FLOAT8OID)
-		threshold =
-			(Expr *) makeRelabelType(threshold, FLOAT8OID, -1, InvalidOid, COERCE_IMPLICIT_CAST);
 	row->args = list_make2(pattern, threshold);
 	row->row_typeid = objects()->likeness_type;
 	row->row_format = COERCE_EXPLICIT_CAST;
@@ -200,7 +197,11 @@ similarity_stand_in(const Planning *planning, Expr *condition)
 	/* Recognising takes catalog scans, which most conditions can be spared. */
 	if (!is_opclause(condition) ||
 		!(returns_real(get_leftop(condition)) || returns_real(get_rightop(condition))) ||
-		!text_recognise(condition, &call) || call.threshold == NULL)
+		!text_recognise(condition, &call))
+		return NULL;
+	if (call.test == TEXT_RELATED && is_indexed(planning, call.document))
+		return make_stand_in(call.document, call.pattern, condition);
+	if (call.threshold == NULL)
 		return NULL;
 	if (is_indexed(planning, call.document))
 		return make_stand_in(call.document, make_likeness(call.pattern, call.threshold), condition);
@@ -399,9 +400,11 @@ tornado_stand_in_support(PG_FUNCTION_ARGS)
 		List *args = castNode(FuncExpr, request->node)->args;
 		Expr *argument = list_nth(args, DERIVED_ARGUMENT);
 		bool spatial = exprType((Node *) argument) == objects()->region_type;
+		KdStrategy textual =
+			exprType((Node *) argument) == objects()->likeness_type ? KD_RESEMBLES : KD_ABOUT;
 
 		if (request->indexarg <= UNCAST_OPERAND)
-			PG_RETURN_POINTER(kd_index_condition(request, spatial ? KD_MEETS : KD_RESEMBLES,
+			PG_RETURN_POINTER(kd_index_condition(request, spatial ? KD_MEETS : textual,
 												 list_nth(args, request->indexarg), argument,
 												 spatial ? InvalidOid : DEFAULT_COLLATION_OID));
 	}

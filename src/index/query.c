@@ -11,6 +11,7 @@
 
 #include "base/compat.h"
 #include "index/query.h"
+#include "meaning/meaning.h"
 
 /* This also bounds how deep needs and filters nest. */
 #define MAX_PLAIN_ITEMS 64
@@ -30,7 +31,8 @@ static const TextCall text_calls[] = {
 	{.test = TEXT_WORD_SIMILAR,
 	 .kind = TERMS_TRIGRAMS,
 	 .setting = "pg_trgm.strict_word_similarity_threshold"},
-	{.test = TEXT_WORD_SIMILAR, .kind = TERMS_TRIGRAMS}};
+	{.test = TEXT_WORD_SIMILAR, .kind = TERMS_TRIGRAMS},
+	{.test = TEXT_RELATED, .kind = TERMS_WORDS, .exact = true}};
 
 /* Are these keys all that is needed? */
 static bool
@@ -202,6 +204,8 @@ key_clauses(const TextCall *call, const ScanKeyData *key)
 	Datum threshold;
 	bool isnull[2];
 
+	if (key->sk_strategy == KD_ABOUT)
+		return meaning_topic_clauses(key->sk_argument);
 	if (key->sk_strategy != KD_RESEMBLES)
 		return text_pattern_clauses(call, key->sk_argument, 0);
 
@@ -230,6 +234,7 @@ add_text(KdQuery *query, const ScanKeyData *key, int text_column)
 		return;
 
 	clauses = key_clauses(call, key);
+	query->recheck |= clauses.loose;
 	query->impossible |= clauses.count == 0;
 	for (int i = 0; i < clauses.count; i++)
 	{

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
@@ -170,6 +171,39 @@ Datum
 tornado_any_lexeme_support(PG_FUNCTION_ARGS)
 {
 	return support_keywords((Node *) PG_GETARG_POINTER(0), KD_ANY_LEXEME);
+}
+
+/* related() reaches the index as "text @~ topic", which means just the same. */
+PG_FUNCTION_INFO_V1(tornado_related_support);
+Datum
+tornado_related_support(PG_FUNCTION_ARGS)
+{
+	Node *node = (Node *) PG_GETARG_POINTER(0);
+	TextCall call;
+
+	if (IsA(node, SupportRequestSelectivity))
+	{
+		SupportRequestSelectivity *request = (SupportRequestSelectivity *) node;
+		Expr *condition = (Expr *) makeFuncExpr(request->funcid, BOOLOID, request->args, InvalidOid,
+												request->inputcollid, COERCE_EXPLICIT_CALL);
+		Selectivity share = -1;
+
+		if (!request->is_join && text_recognise(condition, &call))
+			share =
+				ask_index(request->root, (Node *) call.document, KD_ABOUT, (Node *) call.pattern);
+		request->selectivity = share >= 0 ? share : DEFAULT_KEYWORD_SELECTIVITY;
+		PG_RETURN_POINTER(request);
+	}
+	if (IsA(node, SupportRequestIndexCondition))
+	{
+		SupportRequestIndexCondition *request = (SupportRequestIndexCondition *) node;
+
+		request->lossy = false;
+		if (request->indexarg == 0 && text_recognise((Expr *) request->node, &call))
+			PG_RETURN_POINTER(kd_index_condition(request, KD_ABOUT, call.document, call.pattern,
+												 DEFAULT_COLLATION_OID));
+	}
+	PG_RETURN_POINTER(NULL);
 }
 
 /* Without an index of ours, PostGIS's statistics tell how many boxes overlap an area's. */

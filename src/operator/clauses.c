@@ -10,6 +10,7 @@
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 
+#include "meaning/meaning.h"
 #include "operator/clauses.h"
 
 /* Multiplying ORs out may give this many clauses, or twice as many as their tests have in all. */
@@ -93,9 +94,12 @@ place_clauses(const Source *source, Datum value, double distance)
 static Clauses
 text_clauses(const Key *key, Datum value, double threshold)
 {
-	TermClauses wanted = text_pattern_clauses(&key->text, value, threshold);
+	TermClauses wanted = key->text.test == TEXT_RELATED
+							 ? meaning_topic_clauses(value)
+							 : text_pattern_clauses(&key->text, value, threshold);
 	Clauses clauses = make_clauses(wanted.count);
 
+	clauses.loose = wanted.loose;
 	for (int i = 0; i < wanted.count; i++)
 	{
 		clauses.items[i] = (Clause){NULL, wanted.clauses[i].terms, wanted.clauses[i].count};

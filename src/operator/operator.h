@@ -83,6 +83,7 @@ struct Pipeline
 	List *watched;	 /* hash values of those functions */
 	uint32 own_hash; /* of the shape's */
 	bool watches_all;
+	bool reads_models; /* it has consulted one, so what it holds may depend on that */
 	bool prepared;	   /* the sides are loaded */
 	FmgrInfo *parsers; /* of the arguments */
 

@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "base/registry.h"
+#include "meaning/meaning.h"
 #include "operator/general.h"
 #include "operator/nearest.h"
 #include "operator/queries.h"
@@ -340,6 +341,31 @@ reload(Pipeline *pipeline, Oid relation)
 	queries_answer_all(pipeline);
 }
 
+/* Does the same transaction change a model again before anything else? */
+static bool
+model_changes_again(const Round *round, const Change *change)
+{
+	const Change *next = change + 1;
+	const Change *last = &round->changes[round->nchanges - 1];
+
+	while (next < last && next->kind == RECORD_PART)
+		next++;
+	return next->kind == RECORD_MODEL && next->position.xid == change->position.xid;
+}
+
+/* Rows are filed under the words that a model gave, and let in by its scores. */
+static void
+change_model(Pipeline *pipeline, const Change *change)
+{
+	settle(pipeline, false);
+	meaning_pass(change->value);
+	if (!(pipeline->reads_models || meaning_was_consulted()) ||
+		model_changes_again(pipeline->round, change))
+		return;
+	store_unindex(pipeline->sides[QUERIES].store);
+	reload(pipeline, QUERY_RELATION);
+}
+
 static void
 apply(Pipeline *pipeline, const Change *change)
 {
@@ -356,6 +382,9 @@ apply(Pipeline *pipeline, const Change *change)
 		case RECORD_ENDED:
 			settle(pipeline, false);
 			queries_remove(pipeline, change->value, change->version);
+			break;
+		case RECORD_MODEL:
+			change_model(pipeline, change);
 			break;
 		case RECORD_RELOAD:
 			if (pipeline->general)
@@ -449,6 +478,7 @@ pipeline_run(Pipeline *pipeline, const Round *round, bool has_queries)
 	pipeline->round = round;
 	pipeline->output.removed_query = 0;
 	begin_change(pipeline, round->changes);
+	meaning_rewind();
 	guard_enter(&pipeline->identity);
 	if (!guard_run(run_changes, pipeline))
 	{
@@ -463,5 +493,6 @@ pipeline_run(Pipeline *pipeline, const Round *round, bool has_queries)
 		pipeline->plan = NULL;
 	}
 	guard_leave();
+	pipeline->reads_models |= meaning_was_consulted();
 	MemoryContextSwitchTo(caller);
 }

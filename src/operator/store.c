@@ -25,6 +25,7 @@ struct Store
 	Side *side;
 	MemoryContext context;
 	RowSet *rows;
+	MemoryContext sieve_context;
 	List *sieves;
 	Sieve **of_step; /* by the step's number */
 	int last_found;
@@ -39,6 +40,8 @@ store_create(Side *side)
 
 	store->side = side;
 	store->context = context;
+	store->sieve_context =
+		AllocSetContextCreate(context, "tornado sieves", ALLOCSET_START_SMALL_SIZES);
 	store->rows = rowset_create(context);
 	store->of_step =
 		MemoryContextAllocZero(context, sizeof(Sieve *) * list_length(side->pipeline->plan->steps));
@@ -158,9 +161,9 @@ store_index(Store *store, const Step *step)
 			return;
 		}
 
-	caller = MemoryContextSwitchTo(store->context);
+	caller = MemoryContextSwitchTo(store->sieve_context);
 	sieve = palloc(sizeof(Sieve));
-	*sieve = (Sieve){step, matcher_create(store->context)};
+	*sieve = (Sieve){step, matcher_create(store->sieve_context)};
 	store->sieves = lappend(store->sieves, sieve);
 	store->of_step[step->number] = sieve;
 	MemoryContextSwitchTo(store->side->scratch);
@@ -173,6 +176,14 @@ store_index(Store *store, const Step *step)
 		MemoryContextReset(store->side->scratch);
 	}
 	MemoryContextSwitchTo(caller);
+}
+
+void
+store_unindex(Store *store)
+{
+	store->sieves = NIL;
+	memset(store->of_step, 0, sizeof(Sieve *) * list_length(store->side->pipeline->plan->steps));
+	MemoryContextReset(store->sieve_context);
 }
 
 static void

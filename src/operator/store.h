@@ -28,6 +28,9 @@ extern void store_count(Store *store, int32 id, int32 change);
 /* Have the matcher for a step ready; otherwise the first search builds it. */
 extern void store_index(Store *store, const Step *step);
 
+/* Forget how the rows are filed, if their clauses may no longer be the same. */
+extern void store_unindex(Store *store);
+
 /* How many rows the last search came upon. */
 extern int store_last_found(const Store *store);
 

@@ -12,6 +12,7 @@
 #include "port/pg_bitutils.h"
 #include "utils/lsyscache.h"
 
+#include "meaning/meaning.h"
 #include "query/planner.h"
 
 /* A term's space tells the sources apart. */
@@ -89,6 +90,10 @@ plan_derive_operand(ShapePlan *plan, Expr *operand)
 
 	if (pg_popcount32(inputs) != 1 || inputs == NOW_BIT || IsA(operand, Var) ||
 		(IsA(operand, RelabelType) && IsA(((RelabelType *) operand)->arg, Var)))
+		return operand;
+
+	/* When a model changes, tables are read again, but queries are not. */
+	if (inputs == INPUT_BIT(QUERIES) && meaning_is_consulted(node))
 		return operand;
 	return (Expr *) plan_add_column(
 		plan, (Column){COLUMN_DERIVED, pg_rightmost_one_pos32(inputs), .expr = operand},

@@ -184,7 +184,7 @@ is_comparison(Node *node)
 	GeoCall call;
 
 	return exprType(node) == BOOLOID || geo_recognise_distance((Expr *) node, &call) ||
-		   (exprType(node) == FLOAT4OID && list_length(operands) == 2 &&
+		   (exprType(node) == FLOAT4OID && list_length(operands) >= 2 &&
 			exprType(linitial(operands)) == TEXTOID);
 }
 
@@ -210,6 +210,13 @@ lift_expression(Lifter *lifter, Node *node, bool everywhere)
 	check_stack_depth();
 	if (list_length(*values) == FUNC_MAX_ARGS)
 		return node;
+	if (IsA(node, NamedArgExpr))
+	{
+		NamedArgExpr *named = (NamedArgExpr *) node;
+
+		named->arg = (Expr *) lift_expression(lifter, (Node *) named->arg, everywhere);
+		return node;
+	}
 	if (makeup.foldable)
 	{
 		Node *value = IsA(node, Const) ? node : eval_const_expressions(NULL, node);

@@ -20,6 +20,7 @@
 #include "base/catalog.h"
 #include "base/compat.h"
 #include "geo/geo.h"
+#include "meaning/meaning.h"
 #include "query/survey.h"
 #include "stream/stream.h"
 
@@ -44,7 +45,8 @@ function_is_unsteady(Oid function, void *arg)
 	static const char *const prefixes[] = {"pg_", "has_", "current_", "to_reg", "txid_"};
 	const char *name;
 
-	if (func_volatile(function) == PROVOLATILE_IMMUTABLE || geo_owns_function(function))
+	if (func_volatile(function) == PROVOLATILE_IMMUTABLE || geo_owns_function(function) ||
+		meaning_owns_function(function))
 		return false;
 	if (function >= FirstNormalObjectId)
 		return getExtensionOfObject(ProcedureRelationId, function) !=

@@ -37,6 +37,7 @@ typedef enum RecordKind
 	RECORD_CLOCK_RESET, /* likewise, but in either direction */
 	RECORD_STREAM,		/* the stream was created, changed or dropped */
 	RECORD_RETIRED,		/* a ValueRecord: no later change needs this shape */
+	RECORD_MODEL,		/* a ValueRecord: a model has changed, as this row of model_past tells */
 
 	/* never stored: from the coordinator to evaluators */
 	RECORD_PART = 1000, /* a PartRecord: where the records that follow come from */

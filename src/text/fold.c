@@ -5,6 +5,9 @@
  * Text is put in NFKC, case-folded, and put in NFKC again, since folding can take a character
  * apart.  That is done a segment at a time: a character and those after it that may combine with
  * it.  Nearly every segment is one character that becomes one character, which is remembered.
+ *
+ * Invisible marks, such as the variation selector after an emoji, are left out first, as in
+ *Unicode's NFKC_Casefold.  They would else become part of the next word.
  */
 #include "postgres.h"
 
@@ -40,6 +43,7 @@ typedef struct Character
 	uint8 length;				 /* of the spelling; 0 if it becomes several characters */
 	bool known : 1;
 	bool starts_segment : 1;
+	bool ignored : 1;
 } Character;
 
 /* Only the pages for the scripts in use are ever touched. */
@@ -111,6 +115,8 @@ describe(UChar32 code)
 	UChar32 first;
 
 	character.starts_segment = unorm2_hasBoundaryBefore(nfkc(), code) != 0;
+	character.ignored = (U_GET_GC_MASK(code) & U_GC_M_MASK) != 0 &&
+						u_hasBinaryProperty(code, UCHAR_DEFAULT_IGNORABLE_CODE_POINT);
 	U16_NEXT_UNSAFE(folded, at, first);
 	if (at == length)
 		character.length = (uint8) spell(first, character.spelling);
@@ -166,26 +172,26 @@ void
 fold_words(StringInfo out, const char *bytes, int length)
 {
 	UChar32 segment[MAX_SEGMENT];
-	Character first;
-	int count = 1;
-	int at = 0;
+	Character first = {0};
+	int count = 0;
 
-	if (length == 0)
-		return;
-	first = read_character(bytes, &at, length, &segment[0]);
-	while (at < length)
+	for (int at = 0; at < length;)
 	{
 		UChar32 code;
 		Character character = read_character(bytes, &at, length, &code);
 
-		if (character.starts_segment || count == MAX_SEGMENT)
+		if (character.ignored)
+			continue;
+		if (count > 0 && (character.starts_segment || count == MAX_SEGMENT))
 		{
 			append_folded(out, segment, count, first);
-			first = character;
 			count = 0;
 		}
+		if (count == 0)
+			first = character;
 		segment[count++] = code;
 	}
-	append_folded(out, segment, count, first);
+	if (count > 0)
+		append_folded(out, segment, count, first);
 	out->data[out->len] = '\0';
 }

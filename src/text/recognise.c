@@ -17,6 +17,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "base/extension.h"
 #include "text/text.h"
 
 #define SIMILARITY "pg_trgm.similarity_threshold"
@@ -132,20 +133,58 @@ recognise_spelling(const BinaryCall *binary, Oid result_type, TextCall *call)
 	return false;
 }
 
-/* Recognise a comparison whose greater side, the argument given, is a similarity. */
+static Expr *
+as_float8(Expr *number)
+{
+	Oid type = exprType((Node *) number);
+
+	if (getBaseType(type) == FLOAT4OID)
+		return (Expr *) makeFuncExpr(F_FLOAT8_FLOAT4, FLOAT8OID, list_make1(number), InvalidOid,
+									 InvalidOid, COERCE_IMPLICIT_CAST);
+	if (type != FLOAT8OID)
+		return (Expr *) makeRelabelType(number, FLOAT8OID, -1, InvalidOid, COERCE_IMPLICIT_CAST);
+	return number;
+}
+
+/* Recognise relatedness(), given the threshold that it is compared with; or else related(). */
+static bool
+recognise_related(Expr *expression, Expr *threshold, TextCall *call)
+{
+	const FuncExpr *function = (FuncExpr *) expression;
+	RowExpr *topic;
+
+	if (!IsA(expression, FuncExpr) || list_length(function->args) != (threshold ? 3 : 4) ||
+		strcmp(get_func_name(function->funcid), threshold ? "relatedness" : "related") != 0 ||
+		!belongs_to_extension(function->funcid, "tornado"))
+		return false;
+	topic = makeNode(RowExpr);
+	topic->args = list_make3(lsecond(function->args),
+							 as_float8(threshold ? threshold : lthird(function->args)),
+							 llast(function->args));
+	topic->row_typeid = schema_type(get_func_namespace(function->funcid), "topic");
+	topic->row_format = COERCE_EXPLICIT_CAST;
+	topic->location = -1;
+	*call = (TextCall){TEXT_RELATED, TERMS_WORDS, linitial(function->args), (Expr *) topic,
+					   .exact = true};
+	return true;
+}
+
+/* Recognise a comparison whose greater side, the argument given, is a similarity or relatedness. */
 static bool
 recognise_comparison(const BinaryCall *comparison, int greater, bool exclusive, TextCall *call)
 {
 	Expr *threshold = comparison->arguments[1 - greater];
 	BinaryCall similarity;
 
+	if (recognise_related(comparison->arguments[greater], threshold, call))
+	{
+		call->exact = !exclusive;
+		return true;
+	}
 	if (!as_binary_call(comparison->arguments[greater], &similarity) ||
 		!recognise_spelling(&similarity, FLOAT4OID, call))
 		return false;
-	if (getBaseType(exprType((Node *) threshold)) == FLOAT4OID)
-		threshold = (Expr *) makeFuncExpr(F_FLOAT8_FLOAT4, FLOAT8OID, list_make1(threshold),
-										  InvalidOid, InvalidOid, COERCE_IMPLICIT_CAST);
-	call->threshold = threshold;
+	call->threshold = as_float8(threshold);
 	call->exclusive = exclusive;
 	return true;
 }
@@ -156,7 +195,7 @@ text_recognise(Expr *condition, TextCall *call)
 	BinaryCall binary;
 
 	if (!as_binary_call(condition, &binary))
-		return false;
+		return recognise_related(condition, NULL, call);
 
 	switch (binary.function)
 	{

@@ -44,4 +44,16 @@ terms_all(TermList terms)
 	return result;
 }
 
+/* A clause for each of the terms. */
+static inline TermClauses
+terms_any(TermList terms)
+{
+	TermClauses result = {NULL, terms.count};
+
+	result.clauses = MemoryContextAllocHuge(CurrentMemoryContext, terms.count * sizeof(TermList));
+	for (int i = 0; i < terms.count; i++)
+		result.clauses[i] = (TermList){&terms.terms[i], 1};
+	return result;
+}
+
 #endif

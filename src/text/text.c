@@ -9,18 +9,6 @@
 #include "base/compat.h"
 #include "text/terms.h"
 
-/* A clause for each of the terms. */
-static TermClauses
-terms_any(TermList terms)
-{
-	TermClauses result = {NULL, terms.count};
-
-	result.clauses = MemoryContextAllocHuge(CurrentMemoryContext, terms.count * sizeof(TermList));
-	for (int i = 0; i < terms.count; i++)
-		result.clauses[i] = (TermList){&terms.terms[i], 1};
-	return result;
-}
-
 TermList
 text_document_terms(TermKind kind, Datum document)
 {
@@ -60,6 +48,8 @@ text_pattern_clauses(const TextCall *call, Datum pattern, double threshold)
 			if (call->setting != NULL)
 				threshold = trigram_setting(call->setting);
 			return trigram_similarity_clauses(DatumGetTextPP(pattern), threshold, call->exclusive);
+		case TEXT_RELATED:
+			break;
 	}
 	elog(ERROR, "unrecognized text test: %d", (int) call->test);
 }

@@ -27,7 +27,8 @@ typedef enum TextTest
 	TEXT_TSQUERY,		/* @@ */
 	TEXT_LIKE,			/* LIKE, ILIKE */
 	TEXT_SIMILAR,		/* %, similarity() >= */
-	TEXT_WORD_SIMILAR	/* <%, <<%, their commutators and their functions */
+	TEXT_WORD_SIMILAR,	/* <%, <<%, their commutators and their functions */
+	TEXT_RELATED		/* related(), relatedness() >=; the pattern is a tornado.topic */
 } TextTest;
 
 /* A strict condition on a document and a pattern. */
@@ -55,6 +56,7 @@ typedef struct TermClauses
 {
 	TermList *clauses;
 	int count;
+	bool loose; /* they ask less than the call does, though that is exact for other patterns */
 } TermClauses;
 
 /* Recognise a condition, as the parser or eval_const_expressions() leaves it. */
@@ -66,7 +68,7 @@ extern TermList text_document_terms(TermKind kind, Datum document);
 /*
  * If the call holds, the document has every term of at least one of these clauses.  The threshold
  * is the value of call->threshold, and ignored without one; call->setting is read here and now.
- * The call's expressions are not looked at.
+ * The call's expressions are not looked at.  For TEXT_RELATED, see meaning/meaning.h instead.
  */
 extern TermClauses text_pattern_clauses(const TextCall *call, Datum pattern, double threshold);
 
