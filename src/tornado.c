@@ -13,6 +13,7 @@
 #include "engine/utility.h"
 #include "index/index.h"
 #include "query/events.h"
+#include "source/roster.h"
 #include "stream/journal.h"
 
 PG_MODULE_MAGIC;
@@ -30,6 +31,7 @@ _PG_init(void)
 	if (!process_shared_preload_libraries_in_progress || IsBinaryUpgrade)
 		return;
 	registry_install();
+	roster_install();
 	utility_install();
 	launcher_install();
 }

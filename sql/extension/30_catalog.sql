@@ -46,6 +46,7 @@ CREATE TABLE tornado.shape_catalog (
     streams regclass[] NOT NULL,
     masters regclass[] NOT NULL,
     needs_past boolean NOT NULL,     -- may it read a table as it was before a later change?
+    action "char" NOT NULL,          -- see src/source/action.h
     retired text                     -- once the function is dropped, what waiting changes need of it
 );
 CREATE INDEX shape_catalog_key ON tornado.shape_catalog (key);

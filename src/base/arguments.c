@@ -7,6 +7,7 @@
 #include "common/int.h"
 
 #include "base/arguments.h"
+#include "base/compat.h"
 
 void
 require_argument(FunctionCallInfo fcinfo, int number, const char *name)
@@ -14,6 +15,18 @@ require_argument(FunctionCallInfo fcinfo, int number, const char *name)
 	if (PG_ARGISNULL(number))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("argument \"%s\" must not be null", name));
+}
+
+void
+require_name_length(const text *value, const char *what, int limit)
+{
+	int length = (int) VARSIZE_ANY_EXHDR(value);
+
+	if (length == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("%s cannot be empty", what));
+	if (length > limit)
+		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG), errmsg("%s is too long", what),
+				errdetail("It has %d bytes, and may have %d.", length, limit));
 }
 
 int64

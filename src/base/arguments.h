@@ -11,6 +11,9 @@
 /* The functions take NULL for "not given", so they cannot be strict. */
 extern void require_argument(FunctionCallInfo fcinfo, int number, const char *name);
 
+/* From one byte to the limit. */
+extern void require_name_length(const text *value, const char *what, int limit);
+
 /* An argument that is neither NULL nor false. */
 #define PG_GETARG_FLAG(n) (!PG_ARGISNULL(n) && PG_GETARG_BOOL(n))
 

@@ -226,6 +226,19 @@ catalog_remove(const char *table, Datum key)
 	catalog_end(&row);
 }
 
+char *
+catalog_get_text(const CatalogScan *row, int column)
+{
+	return row->nulls[column] ? NULL : TextDatumGetCString(row->values[column]);
+}
+
+void
+catalog_set_text(CatalogScan *row, int column, const char *value)
+{
+	row->nulls[column] = !value;
+	row->values[column] = value ? CStringGetTextDatum(value) : (Datum) 0;
+}
+
 Datum
 catalog_regclass_array(List *relations)
 {

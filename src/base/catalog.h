@@ -57,6 +57,7 @@ enum
 	SHAPE_STREAMS,
 	SHAPE_MASTERS,
 	SHAPE_NEEDS_PAST,
+	SHAPE_ACTION,
 	SHAPE_RETIRED,
 	SHAPE_COLUMNS
 };
@@ -119,6 +120,18 @@ enum
 	ANNOUNCED_COLUMNS
 };
 
+enum
+{
+	SOURCE_ID,
+	SOURCE_VERSION,
+	SOURCE_TARGET,
+	SOURCE_RELATION,
+	SOURCE_NAME,
+	SOURCE_WRAPPER,
+	SOURCE_OPTIONS,
+	SOURCE_SETTINGS
+};
+
 #define CATALOG_MAX_COLUMNS QUERY_COLUMNS
 #define CATALOG_MAX_KEYS 3
 
@@ -173,6 +186,10 @@ extern void catalog_store(CatalogScan *scan);
 
 /* Delete the row with this primary key, if there is one. */
 extern void catalog_remove(const char *table, Datum key);
+
+/* A text column of the scan's row; a null pointer is NULL. */
+extern char *catalog_get_text(const CatalogScan *row, int column);
+extern void catalog_set_text(CatalogScan *row, int column, const char *value);
 
 /* Between lists and the array columns. */
 extern Datum catalog_regclass_array(List *relations);

@@ -27,9 +27,11 @@
 #if PG_VERSION_NUM >= 170000
 #define compat_am_autovacuum_worker() AmAutoVacuumWorkerProcess()
 #define compat_restrict_search_path() RestrictSearchPath()
+#define wait_event_set_create(size) CreateWaitEventSet(NULL, size)
 #else
 #define compat_am_autovacuum_worker() IsAutoVacuumWorkerProcess()
 #define compat_restrict_search_path() ((void) 0)
+#define wait_event_set_create(size) CreateWaitEventSet(TopMemoryContext, size)
 #endif
 
 /* Scans, sorts and the executor */

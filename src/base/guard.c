@@ -193,6 +193,7 @@ recover(MemoryContext context)
 		pfree(guard_error.message);
 	guard_error.message = MemoryContextStrdup(
 		TopMemoryContext, timed_out ? "query ran past tornado.query_timeout" : error->message);
+	guard_error.code = error->sqlerrcode;
 	guard_error.fatal = timed_out || error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE;
 	FreeErrorData(error);
 	guard_progress();

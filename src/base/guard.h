@@ -29,6 +29,7 @@ typedef struct Caller
 typedef struct GuardError
 {
 	char *message; /* good until the next failure */
+	int code;	   /* the SQLSTATE */
 	bool fatal;	   /* the time ran out or a privilege is missing: other rows will fare no better */
 } GuardError;
 

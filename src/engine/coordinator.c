@@ -26,6 +26,7 @@
 #include "base/registry.h"
 #include "base/settings.h"
 #include "engine/pool.h"
+#include "engine/sources.h"
 #include "engine/startup.h"
 #include "engine/tracker.h"
 #include "engine/worker.h"
@@ -380,6 +381,7 @@ tornado_coordinator_main(Datum database)
 		take_requests();
 		run_round();
 		coordinator.entry->healthy = true;
+		sources_tend();
 		serve_sync();
 		is_busy = keep_up(start) || !is_drained();
 		pgstat_report_stat(false);

@@ -23,6 +23,7 @@
 #include "base/registry.h"
 #include "engine/utility.h"
 #include "engine/worker.h"
+#include "source/roster.h"
 
 /* The command itself waits a while longer, and then says who is in its way. */
 #define STOP_POLL_MS 5
@@ -80,13 +81,14 @@ may_stop_workers(Oid database, Node *command)
 	return may;
 }
 
+/* Those of sources are told to go here, since they do not go with the coordinator. */
 static bool
 has_workers(const DatabaseEntry *entry)
 {
 	bool found;
 
 	LWLockAcquire(registry->lock, LW_SHARED);
-	found = entry->coordinator != 0;
+	found = roster_dismiss(entry->database) || entry->coordinator != 0;
 	for (int i = 0; i < max_worker_processes; i++)
 		found |=
 			registry->evaluators[i].pid != 0 && registry->evaluators[i].database == entry->database;
@@ -135,7 +137,7 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 	DatabaseEntry *paused =
 		name && may_stop_workers(database, command) ? pause_workers(database) : NULL;
 
-	/* Such a transaction commits without the journal's callback. */
+	/* Such a transaction commits without our callbacks; this wakes all of the workers. */
 	bool commits_prepared = IsA(command, TransactionStmt) &&
 							((TransactionStmt *) command)->kind == TRANS_STMT_COMMIT_PREPARED;
 
@@ -144,7 +146,7 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 		next(statement, text, read_only_tree, context, params, environment, destination,
 			 completion);
 		if (commits_prepared && OidIsValid(catalog_extension()))
-			registry_wake(MyDatabaseId);
+			roster_announce();
 		return;
 	}
 	PG_ENSURE_ERROR_CLEANUP(resume_workers, PointerGetDatum(paused));

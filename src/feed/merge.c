@@ -39,6 +39,7 @@ struct Merge
 	Sorted input;
 	FeedWriter *feed;
 	Announcer *announcer;
+	Actor *actor;
 	HTAB *statuses; /* of the queries that raised an error or ended in this round */
 	Spool *adds;	/* of the group, until its removes are out */
 	Spool *scratch;
@@ -132,14 +133,6 @@ append(Merge *merge, const QueryRef *query, FeedOp op, const char *data, int len
 	feed_append(merge->feed, query, op, data, length);
 }
 
-static void
-deliver_row(Merge *merge, const QueryResult *row, FeedOp op)
-{
-	if (!row->query.changes ||
-		announcer_count(merge->announcer, row->query.id, row->data, row->length, op == FEED_ADD))
-		append(merge, &row->query, op, row->data, row->length);
-}
-
 /* Deliver an error or an end.  The reason may be NULL, and the result's message empty. */
 static void
 deliver_notice(Merge *merge, const QueryResult *result, FeedOp op, const char *reason)
@@ -165,6 +158,41 @@ deliver_notice(Merge *merge, const QueryResult *result, FeedOp op, const char *r
 	pfree(data.data);
 }
 
+/* Act on the source that a row names; false if there is none that the query may act on. */
+static bool
+act(Merge *merge, const QueryResult *row, FeedOp op, QueryResult *error)
+{
+	const QueryRef *query = &row->query;
+
+	*error = *row;
+	error->data = query->changes
+					  ? actor_hold(merge->actor, query->id, query->action, row->data, row->length,
+								   op == FEED_ADD ? 1 : -1)
+					  : actor_switch(merge->actor, query->action, row->data, row->length);
+	error->length = error->data ? (int) strlen(error->data) : 0;
+	return !error->data || op == FEED_REMOVE;
+}
+
+/* A row whose action fails is skipped, unless the feed has to add up to an answer. */
+static void
+deliver_row(Merge *merge, const QueryResult *row, FeedOp op)
+{
+	QueryResult error;
+	bool acted;
+
+	if (row->query.changes &&
+		!announcer_count(merge->announcer, row->query.id, row->data, row->length, op == FEED_ADD))
+		return;
+	acted = !row->query.action || act(merge, row, op, &error);
+	if (acted || row->query.changes)
+		append(merge, &row->query, op, row->data, row->length);
+	if (!acted)
+	{
+		status_of(merge, row->query.id)->errors++;
+		deliver_notice(merge, &error, FEED_ERROR, NULL);
+	}
+}
+
 static void
 end_query(Merge *merge, const QueryResult *result)
 {
@@ -182,6 +210,7 @@ end_query(Merge *merge, const QueryResult *result)
 	}
 	else
 		return;
+	actor_release(merge->actor, result->query.id);
 	if (result->kind == RESULT_FAILED)
 		merge->outcome.failed =
 			lappend(merge->outcome.failed,
@@ -189,7 +218,8 @@ end_query(Merge *merge, const QueryResult *result)
 	deliver_notice(merge, result, FEED_END, status->reason);
 }
 
-/* What the query has announced, as removes. */
+/* What the query has announced, as removes.  Its action may be new, so its holds are counted anew.
+ */
 static void
 read_announced(Merge *merge, const QueryResult *reset, Sorted *announced)
 {
@@ -197,6 +227,7 @@ read_announced(Merge *merge, const QueryResult *reset, Sorted *announced)
 	CatalogScan scan;
 
 	announcer_flush(merge->announcer);
+	actor_release(merge->actor, reset->query.id);
 	announced_scan(&scan, reset->query.id, NULL);
 	while (catalog_next(&scan))
 	{
@@ -206,6 +237,9 @@ read_announced(Merge *merge, const QueryResult *reset, Sorted *announced)
 
 		remove.data = data;
 		remove.length = (int) strlen(data);
+		if (reset->query.action && !has_ended(merge, &reset->query))
+			(void) actor_hold(merge->actor, reset->query.id, reset->query.action, data,
+							  remove.length, DatumGetInt64(scan.values[ANNOUNCED_COUNT]));
 		result_write(merge->scratch, &remove);
 		item = spool_read(merge->scratch, &start);
 		for (int64 i = 0; i < DatumGetInt64(scan.values[ANNOUNCED_COUNT]); i++)
@@ -284,6 +318,7 @@ merge_rows(Merge *merge, const QueryResult *group)
 		{
 			announcer_flush(merge->announcer);
 			announced_forget(group->query.id);
+			actor_release(merge->actor, group->query.id);
 		}
 		else if (!was_reset)
 		{
@@ -347,6 +382,7 @@ merge_end(Merge *merge)
 	if (!merge->input.sort)
 		return merge->outcome;
 	merge->announcer = announcer_create();
+	merge->actor = actor_create();
 	merge->adds = spool_create();
 	merge->scratch = spool_create();
 
@@ -361,6 +397,7 @@ merge_end(Merge *merge)
 	}
 
 	announcer_flush(merge->announcer);
+	actor_end(merge->actor);
 	if (merge->statuses)
 		write_statuses(merge);
 	if (merge->feed)

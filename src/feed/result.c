@@ -20,13 +20,14 @@ typedef struct Head
 	uint32 length; /* first, so that numbers come in their order */
 } Head;
 
-/* After the data, unaligned.  The name and the channel follow. */
+/* After the data, unaligned.  The name, the channel and any action follow. */
 typedef struct Tail
 {
 	int64 keep;
 	int32 version;
 	uint8 kind;
 	bool changes;
+	bool acts;
 } Tail;
 
 #define KEY_OFFSET sizeof(uint32)
@@ -59,17 +60,20 @@ result_write(Spool *spool, const QueryResult *result)
 		.rank = pg_hton32(result->rank),
 		.length = pg_hton32(result->length),
 	};
-	Tail tail = {query->keep, query->version, result->kind, query->changes};
+	Tail tail = {query->keep, query->version, result->kind, query->changes, query->action != NULL};
 	Size size = INTALIGN(VARHDRSZ + sizeof(Head) + result->length + sizeof(Tail)) +
-				INTALIGN(VARHDRSZ + VARSIZE_ANY_EXHDR(query->name)) + VARHDRSZ +
-				VARSIZE_ANY_EXHDR(query->channel);
+				INTALIGN(VARHDRSZ + VARSIZE_ANY_EXHDR(query->name)) +
+				INTALIGN(VARHDRSZ + VARSIZE_ANY_EXHDR(query->channel)) +
+				(query->action ? sizeof(Action) : 0);
 	char *to = (char *) spool_add(spool, KEY_OFFSET + size) + KEY_OFFSET;
 
 	SET_VARSIZE(to, size);
 	to = put(to + VARHDRSZ, &head, sizeof(Head));
 	to = put(to, result->data, result->length);
 	to = put(to, &tail, sizeof(Tail));
-	put_text(put_text(to, query->name), query->channel);
+	to = put_text(put_text(to, query->name), query->channel);
+	if (query->action)
+		put((char *) INTALIGN(to), query->action, sizeof(Action));
 }
 
 const bytea *
@@ -97,6 +101,10 @@ result_read(const bytea *key, QueryResult *result)
 	query->changes = tail.changes;
 	query->name = (const text *) INTALIGN(result->data + result->length + sizeof(Tail));
 	query->channel = (const text *) INTALIGN((const char *) query->name + VARSIZE(query->name));
+	query->action =
+		tail.acts
+			? (const Action *) INTALIGN((const char *) query->channel + VARSIZE(query->channel))
+			: NULL;
 }
 
 int

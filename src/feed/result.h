@@ -6,6 +6,7 @@
 #define TORNADO_RESULT_H
 
 #include "base/spool.h"
+#include "source/action.h"
 
 /* All that delivery needs to know of a query, so that the coordinator holds nothing for each. */
 typedef struct QueryRef
@@ -16,6 +17,7 @@ typedef struct QueryRef
 	bool changes;
 	const text *name;
 	const text *channel;
+	const Action *action; /* NULL if it has none, and in what the coordinator says itself */
 } QueryRef;
 
 /* In the order in which they apply to one query within one change. */

@@ -4,23 +4,8 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
 #include "base/catalog.h"
 #include "feed/status.h"
-
-static char *
-read_text(const CatalogScan *row, int column)
-{
-	return row->nulls[column] ? NULL : TextDatumGetCString(row->values[column]);
-}
-
-static void
-write_text(CatalogScan *row, int column, const char *value)
-{
-	row->nulls[column] = !value;
-	row->values[column] = value ? CStringGetTextDatum(value) : (Datum) 0;
-}
 
 Status
 status_read(int64 query, Snapshot snapshot)
@@ -34,8 +19,8 @@ status_read(int64 query, Snapshot snapshot)
 		status.errors = DatumGetInt64(row.values[STATUS_ERRORS]);
 		status.trimmed_seq = DatumGetInt64(row.values[STATUS_TRIMMED_SEQ]);
 		status.trimmed_results = DatumGetInt64(row.values[STATUS_TRIMMED_RESULTS]);
-		status.reason = read_text(&row, STATUS_REASON);
-		status.last_error = read_text(&row, STATUS_LAST_ERROR);
+		status.reason = catalog_get_text(&row, STATUS_REASON);
+		status.last_error = catalog_get_text(&row, STATUS_LAST_ERROR);
 	}
 	catalog_end(&row);
 	return status;
@@ -53,8 +38,8 @@ status_write(const Status *status)
 	row.values[STATUS_ERRORS] = Int64GetDatum(status->errors);
 	row.values[STATUS_TRIMMED_SEQ] = Int64GetDatum(status->trimmed_seq);
 	row.values[STATUS_TRIMMED_RESULTS] = Int64GetDatum(status->trimmed_results);
-	write_text(&row, STATUS_REASON, status->reason);
-	write_text(&row, STATUS_LAST_ERROR, status->last_error);
+	catalog_set_text(&row, STATUS_REASON, status->reason);
+	catalog_set_text(&row, STATUS_LAST_ERROR, status->last_error);
 	catalog_store(&row);
 	catalog_end(&row);
 }

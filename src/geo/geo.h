@@ -130,6 +130,9 @@ extern GeoPrepared *geo_prepare(const GeoCall *call, Datum value);
 /* A geometry in SRID 4326 from a GeoJSON object. */
 extern Datum geo_from_geojson(const char *json);
 
+/* ST_Transform() of a geometry. */
+extern Datum geo_transform(Datum value, int32 srid);
+
 /* Append what to_jsonb() makes of a geometry, or of a geography cast to one.  Needs a snapshot. */
 extern void geo_append_json(StringInfo out, Datum value, Oid type);
 

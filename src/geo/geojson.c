@@ -208,6 +208,12 @@ geo_append_json(StringInfo out, Datum value, Oid type)
 	serial_close(&serial);
 }
 
+Datum
+geo_transform(Datum value, int32 srid)
+{
+	return OidFunctionCall2(postgis_function("st_transform", "mi"), value, Int32GetDatum(srid));
+}
+
 /* Parse GeoJSON, and bring it to WGS 84 if it names another coordinate system. */
 static Datum
 parse_geojson(const char *json)
@@ -215,10 +221,7 @@ parse_geojson(const char *json)
 	Datum value =
 		OidFunctionCall1(postgis_function("st_geomfromgeojson", "t"), CStringGetTextDatum(json));
 
-	if (geo_srid(value) == SRID_WGS84)
-		return value;
-	return OidFunctionCall2(postgis_function("st_transform", "mi"), value,
-							Int32GetDatum(SRID_WGS84));
+	return geo_srid(value) == SRID_WGS84 ? value : geo_transform(value, SRID_WGS84);
 }
 
 Datum

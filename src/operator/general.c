@@ -303,11 +303,12 @@ match_changes(Run *run, int first, int count)
 	}
 }
 
-/* Insertions are run together, and each update by itself. */
+/* Insertions are run together; but each update by itself, and each row that may set a switch. */
 static void
 match_query(Side *side, int64 count, bool proved, void *arg)
 {
 	General *general = arg;
+	bool acts = general->pipeline->plan->shape->action.kind != ACTION_NONE;
 	Run run = start_run(general);
 	int first = 0;
 
@@ -316,7 +317,7 @@ match_query(Side *side, int64 count, bool proved, void *arg)
 		bool is_last = i + 1 == list_length(general->changes);
 
 		if (is_last || (general->use != USE_WHOLE &&
-						(((Change *) list_nth(general->changes, i))->old_row ||
+						(acts || ((Change *) list_nth(general->changes, i))->old_row ||
 						 ((Change *) list_nth(general->changes, i + 1))->old_row)))
 		{
 			match_changes(&run, first, i + 1 - first);

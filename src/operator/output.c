@@ -25,6 +25,7 @@ QueryRef
 output_query(const Pipeline *pipeline)
 {
 	const Datum *values = pipeline->values;
+	const Action *action = &pipeline->plan->shape->action;
 
 	return (QueryRef){
 		.id = DatumGetInt64(values[COLUMN_ID]),
@@ -33,6 +34,7 @@ output_query(const Pipeline *pipeline)
 		.changes = pipeline->plan->shape->changes,
 		.name = (const text *) DatumGetPointer(values[COLUMN_NAME]),
 		.channel = (const text *) DatumGetPointer(values[COLUMN_CHANNEL]),
+		.action = action->kind == ACTION_NONE ? NULL : action,
 	};
 }
 

@@ -106,6 +106,26 @@ emits_changes(const Shape *shape, const Survey *survey, Emit emit)
 	return survey->reads_latest || shape->query->limitCount || shape->query->distinctClause;
 }
 
+/* A source can be held active, but not inactive. */
+static Emit
+emit_for_action(const Request *request)
+{
+	List *columns = request->lifted.query->targetList;
+
+	if (request->action != ACTION_NONE &&
+		(!columns || linitial_node(TargetEntry, columns)->resjunk))
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("query with an action must have a column that names a source"));
+	if (request->action != ACTION_DEACTIVATE)
+		return request->emit;
+	if (request->emit == EMIT_CHANGES)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("query that deactivates sources cannot emit 'changes'"),
+			errhint("With action => 'activate', a source is let go when it leaves the answer."));
+	return EMIT_MATCHES;
+}
+
 static void
 require_followable(const Survey *survey)
 {
@@ -157,7 +177,8 @@ define_plan(const Request *request)
 		shape->types = lappend_oid(shape->types, ((Const *) lfirst(cell))->consttype);
 	find_tables(shape, survey);
 	shape->masters = resolve_masters(shape, request->masters);
-	shape->changes = emits_changes(shape, survey, request->emit);
+	shape->action.kind = request->action;
+	shape->changes = emits_changes(shape, survey, emit_for_action(request));
 	if (shape->changes)
 		require_followable(survey);
 
@@ -225,7 +246,7 @@ recall(const Request *request)
 		const Remembered *entry = &remembered[i];
 
 		if (entry->generation != generation || entry->request.emit != request->emit ||
-			entry->plan->shape->owner != GetUserId() ||
+			entry->request.action != request->action || entry->plan->shape->owner != GetUserId() ||
 			!equal(entry->request.lifted.query, request->lifted.query) ||
 			!equal(entry->request.masters, request->masters) ||
 			!same_strings(entry->request.lifted.names, request->lifted.names) ||

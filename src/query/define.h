@@ -20,6 +20,7 @@ typedef struct Request
 {
 	Lifted lifted;
 	Emit emit;
+	ActionKind action;
 	List *masters; /* NIL for all streams */
 	List *settings;
 } Request;

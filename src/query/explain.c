@@ -170,6 +170,10 @@ put_plan(Explainer *explainer)
 
 	put_line(explainer, 0, plan->general ? "strategy: general" : "strategy: indexed");
 	put_line(explainer, 0, plan->shape->changes ? "emit: changes" : "emit: matches");
+	if (plan->shape->action.kind != ACTION_NONE)
+		put_line(explainer, 0,
+				 plan->shape->action.kind == ACTION_ACTIVATE ? "action: activate"
+															 : "action: deactivate");
 	if (plan->general)
 	{
 		put_line(explainer, 0, psprintf("reason: %s", plan->general));
@@ -227,7 +231,7 @@ tornado_explain_query(PG_FUNCTION_ARGS)
 	if (!plan_registered(&explainer, name))
 	{
 		const char *query = text_to_cstring(name);
-		Request request = {.settings = shape_current_settings()};
+		Request request = {.settings = identity_current_settings()};
 		Parsed parsed;
 
 		if (!strpbrk(query, " \t\r\n"))

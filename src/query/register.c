@@ -122,18 +122,6 @@ store_query(CatalogScan *row, const ShapePlan *plan, const Lifted *lifted)
 		(void) shape_release(old_shape);
 }
 
-static void
-check_length(const text *value, const char *what, int limit)
-{
-	int length = (int) VARSIZE_ANY_EXHDR(value);
-
-	if (length == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("%s cannot be empty", what));
-	if (length > limit)
-		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG), errmsg("%s is too long", what),
-				errdetail("It has %d bytes, and may have %d.", length, limit));
-}
-
 static Emit
 emit_argument(FunctionCallInfo fcinfo)
 {
@@ -147,6 +135,21 @@ emit_argument(FunctionCallInfo fcinfo)
 				errmsg("unknown emit \"%s\"", emit),
 				errhint("A query emits 'matches' or 'changes'."));
 	return emit[0] == 'm' ? EMIT_MATCHES : EMIT_CHANGES;
+}
+
+static ActionKind
+action_argument(FunctionCallInfo fcinfo)
+{
+	const char *action;
+
+	if (PG_ARGISNULL(ARG_ACTION))
+		return ACTION_NONE;
+	action = text_to_cstring(PG_GETARG_TEXT_PP(ARG_ACTION));
+	if (strcmp(action, "activate") != 0 && strcmp(action, "deactivate") != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unknown action \"%s\"", action),
+				errhint("A query can 'activate' or 'deactivate' sources."));
+	return action[0] == 'a' ? ACTION_ACTIVATE : ACTION_DEACTIVATE;
 }
 
 static List *
@@ -185,7 +188,7 @@ call_signature(FunctionCallInfo fcinfo, const Request *request, Jsonb *params)
 	initStringInfo(&call);
 	appendBinaryStringInfo(&call, VARDATA_ANY(query), (int) VARSIZE_ANY_EXHDR(query));
 	appendStringInfo(
-		&call, "\n%d " INT64_FORMAT " " INT64_FORMAT " %s\n", request->emit,
+		&call, "\n%d %d " INT64_FORMAT " " INT64_FORMAT " %s\n", request->emit, request->action,
 		duration_or_forever(fcinfo, ARG_TTL, "ttl"), duration_or_forever(fcinfo, ARG_KEEP, "keep"),
 		PG_ARGISNULL(ARG_CHANNEL) ? "" : text_to_cstring(PG_GETARG_TEXT_PP(ARG_CHANNEL)));
 	(void) JsonbToCString(&call, &params->root, 16);
@@ -241,13 +244,9 @@ check_registration(FunctionCallInfo fcinfo)
 	require_argument(fcinfo, ARG_QUERY, "query");
 	registry_require_workers();
 	PreventCommandIfReadOnly("register_query()");
-	check_length(PG_GETARG_TEXT_PP(ARG_NAME), "query name", MAX_NAME_BYTES);
+	require_name_length(PG_GETARG_TEXT_PP(ARG_NAME), "query name", MAX_NAME_BYTES);
 	if (!PG_ARGISNULL(ARG_CHANNEL))
-		check_length(PG_GETARG_TEXT_PP(ARG_CHANNEL), "channel name", NAMEDATALEN - 1);
-	if (!PG_ARGISNULL(ARG_ACTION))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("query actions are not supported"),
-				errdetail("An action switches sources, which this version does not have."));
+		require_name_length(PG_GETARG_TEXT_PP(ARG_CHANNEL), "channel name", NAMEDATALEN - 1);
 }
 
 /* A query that someone else replaces stays its owner's, and must do with the owner's privileges. */
@@ -265,6 +264,7 @@ tornado_register_query(PG_FUNCTION_ARGS)
 	name = PG_GETARG_TEXT_PP(ARG_NAME);
 	params = params_argument(fcinfo, ARG_PARAMS);
 	request.emit = emit_argument(fcinfo);
+	request.action = action_argument(fcinfo);
 	request.masters = master_argument(fcinfo);
 	signature = call_signature(fcinfo, &request, params);
 
@@ -277,7 +277,7 @@ tornado_register_query(PG_FUNCTION_ARGS)
 		const ShapePlan *plan;
 
 		request.lifted = lift_constants(&parsed);
-		request.settings = shape_current_settings();
+		request.settings = identity_current_settings();
 		plan = define_and_store(&request);
 		stop_acting(&caller);
 		advise(name, plan, &request.lifted);
@@ -320,6 +320,7 @@ tornado_set_params(PG_FUNCTION_ARGS)
 	caller = act_as(shape->owner, shape->settings);
 	request.lifted = params_apply(shape, &row, params, DatumGetJsonbP(merged));
 	request.emit = shape->changes ? EMIT_CHANGES : EMIT_MATCHES;
+	request.action = shape->action.kind;
 	request.masters = shape->masters;
 	request.settings = shape->settings;
 	plan = define_and_store(&request);

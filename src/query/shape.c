@@ -11,28 +11,21 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
-#include "catalog/namespace.h"
-#include "catalog/pg_authid.h"
-#include "catalog/pg_database.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_language.h"
-#include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
 #include "utils/fmgroids.h"
-#include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/ruleutils.h"
 #include "utils/syscache.h"
-#include "utils/varlena.h"
 
 #include "base/catalog.h"
 #include "base/compat.h"
@@ -40,7 +33,6 @@
 #include "stream/journal.h"
 
 #define NAME_PREFIX "shape_"
-#define PATH_PREFIX "search_path="
 
 /* A retired shape's tree is readable only by the server version that wrote it. */
 #define RETIRED_STAMP "1 " PG_MAJORVERSION " "
@@ -49,102 +41,10 @@
 static List *dropped;
 static TimestampTz dropped_in;
 
-List *
-shape_current_settings(void)
-{
-	static const char *const names[] = {"TimeZone",
-										"DateStyle",
-										"IntervalStyle",
-										"extra_float_digits",
-										"bytea_output",
-										"default_text_search_config",
-										"pg_trgm.similarity_threshold",
-										"pg_trgm.word_similarity_threshold",
-										"pg_trgm.strict_word_similarity_threshold"};
-	static bool have_trgm;
-	List *settings = NIL;
-	StringInfoData path;
-	ListCell *cell;
-
-	if (!have_trgm)
-		(void) load_external_function("$libdir/pg_trgm", "_PG_init", false, NULL);
-	have_trgm = true;
-
-	initStringInfo(&path);
-	appendStringInfoString(&path, PATH_PREFIX "pg_catalog");
-	foreach(cell, fetch_search_path(false))
-		if (!isAnyTempNamespace(lfirst_oid(cell)))
-			appendStringInfo(&path, ",%s", quote_identifier(get_namespace_name(lfirst_oid(cell))));
-	settings = lappend(settings, path.data);
-	for (size_t i = 0; i < lengthof(names); i++)
-		settings =
-			lappend(settings, psprintf("%s=%s", names[i], GetConfigOption(names[i], false, false)));
-	return settings;
-}
-
-/* Could this role act as the owner anyway? */
-static bool
-is_trusted(Oid role, Oid owner)
-{
-	if (role == ROLE_PG_DATABASE_OWNER)
-	{
-		HeapTuple database = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
-
-		role = ((Form_pg_database) GETSTRUCT(database))->datdba;
-		ReleaseSysCache(database);
-	}
-	return role != ACL_ID_PUBLIC && has_privs_of_role(role, owner);
-}
-
-/* Can only the owner, and roles that are as good, create things in the schema? */
-static bool
-is_safe_schema(const char *name, Oid owner)
-{
-	HeapTuple tuple = SearchSysCache1(NAMESPACENAME, CStringGetDatum(name));
-	bool is_default;
-	Datum acl;
-	bool safe;
-
-	if (!HeapTupleIsValid(tuple))
-		return false;
-	safe = is_trusted(((Form_pg_namespace) GETSTRUCT(tuple))->nspowner, owner);
-	acl = SysCacheGetAttr(NAMESPACENAME, tuple, Anum_pg_namespace_nspacl, &is_default);
-	for (int i = 0; !is_default && i < ACL_NUM(DatumGetAclP(acl)); i++)
-	{
-		const AclItem *item = &ACL_DAT(DatumGetAclP(acl))[i];
-
-		if (ACLITEM_GET_PRIVS(*item) & ACL_CREATE)
-			safe &= is_trusted(item->ai_grantee, owner);
-	}
-	ReleaseSysCache(tuple);
-	return safe;
-}
-
-/* The bodies of the functions that a query calls look names up; nobody else may supply those. */
-static char *
-safe_path(const char *setting, Oid owner)
-{
-	StringInfoData path;
-	List *schemas = NIL;
-	ListCell *cell;
-
-	initStringInfo(&path);
-	appendStringInfoString(&path, PATH_PREFIX);
-	(void) SplitIdentifierString(pstrdup(setting + strlen(PATH_PREFIX)), ',', &schemas);
-	foreach(cell, schemas)
-		if (is_safe_schema(lfirst(cell), owner))
-			appendStringInfo(&path, "%s,", quote_identifier(lfirst(cell)));
-	appendStringInfoString(&path, "pg_temp");
-	return path.data;
-}
-
 Identity
 shape_identity(const Shape *shape)
 {
-	Identity identity = {.role = shape->owner, .settings = list_copy(shape->settings)};
-
-	linitial(identity.settings) = safe_path(linitial(shape->settings), shape->owner);
-	return identity;
+	return identity_make(shape->owner, shape->settings);
 }
 
 int64
@@ -269,6 +169,7 @@ shape_load(int64 id)
 		shape->changes = DatumGetBool(row.values[SHAPE_CHANGES]);
 		shape->indexed = DatumGetBool(row.values[SHAPE_INDEXED]);
 		shape->needs_past = DatumGetBool(row.values[SHAPE_NEEDS_PAST]);
+		shape->action.kind = (ActionKind) DatumGetChar(row.values[SHAPE_ACTION]);
 		shape->names = catalog_text_list(row.values[SHAPE_PARAMETERS]);
 		shape->settings = catalog_text_list(row.values[SHAPE_SETTINGS]);
 		shape->followed = catalog_regclass_list(row.values[SHAPE_FOLLOWED]);
@@ -280,6 +181,13 @@ shape_load(int64 id)
 			read_function(shape, function);
 	}
 	catalog_end(&row);
+	if (shape->query && shape->query->targetList)
+	{
+		const char *first = linitial_node(TargetEntry, shape->query->targetList)->resname;
+
+		shape->action.role = shape->owner;
+		namestrcpy(&shape->action.column, first ? first : "");
+	}
 	return shape->query ? shape : NULL;
 }
 
@@ -298,10 +206,10 @@ static bool
 same_shape(const Shape *a, const Shape *b)
 {
 	return a->owner == b->owner && a->changes == b->changes && a->indexed == b->indexed &&
-		   equal(a->query, b->query) && equal(a->types, b->types) &&
-		   equal(a->streams, b->streams) && equal(a->masters, b->masters) &&
-		   equal(a->followed, b->followed) && same_strings(a->names, b->names) &&
-		   same_strings(a->settings, b->settings);
+		   a->action.kind == b->action.kind && equal(a->query, b->query) &&
+		   equal(a->types, b->types) && equal(a->streams, b->streams) &&
+		   equal(a->masters, b->masters) && equal(a->followed, b->followed) &&
+		   same_strings(a->names, b->names) && same_strings(a->settings, b->settings);
 }
 
 void
@@ -378,6 +286,7 @@ shape_store(Shape *shape)
 	values[SHAPE_STREAMS] = catalog_regclass_array(shape->streams);
 	values[SHAPE_MASTERS] = catalog_regclass_array(shape->masters);
 	values[SHAPE_NEEDS_PAST] = BoolGetDatum(shape->needs_past);
+	values[SHAPE_ACTION] = CharGetDatum((char) shape->action.kind);
 	catalog_insert("shape_catalog", values, nulls);
 }
 

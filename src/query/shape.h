@@ -7,7 +7,8 @@
 
 #include "nodes/parsenodes.h"
 
-#include "base/guard.h"
+#include "base/identity.h"
+#include "source/action.h"
 
 typedef struct Shape
 {
@@ -20,14 +21,12 @@ typedef struct Shape
 	bool changes;
 	bool indexed;
 	bool needs_past;
+	Action action; /* only its kind, until it has been loaded */
 	List *settings;
 	List *followed;
 	List *streams;
 	List *masters;
 } Shape;
-
-/* The settings of this session that a query keeps. */
-extern List *shape_current_settings(void);
 
 /* Compares two lists of settings, or of names. */
 extern bool same_strings(List *a, List *b);

@@ -25,6 +25,7 @@
 #include "base/compat.h"
 #include "geo/geo.h"
 #include "stream/clock.h"
+#include "stream/create.h"
 #include "stream/follow.h"
 #include "stream/journal.h"
 #include "stream/views.h"
@@ -230,9 +231,8 @@ has_index(Oid table, const char *method, List *attnums)
 	return found;
 }
 
-/* Index those of the columns that the stream has, unless that is done already. */
-static void
-create_index(const Stream *stream, const char *method, List *columns)
+void
+stream_create_index(const Stream *stream, const char *method, List *columns)
 {
 	List *attnums = NIL;
 	StringInfoData list;
@@ -334,10 +334,10 @@ tornado_create_stream(PG_FUNCTION_ARGS)
 
 	if (PG_GETARG_FLAG(ARG_CREATE_INDEX))
 	{
-		create_index(stream, "tornado",
-					 list_make3(&stream->location, &stream->text, &stream->time));
+		stream_create_index(stream, "tornado",
+							list_make3(&stream->location, &stream->text, &stream->time));
 		if (stream->object.attnum)
-			create_index(stream, "btree", list_make2(&stream->object, &stream->time));
+			stream_create_index(stream, "btree", list_make2(&stream->object, &stream->time));
 	}
 	PG_RETURN_VOID();
 }
@@ -360,6 +360,22 @@ refuse_if_queried(Oid relation)
 	catalog_end(&shapes);
 }
 
+static void
+refuse_if_filled(Oid relation)
+{
+	CatalogScan sources;
+
+	catalog_scan(&sources, "source_catalog", NULL, NULL);
+	while (catalog_next(&sources))
+		if (DatumGetObjectId(sources.values[SOURCE_TARGET]) == relation)
+			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					errmsg("cannot drop stream %s because source \"%s\" fills it",
+						   catalog_qualified_name(relation),
+						   catalog_get_text(&sources, SOURCE_NAME)),
+					errhint("Drop its sources first; tornado.sources lists them."));
+	catalog_end(&sources);
+}
+
 Datum
 tornado_drop_stream(PG_FUNCTION_ARGS)
 {
@@ -377,6 +393,7 @@ tornado_drop_stream(PG_FUNCTION_ARGS)
 	lock_as_owner(table, AccessExclusiveLock);
 	stream = stream_get(table);
 	refuse_if_queried(table);
+	refuse_if_filled(table);
 
 	catalog_remove("stream_catalog", ObjectIdGetDatum(table));
 	views_drop(stream);

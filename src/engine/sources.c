@@ -1,0 +1,116 @@
+/*
+ * sources.c
+ *	  The processes that serve sources, and how the coordinator keeps them running.
+ *
+ * The coordinator starts them, since it comes back by itself after whatever has stopped a database.
+ * They do not depend on it otherwise: they outlive its errors, and leave when they have no source.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "port/pg_bitutils.h"
+#include "storage/ipc.h"
+#include "utils/guc.h"
+#include "utils/timestamp.h"
+
+#include "engine/sources.h"
+#include "engine/worker.h"
+#include "source/activation.h"
+#include "source/link.h"
+#include "source/poller.h"
+#include "source/receiver.h"
+
+/* For a worker to take its seat; and so the pace at which one that keeps failing is started. */
+#define START_MS 500
+
+static void
+start_worker(Seat seat, TimestampTz now)
+{
+	static TimestampTz started[SEAT_COUNT];
+	static bool complained;
+	BackgroundWorker worker;
+	bool registered;
+
+	if (!TimestampDifferenceExceeds(started[seat], now, START_MS))
+		return;
+	started[seat] = now;
+	worker_describe(&worker, seat == SEAT_RECEIVER ? "receiver" : "poller",
+					ObjectIdGetDatum(MyDatabaseId));
+	worker.bgw_extra[0] = (char) seat;
+	worker.bgw_notify_pid = 0;
+	registered = RegisterDynamicBackgroundWorker(&worker, NULL);
+	if (!registered && !complained)
+		ereport(LOG, errmsg("tornado has no worker slot for the sources of a database"),
+				errhint("Raise max_worker_processes, or lower tornado.evaluators."));
+	complained = !registered;
+}
+
+void
+sources_tend(void)
+{
+	static bool is_seated;
+	static int received;
+	static int polled;
+	TimestampTz now;
+	uint32 taken;
+	uint32 stuck;
+	ListCell *cell;
+
+	is_seated = is_seated || roster_sit(MyDatabaseId, SEAT_SUPERVISOR);
+	if (is_seated && roster_take_change())
+	{
+		received = polled = 0;
+		links_begin();
+		foreach(cell, activation_list())
+			++*(wrapper_is_polled(((ActiveSource *) lfirst(cell))->source->wrapper) ? &polled
+																					: &received);
+		links_commit();
+	}
+	if (received + polled == 0)
+		return;
+	now = GetCurrentTimestamp();
+	taken = roster_seats(TimestampTzPlusMilliseconds(now, -STUCK_MS), &stuck);
+	if (received > 0 && !(taken & (1 << SEAT_RECEIVER)))
+		start_worker(SEAT_RECEIVER, now);
+
+	/* One more poller if there is none that is free, and a source that none is at. */
+	if (((taken & ~stuck) >> SEAT_POLLER) != 0 || pg_popcount32(stuck) >= polled)
+		return;
+	for (Seat seat = SEAT_POLLER; seat < SEAT_COUNT; seat++)
+		if (!(taken & (1 << seat)))
+		{
+			start_worker(seat, now);
+			break;
+		}
+}
+
+/* Before connecting, so that a command that needs the database to itself can stop us. */
+static void
+serve_sources(Oid database)
+{
+	Seat seat = (Seat) MyBgworkerEntry->bgw_extra[0];
+
+	if (!roster_sit(database, seat))
+		proc_exit(0);
+	worker_connect(database);
+	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
+	do
+	{
+		worker_check_signals();
+		pgstat_report_stat(false);
+	} while (seat == SEAT_RECEIVER ? receiver_step() : poller_step(seat));
+	proc_exit(0);
+}
+
+void
+tornado_receiver_main(Datum database)
+{
+	serve_sources(DatumGetObjectId(database));
+}
+
+void
+tornado_poller_main(Datum database)
+{
+	serve_sources(DatumGetObjectId(database));
+}

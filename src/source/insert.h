@@ -1,0 +1,29 @@
+/*
+ * insert.h
+ *	  Writes a source's messages to its target.
+ */
+#ifndef TORNADO_INSERT_H
+#define TORNADO_INSERT_H
+
+#include "base/guard.h"
+#include "source/link.h"
+
+typedef enum InsertOutcome
+{
+	INSERT_DONE,
+	INSERT_BUSY,  /* a lock is taken */
+	INSERT_FAILED /* for a reason that is not any one message's */
+} InsertOutcome;
+
+typedef struct Insertion
+{
+	int64 rows;
+	int64 skipped;
+	char *error; /* the last, or NULL */
+} Insertion;
+
+/* In a transaction, which the caller must roll back unless they are done. */
+extern InsertOutcome insert_messages(const DataSource *source, const Identity *owner,
+									 List *messages, Insertion *insertion);
+
+#endif
