@@ -110,6 +110,7 @@ registry_find(Oid database, bool create)
 		vacant->database = database;
 		vacant->wanted = false;
 		vacant->sync_asked = vacant->sync_done = 0;
+		vacant->rebalance_asked = vacant->rebalance_done = vacant->rebalance_moved = 0;
 	}
 	return vacant;
 }

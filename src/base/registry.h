@@ -8,6 +8,7 @@
 #include "datatype/timestamp.h"
 #include "port/atomics.h"
 #include "storage/condition_variable.h"
+#include "storage/dsm.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
 
@@ -24,16 +25,29 @@ typedef struct DatabaseEntry
 	Latch *latch;	   /* the coordinator's */
 	uint64 sync_asked; /* tickets of sync(), from Registry.tickets */
 	uint64 sync_done;
+	uint64 rebalance_asked; /* likewise */
+	uint64 rebalance_done;
+	uint64 rebalance_moved;		 /* the last that led to a step */
+	dsm_handle partitions;		 /* what the coordinator publishes of them */
 	ConditionVariable delivered; /* broadcast after each round */
 } DatabaseEntry;
 
-/* What the view "evaluators" shows.  Written by its process alone, and read without a lock. */
+typedef enum EvaluatorRole
+{
+	ROLE_ACTIVE,
+	ROLE_AUXILIARY,
+	ROLE_LEAVING
+} EvaluatorRole;
+
+/* What the view "evaluators" shows.  Its process writes the counts without the lock. */
 typedef struct EvaluatorEntry
 {
 	pid_t pid; /* 0 if the entry is free */
 	Oid database;
 	int slot;
+	EvaluatorRole role;
 	int64 rows;
+	int64 work;
 	int64 memory;
 	double busy; /* the share of recent time, as of busy_at */
 	TimestampTz busy_at;

@@ -12,6 +12,7 @@
 #include "base/settings.h"
 
 int tornado_evaluators;
+bool tornado_adaptive;
 int tornado_query_timeout;
 
 /* Half the cores, leaving the rest to writers, but not all of a default server's worker slots. */
@@ -30,6 +31,9 @@ settings_define(void)
 							"With 0, or with no worker slot free, the coordinator evaluates.",
 							&tornado_evaluators, default_evaluators(), 0, MAX_EVALUATORS,
 							PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("tornado.adaptive", "Lets the partitions follow the load.",
+							 "When it is off, only tornado.rebalance() moves them.",
+							 &tornado_adaptive, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"tornado.query_timeout", "Longest time that one evaluation of a continuous query may take.",
 		"A query that takes longer fails.  0 turns the limit off.", &tornado_query_timeout,

@@ -25,6 +25,9 @@
 #include "base/compat.h"
 #include "base/registry.h"
 #include "base/settings.h"
+#include "engine/adapt.h"
+#include "engine/migration.h"
+#include "engine/partitions.h"
 #include "engine/pool.h"
 #include "engine/sources.h"
 #include "engine/startup.h"
@@ -69,6 +72,7 @@ sign_off(int code, Datum arg)
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
 	entry->coordinator = 0;
 	entry->latch = NULL;
+	entry->partitions = DSM_HANDLE_INVALID;
 	entry->wanted |= code != 0 || entry->sync_asked > entry->sync_done;
 	LWLockRelease(registry->lock);
 }
@@ -103,6 +107,8 @@ take_requests(void)
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
 	entry->wanted = false;
 	ticket = entry->sync_asked > entry->sync_done ? entry->sync_asked : 0;
+	if (entry->rebalance_asked > entry->rebalance_done)
+		adapt_ask(entry->rebalance_asked);
 	LWLockRelease(registry->lock);
 	if (ticket != 0 && coordinator.sync.ticket == 0)
 		coordinator.sync = (Sync){ticket, GetXLogInsertRecPtr(), GetCurrentTimestamp()};
@@ -243,9 +249,11 @@ run_round(void)
 	begin_transaction("delivering");
 	discover();
 	dispatch_begin(&dispatch);
+	migration_begin_round(&dispatch);
 	for (Size size = 0; size < ROUND_SIZE && !is_drained();)
 		size += consume(&dispatch, ROUND_SIZE - size);
-	dispatch_exchange(&dispatch, is_drained() ? now : dispatch_wall, coordinator.sync.ticket != 0);
+	dispatch_exchange(&dispatch, is_drained() ? now : dispatch_wall,
+					  coordinator.sync.ticket != 0 || adapt_is_asked());
 	finish_round(&dispatch);
 }
 
@@ -268,7 +276,7 @@ start_engine(void)
 	begin_transaction("starting");
 	(void) tracker_load();
 	coordinator.evaluators = evaluators_wanted();
-	pool_start(coordinator.evaluators);
+	partitions_load(pool_start(coordinator.evaluators));
 	discover();
 	dispatch_begin(&dispatch);
 	startup_brief(&dispatch, is_drained() ? now : coordinator.queue[0].at);
@@ -349,7 +357,7 @@ await_work(void)
 	TimestampTz until = TimestampTzPlusMilliseconds(now, POLL_MS);
 
 	until = Min(Min(until, pool_due()), dispatch_due());
-	while (!is_wanted())
+	while (!is_wanted() && !migration_is_due())
 	{
 		if (now >= until)
 			return false;
@@ -378,10 +386,12 @@ tornado_coordinator_main(Datum database)
 		worker_check_signals();
 		if (evaluators_wanted() != coordinator.evaluators)
 			registry_start_over("another number of evaluators is wanted");
+		migration_await();
 		take_requests();
 		run_round();
 		coordinator.entry->healthy = true;
 		sources_tend();
+		adapt(coordinator.entry, coordinator.sync.ticket != 0);
 		serve_sync();
 		is_busy = keep_up(start) || !is_drained();
 		pgstat_report_stat(false);

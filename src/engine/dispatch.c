@@ -21,7 +21,6 @@
 #include "operator/queries.h"
 #include "stream/clock.h"
 
-#define EVERY_SLOT PG_UINT64_MAX
 #define MIN_WEEDING 100000
 
 typedef struct Expiry
@@ -175,6 +174,16 @@ dispatch_part(Dispatch *dispatch, const Pending *part)
 	dispatch->position = part->position;
 	end_queries(dispatch, part->at);
 	send_part(dispatch, part->position, part->at);
+}
+
+void
+dispatch_moved(Dispatch *dispatch)
+{
+	Record record = {sizeof(Record), 0, RECORD_MOVED, QUERY_RELATION};
+
+	send_part(dispatch, dispatch->position, dispatch_wall);
+	record.order = ++dispatch->number;
+	send_record(dispatch, EVERY_SLOT, &record);
 }
 
 static void

@@ -29,6 +29,9 @@ extern void dispatch_begin(Dispatch *dispatch);
 extern void dispatch_part(Dispatch *dispatch, const Pending *part);
 extern void dispatch_record(Dispatch *dispatch, const Record *record);
 
+/* Before anything else of the round: the pool has adopted another map. */
+extern void dispatch_moved(Dispatch *dispatch);
+
 /* Send the clocks of the streams, as the catalog has those now. */
 extern void dispatch_streams(Dispatch *dispatch);
 

@@ -7,23 +7,15 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "miscadmin.h"
-#include "pgstat.h"
-#include "storage/dsm.h"
-#include "storage/ipc.h"
-#include "storage/proc.h"
-#include "storage/shm_mq.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "engine/evaluator.h"
+#include "engine/known.h"
 #include "engine/monitor.h"
-#include "engine/worker.h"
 #include "operator/queries.h"
 
 /* Results go out in messages of about this size. */
@@ -31,6 +23,10 @@
 
 /* What a round of ordinary size needs is kept from one to the next. */
 #define ROUND_MEMORY ((Size) 4 * 1024 * 1024)
+
+/* At most so many go with a reply. */
+#define WORK_SAMPLES 256
+#define ENTRY_SAMPLES 1024
 
 typedef struct Running
 {
@@ -45,6 +41,9 @@ static struct
 	bool interests_changed;
 	uint64 invalidations;
 	Round round; /* its serial, wall and clocks carry over */
+	PartitionMap map;
+	Meter meter;
+	SampleSet entries;
 } evaluator;
 
 /* With a relation, or else with a function's hash value. */
@@ -76,20 +75,26 @@ on_catalog_change(Datum arg, int cache, uint32 hash)
 }
 
 void
-evaluator_start(int slot)
+evaluator_start(int slot, bool is_auxiliary)
 {
 	static const int caches[] = {PROCOID, AUTHOID, AUTHMEMROLEMEM, NAMESPACEOID};
 	HASHCTL control = {.keysize = sizeof(int64), .entrysize = sizeof(Running)};
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
 	evaluator.running = hash_create("tornado pipelines", 16, &control, HASH_ELEM | HASH_BLOBS);
+	samples_init(&evaluator.meter.placed, WORK_SAMPLES);
+	samples_init(&evaluator.entries, ENTRY_SAMPLES);
 	evaluator.round.slot = slot;
+	evaluator.round.map = &evaluator.map;
+	evaluator.round.meter = &evaluator.meter;
 	evaluator.round.wall = DT_NOBEGIN;
 	evaluator.round.context = AllocSetContextCreate(TopMemoryContext, "tornado round", ROUND_MEMORY,
 													ALLOCSET_DEFAULT_INITSIZE, ROUND_MEMORY);
 	CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
 	for (size_t i = 0; i < lengthof(caches); i++)
 		CacheRegisterSyscacheCallback(caches[i], on_catalog_change, (Datum) 0);
-	monitor_join(slot);
+	monitor_join(slot, is_auxiliary);
+	MemoryContextSwitchTo(caller);
 }
 
 /* Have a pipeline for a shape that a query comes to; one that it only leaves needs none. */
@@ -171,29 +176,30 @@ read_changes(Round *round, const char *records, Size size)
 	return nrows;
 }
 
+static void
+set_clock(Round *round, EventClock value)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	EventClock *clock = NULL;
+	ListCell *cell;
+
+	foreach(cell, round->clocks)
+		if (((EventClock *) lfirst(cell))->relation == value.relation)
+			clock = lfirst(cell);
+	if (!clock)
+		round->clocks = lappend(round->clocks, clock = palloc(sizeof(EventClock)));
+	*clock = value;
+	MemoryContextSwitchTo(caller);
+}
+
 /* Bring the clocks to the end of the round, which is the start of the next. */
 static void
 pass_clocks(Round *round)
 {
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
 	round->wall = round->changes[round->nchanges - 1].value;
 	for (int i = 0; i < round->nchanges; i++)
-	{
-		const Change *change = &round->changes[i];
-		EventClock *clock = NULL;
-		ListCell *cell;
-
-		if (change->kind != RECORD_CLOCK)
-			continue;
-		foreach(cell, round->clocks)
-			if (((EventClock *) lfirst(cell))->relation == change->relation)
-				clock = lfirst(cell);
-		if (!clock)
-			round->clocks = lappend(round->clocks, clock = palloc(sizeof(EventClock)));
-		*clock = (EventClock){change->relation, change->value};
-	}
-	MemoryContextSwitchTo(caller);
+		if (round->changes[i].kind == RECORD_CLOCK)
+			set_clock(round, (EventClock){round->changes[i].relation, round->changes[i].value});
 }
 
 /* A list, since invalidations that come meanwhile scan the hash table too, in subtransactions. */
@@ -208,6 +214,16 @@ all_running(void)
 	while ((running = hash_seq_search(&scan)))
 		all = lappend(all, running);
 	return all;
+}
+
+static void
+stop_running(Running *running)
+{
+	Pipeline *pipeline = running->pipeline;
+
+	(void) hash_search(evaluator.running, &running->shape, HASH_REMOVE, NULL);
+	pipeline_destroy(pipeline);
+	evaluator.interests_changed = true;
 }
 
 static void
@@ -228,13 +244,62 @@ run_pipeline(Running *running, const Round *round, Reply *reply)
 	running->has_queries = false;
 	if (pipeline_is_empty(pipeline))
 	{
-		(void) hash_search(evaluator.running, &running->shape, HASH_REMOVE, NULL);
-		pipeline_destroy(pipeline);
-		evaluator.interests_changed = true;
+		stop_running(running);
 		return;
 	}
 	reply->due = Min(reply->due, pipeline_due(pipeline));
 	reply->is_timed |= pipeline_is_timed(pipeline);
+}
+
+/* In the round's context, where it leaves the results.  Returns the number of rows. */
+static int
+run_round(const char *records, Size size, Reply *reply)
+{
+	Round *round = &evaluator.round;
+	int nrows = read_changes(round, records, size);
+	ListCell *cell;
+
+	round->serial++;
+	round->results = spool_create();
+	reply->due = DT_NOEND;
+	reply->is_timed = false;
+	foreach(cell, all_running())
+		run_pipeline(lfirst(cell), round, reply);
+	pass_clocks(round);
+	reply->has_failed |= round->muted && spool_size(round->results) > 0;
+	return nrows;
+}
+
+/* Run records as a round that lies before all that waits in the inbox. */
+static void
+run_beforehand(char *records, Size size, void *reply)
+{
+	MemoryContext caller = MemoryContextSwitchTo(evaluator.round.context);
+	PartRecord part = {{sizeof(PartRecord), 0, RECORD_PART}, {.at = evaluator.round.wall}};
+	char *all = palloc(size + 2 * sizeof(PartRecord));
+
+	memcpy(all, &part, sizeof(PartRecord));
+	memcpy(all + sizeof(PartRecord), records, size);
+	memcpy(all + sizeof(PartRecord) + size, &part, sizeof(PartRecord));
+	(void) run_round(all, size + 2 * sizeof(PartRecord), reply);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(evaluator.round.context);
+}
+
+/* Forget everything, and read this slot's share from the tables. */
+static void
+load_share(TimestampTz wall, const EventClock *clocks, Size nclocks, Reply *reply)
+{
+	ValueRecord reload = {{sizeof(ValueRecord), 0, RECORD_RELOAD, QUERY_RELATION}};
+	ListCell *cell;
+
+	foreach(cell, all_running())
+		stop_running(lfirst(cell));
+	evaluator.round.wall = wall;
+	for (Size i = 0; i < nclocks; i++)
+		set_clock(&evaluator.round, clocks[i]);
+	known_queries(run_beforehand, reply);
+	run_beforehand((char *) &reload, sizeof(reload), reply);
 }
 
 static void
@@ -260,109 +325,74 @@ send_results(Spool *results, ReplySender sender, void *arg)
 }
 
 static void
+append_samples(StringInfo body, const SampleSet *set, int32 *count)
+{
+	*count = set->count;
+	appendBinaryStringInfo(body, (const char *) set->items, (int) sizeof(Sample) * set->count);
+}
+
+static void
 send_last(Reply *reply, ReplySender sender, void *arg)
 {
-	List *interests = NIL;
 	StringInfoData body;
 	ListCell *cell;
 
 	initStringInfo(&body);
-	foreach(cell, evaluator.interests_changed ? all_running() : NIL)
-		interests = pipeline_interests(((Running *) lfirst(cell))->pipeline, interests);
-	foreach(cell, interests)
-		appendBinaryStringInfo(&body, lfirst(cell), sizeof(Interest));
-	reply->has_interests = evaluator.interests_changed;
+	reply->nentries = reply->ninterests = -1;
+	if (!evaluator.round.muted)
+	{
+		reply->pinned = evaluator.meter.pinned;
+		append_samples(&body, &evaluator.meter.placed, &reply->nsamples);
+	}
+	if (evaluator.meter.has_survey || evaluator.interests_changed)
+	{
+		samples_clear(&evaluator.entries);
+		foreach(cell, all_running())
+			pipeline_add_entries(((Running *) lfirst(cell))->pipeline, &evaluator.entries);
+		append_samples(&body, &evaluator.entries, &reply->nentries);
+	}
+	if (evaluator.interests_changed)
+	{
+		int start = body.len;
+
+		foreach(cell, all_running())
+			pipeline_add_interests(((Running *) lfirst(cell))->pipeline, &body);
+		reply->ninterests = (body.len - start) / (int) sizeof(Interest);
+	}
 	evaluator.interests_changed = false;
 	sender(reply, body.data, body.len, arg);
 }
 
 void
-evaluator_answer(const Briefing *briefing, const char *records, Size size, const void *map,
+evaluator_answer(const Briefing *briefing, const PartitionMap *map, const char *body, Size size,
 				 ReplySender sender, void *arg)
 {
 	Round *round = &evaluator.round;
-	MemoryContext caller = MemoryContextSwitchTo(round->context);
+	MemoryContext caller = CurrentMemoryContext;
 	TimestampTz start = GetCurrentTimestamp();
-	Reply reply = {DT_NOEND, true};
-	int nrows = read_changes(round, records, size);
-	ListCell *cell;
+	Reply reply = {.is_last = true};
+	int nrows = 0;
 
-	round->serial++;
+	if (map)
+		evaluator.map = *map;
 	round->forced = briefing->forced;
+	round->muted = briefing->muted;
 	round->nslots = briefing->nslots;
-	round->map = map;
-	round->results = spool_create();
-	foreach(cell, all_running())
-		run_pipeline(lfirst(cell), round, &reply);
-	pass_clocks(round);
-	monitor_count(nrows, start);
-	send_results(round->results, sender, arg);
+	evaluator.meter = (Meter){evaluator.meter.placed};
+	samples_clear(&evaluator.meter.placed);
+	if (briefing->loads)
+		load_share(briefing->wall, (const EventClock *) body, size / sizeof(EventClock), &reply);
+	MemoryContextSwitchTo(round->context);
+	if (!briefing->loads)
+		nrows = run_round(body, size, &reply);
+	if (round->muted)
+		monitor_count(0, 0, start);
+	else
+	{
+		monitor_count(nrows, evaluator.meter.total + (int64) evaluator.meter.pinned, start);
+		send_results(round->results, sender, arg);
+	}
 	send_last(&reply, sender, arg);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(round->context);
-}
-
-/* Without its coordinator an evaluator has no purpose; that is no error. */
-static void
-send_to_queue(const Reply *reply, const void *body, Size size, void *queue)
-{
-	shm_mq_iovec parts[] = {{(const char *) reply, MAXALIGN(sizeof(Reply))}, {body, size}};
-
-	if (shm_mq_sendv(queue, parts, lengthof(parts), false, reply->is_last) != SHM_MQ_SUCCESS)
-		proc_exit(0);
-}
-
-static void
-serve(const Mailbox *mailbox, char *message, Size size, shm_mq_handle *replies)
-{
-	const Briefing *briefing = (const Briefing *) message;
-	char *map = message + MAXALIGN(sizeof(Briefing));
-	char *serialized = map + briefing->map_size;
-	const char *records = serialized + briefing->snapshot_size;
-	Snapshot snapshot;
-
-	SetCurrentStatementStartTimestamp();
-	StartTransactionCommand();
-	pgstat_report_activity(STATE_RUNNING, "evaluating");
-	snapshot = RestoreSnapshot(serialized);
-	RestoreTransactionSnapshot(snapshot, mailbox->coordinator);
-	PushActiveSnapshot(snapshot);
-	evaluator_answer(briefing, records, message + size - records, map, send_to_queue, replies);
-	PopActiveSnapshot();
-	CommitTransactionCommand();
-	pgstat_report_stat(false);
-	pgstat_report_activity(STATE_IDLE, NULL);
-}
-
-void
-tornado_evaluator_main(Datum segment)
-{
-	dsm_segment *shared = dsm_attach(DatumGetUInt32(segment));
-	Mailbox *mailbox = shared ? dsm_segment_address(shared) : NULL;
-	shm_mq_handle *briefings;
-	shm_mq_handle *replies;
-
-	if (!mailbox)
-		proc_exit(0);
-	MemoryContextSwitchTo(TopMemoryContext);
-	shm_mq_set_receiver(mailbox_briefings(mailbox), MyProc);
-	shm_mq_set_sender(mailbox_replies(mailbox), MyProc);
-	briefings = shm_mq_attach(mailbox_briefings(mailbox), shared, NULL);
-	replies = shm_mq_attach(mailbox_replies(mailbox), shared, NULL);
-	worker_connect(mailbox->database);
-	evaluator_start(mailbox->slot);
-	for (;;)
-	{
-		void *message;
-		Size size;
-		shm_mq_result result = shm_mq_receive(briefings, &size, &message, true);
-
-		if (result == SHM_MQ_DETACHED)
-			proc_exit(0);
-		worker_check_signals();
-		if (result == SHM_MQ_SUCCESS)
-			serve(mailbox, message, size, replies);
-		else
-			worker_sleep(-1);
-	}
 }

@@ -3,29 +3,43 @@
  *	  What the coordinator and an evaluator say to each other.
  *
  * The coordinator sends a Briefing.  The evaluator answers with any number of Replies that carry
- * results, and then with one that is the last.
+ * results, and then with one that is the last.  An auxiliary begins by sending a last Reply
+ *unasked.
  */
 #ifndef TORNADO_MESSAGE_H
 #define TORNADO_MESSAGE_H
 
 #include "datatype/timestamp.h"
 
-/* Followed by the partition map, the snapshot and the records, each maximally aligned. */
+/* Followed by the partition map, the snapshot and the body, each maximally aligned. */
 typedef struct Briefing
 {
+	uint32 size; /* of all that, so that it is an item for a spool */
 	int32 nslots;
-	uint32 map_size;
+	uint32 map_size; /* 0 if the map is as before */
 	uint32 snapshot_size;
 	bool forced;
+	bool muted;
+
+	/* The body is records; or EventClocks, to begin anew from the tables at this time. */
+	bool loads;
+	TimestampTz wall;
 } Briefing;
 
-/* Followed by items of result_write(); the last one by Interests, if they have changed. */
+/*
+ * Followed by items of result_write(); the last one by Samples of the work, Samples of the entries,
+ * and Interests.  A count of -1 means that they are as before.
+ */
 typedef struct Reply
 {
 	TimestampTz due; /* when it has work without any change */
 	bool is_last;
-	bool is_timed; /* an answer depends on the wall clock */
-	bool has_interests;
+	bool is_timed;	 /* an answer depends on the wall clock */
+	bool has_failed; /* a query has, while it was muted */
+	int32 nsamples;
+	int32 nentries;
+	int32 ninterests;
+	double pinned;
 } Reply;
 
 /* At the start of the shared segment of one evaluator; its two queues follow. */
@@ -33,6 +47,7 @@ typedef struct Mailbox
 {
 	Oid database;
 	int slot;
+	bool is_auxiliary; /* until its first briefing that is not muted */
 	struct PGPROC *coordinator;
 } Mailbox;
 

@@ -1,6 +1,6 @@
 /*
  * monitor.c
- *	  The engine as other sessions see it: the view of evaluators, and sync().
+ *	  The engine as other sessions see it: the view of evaluators, sync() and rebalance().
  */
 #include "postgres.h"
 
@@ -20,9 +20,12 @@
 /* "busy" forgets the past at this rate. */
 #define BUSY_MEMORY_USECS (10.0 * USECS_PER_SEC)
 
+#define REBALANCE_TIMEOUT_MS (10 * 60 * 1000)
+
 static EvaluatorEntry *mine;
 
 PG_FUNCTION_INFO_V1(tornado_evaluator_states);
+PG_FUNCTION_INFO_V1(tornado_rebalance);
 PG_FUNCTION_INFO_V1(tornado_sync);
 
 static void
@@ -35,15 +38,47 @@ leave(int code, Datum arg)
 
 /* There is an entry for each worker slot, and this process has one of those. */
 void
-monitor_join(int slot)
+monitor_join(int slot, bool is_auxiliary)
 {
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
 	for (mine = registry->evaluators; mine->pid != 0;)
 		mine++;
-	*mine = (EvaluatorEntry){MyProcPid, MyDatabaseId, slot, .busy_at = GetCurrentTimestamp()};
+	*mine =
+		(EvaluatorEntry){MyProcPid, MyDatabaseId, slot, is_auxiliary ? ROLE_AUXILIARY : ROLE_ACTIVE,
+						 .busy_at = GetCurrentTimestamp()};
 	mine->memory = (int64) MemoryContextMemAllocated(TopMemoryContext, true);
 	LWLockRelease(registry->lock);
 	on_shmem_exit(leave, (Datum) 0);
+}
+
+static EvaluatorEntry *
+find_evaluator(pid_t pid)
+{
+	for (int i = 0; pid != 0 && i < max_worker_processes; i++)
+		if (registry->evaluators[i].pid == pid)
+			return &registry->evaluators[i];
+	return NULL;
+}
+
+void
+monitor_succeed(pid_t leaving, pid_t auxiliary)
+{
+	EvaluatorEntry *old;
+	EvaluatorEntry *new;
+
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	old = find_evaluator(leaving);
+	new = find_evaluator(auxiliary);
+	if (old && new)
+	{
+		old->role = ROLE_LEAVING;
+		new->role = ROLE_ACTIVE;
+		new->rows = old->rows;
+		new->work = old->work;
+		new->busy = old->busy;
+		new->busy_at = old->busy_at;
+	}
+	LWLockRelease(registry->lock);
 }
 
 static double
@@ -53,11 +88,12 @@ decay(TimestampTz from, TimestampTz until)
 }
 
 void
-monitor_count(int rows, TimestampTz start)
+monitor_count(int rows, int64 work, TimestampTz start)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
 	mine->rows += rows;
+	mine->work += work;
 	mine->busy = mine->busy * decay(mine->busy_at, now) + 1 - decay(start, now);
 	mine->busy_at = now;
 	mine->memory = (int64) MemoryContextMemAllocated(TopMemoryContext, true);
@@ -67,26 +103,30 @@ Datum
 tornado_evaluator_states(PG_FUNCTION_ARGS)
 {
 	const ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	EvaluatorEntry *entries = palloc(sizeof(EvaluatorEntry) * max_worker_processes);
 	TimestampTz now = GetCurrentTimestamp();
 
 	InitMaterializedSRF(fcinfo, 0);
-	for (int i = 0; registry && i < max_worker_processes; i++)
+	if (!registry)
+		return (Datum) 0;
+	LWLockAcquire(registry->lock, LW_SHARED);
+	memcpy(entries, registry->evaluators, sizeof(EvaluatorEntry) * max_worker_processes);
+	LWLockRelease(registry->lock);
+	for (const EvaluatorEntry *entry = entries; entry < entries + max_worker_processes; entry++)
 	{
-		EvaluatorEntry entry;
-		Datum values[5];
-		bool nulls[5] = {0};
+		Datum values[] = {
+			Int32GetDatum(entry->slot),
+			Int32GetDatum(entry->pid),
+			CStringGetTextDatum(entry->role == ROLE_ACTIVE ? "active" : "auxiliary"),
+			Int64GetDatum(entry->rows),
+			Float8GetDatum(entry->busy * decay(entry->busy_at, now)),
+			Int64GetDatum(entry->memory),
+			Int64GetDatum(entry->work),
+		};
+		bool nulls[lengthof(values)] = {0};
 
-		LWLockAcquire(registry->lock, LW_SHARED);
-		entry = registry->evaluators[i];
-		LWLockRelease(registry->lock);
-		if (entry.pid == 0 || entry.database != MyDatabaseId)
-			continue;
-		values[0] = Int32GetDatum(entry.slot);
-		values[1] = Int32GetDatum(entry.pid);
-		values[2] = Int64GetDatum(entry.rows);
-		values[3] = Float8GetDatum(entry.busy * decay(entry.busy_at, now));
-		values[4] = Int64GetDatum(entry.memory);
-		tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+		if (entry->pid != 0 && entry->database == MyDatabaseId && entry->role != ROLE_LEAVING)
+			tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
 	}
 	return (Datum) 0;
 }
@@ -133,4 +173,47 @@ tornado_sync(PG_FUNCTION_ARGS)
 						"this transaction holds on a table can also keep them waiting."));
 	ConditionVariableCancelSleep();
 	PG_RETURN_VOID();
+}
+
+/* Like is_synced().  Only a running coordinator keeps the request, so any other is asked anew. */
+static bool
+is_rebalanced(uint64 *ticket, bool *moved)
+{
+	DatabaseEntry *entry;
+	bool asks = false;
+	bool done = false;
+
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	if (*ticket == 0)
+		*ticket = ++registry->tickets;
+	entry = registry_find(MyDatabaseId, true);
+	if (entry)
+	{
+		done = entry->rebalance_done >= *ticket;
+		*moved = entry->rebalance_moved >= *ticket;
+		asks = !done && (entry->rebalance_asked < *ticket || entry->coordinator == 0);
+		entry->rebalance_asked = Max(entry->rebalance_asked, *ticket);
+	}
+	LWLockRelease(registry->lock);
+	if (asks)
+		registry_wake(MyDatabaseId);
+	return done;
+}
+
+Datum
+tornado_rebalance(PG_FUNCTION_ARGS)
+{
+	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), REBALANCE_TIMEOUT_MS);
+	uint64 ticket = 0;
+	bool moved = false;
+
+	registry_require_workers();
+	while (!is_rebalanced(&ticket, &moved))
+		if (!registry_await_round(deadline))
+			ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+					errmsg("timed out waiting for partitions to move"),
+					errhint("See tornado.evaluators, and the server's log.  A lock that this "
+							"transaction holds on a table can also keep them waiting."));
+	ConditionVariableCancelSleep();
+	PG_RETURN_BOOL(moved);
 }

@@ -8,9 +8,13 @@
 #include "datatype/timestamp.h"
 
 /* Appear in the view until this process exits. */
-extern void monitor_join(int slot);
+extern void monitor_join(int slot, bool is_auxiliary);
+
+/* For the coordinator: an auxiliary takes over an evaluator's role and its counts.  Both are idle.
+ */
+extern void monitor_succeed(pid_t leaving, pid_t auxiliary);
 
 /* A round that began at this time has ended. */
-extern void monitor_count(int rows, TimestampTz start);
+extern void monitor_count(int rows, int64 work, TimestampTz start);
 
 #endif

@@ -1,39 +1,22 @@
 /*
  * pool.c
- *	  The coordinator's evaluators.
+ *	  The coordinator's evaluators: which of them a row goes to, and the exchange with all.
  */
 #include "postgres.h"
 
 #include "catalog/pg_extension.h"
 #include "miscadmin.h"
-#include "storage/dsm.h"
-#include "storage/ipc.h"
-#include "storage/proc.h"
-#include "storage/shm_mq.h"
+#include "storage/lock.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "base/registry.h"
-#include "engine/evaluator.h"
 #include "engine/pool.h"
 #include "engine/worker.h"
 
 #define PATIENCE_MS 1000
-
-typedef struct Slot
-{
-	BackgroundWorkerHandle *worker; /* NULL for the coordinator itself */
-	shm_mq_handle *briefings;
-	shm_mq_handle *replies;
-	StringInfoData records;
-	bool answering;
-	Reply last;
-	Interest *interests;
-	int ninterests;
-} Slot;
 
 /* Who needs a relation's rows. */
 typedef struct Audience
@@ -42,49 +25,40 @@ typedef struct Audience
 	SlotSet all;
 	SlotSet by_place;
 	Interest place; /* with the frames of all of those */
+	bool leaves_state;
 } Audience;
 
 static struct
 {
 	int nslots;
-	Slot slots[MAX_SLOTS];
-	PartitionMap *map;
+	Peer *peers[MAX_SLOTS];
+	Peer *follower;
+	PartitionMap map;
+	Load load;
 	HTAB *audiences;
-	Merge *merge;
-	MemoryContext merge_context;
+	Harvest harvest;
 } pool;
 
 static void
-stop_workers(int code, Datum arg)
+note_interest(const Interest *interest, int slot)
 {
-	for (int i = 0; i < pool.nslots; i++)
-		if (pool.slots[i].worker)
-			TerminateBackgroundWorker(pool.slots[i].worker);
-}
+	bool found;
+	Audience *audience = hash_search(pool.audiences, &interest->relation, HASH_ENTER, &found);
 
-/* False if the server has no worker slot free. */
-static bool
-start_worker(Slot *slot, int number)
-{
-	dsm_segment *segment = dsm_create(MAILBOX_SIZE, 0);
-	Mailbox *mailbox = dsm_segment_address(segment);
-	shm_mq *briefings = shm_mq_create(mailbox_briefings(mailbox), MAILBOX_QUEUE_SIZE);
-	shm_mq *replies = shm_mq_create(mailbox_replies(mailbox), MAILBOX_QUEUE_SIZE);
-	BackgroundWorker worker;
-
-	*mailbox = (Mailbox){MyDatabaseId, number, MyProc};
-	shm_mq_set_sender(briefings, MyProc);
-	shm_mq_set_receiver(replies, MyProc);
-	worker_describe(&worker, "evaluator", UInt32GetDatum(dsm_segment_handle(segment)));
-	if (!RegisterDynamicBackgroundWorker(&worker, &slot->worker))
+	if (!found)
+		*audience = (Audience){interest->relation};
+	if (!audience->by_place)
+		audience->place = *interest;
+	audience->leaves_state |= interest->leaves_state;
+	if (!interest->location || interest->location != audience->place.location ||
+		interest->srid != audience->place.srid ||
+		partition_map_owners(&pool.map, interest->srid) == SLOT_BIT(slot))
+		audience->all |= SLOT_BIT(slot);
+	else
 	{
-		dsm_detach(segment);
-		return false;
+		audience->by_place |= SLOT_BIT(slot);
+		audience->place.frames |= interest->frames;
 	}
-	dsm_pin_mapping(segment);
-	slot->briefings = shm_mq_attach(briefings, segment, slot->worker);
-	slot->replies = shm_mq_attach(replies, segment, slot->worker);
-	return true;
 }
 
 /* Find out anew who needs what. */
@@ -95,37 +69,22 @@ gather_audiences(void)
 
 	hash_destroy(pool.audiences);
 	pool.audiences = hash_create("tornado audiences", 16, &control, HASH_ELEM | HASH_BLOBS);
-	for (int i = 0; i < pool.nslots; i++)
-		for (int n = 0; n < pool.slots[i].ninterests; n++)
-		{
-			const Interest *interest = &pool.slots[i].interests[n];
-			bool found;
-			Audience *audience =
-				hash_search(pool.audiences, &interest->relation, HASH_ENTER, &found);
+	for (int slot = 0; slot < pool.nslots; slot++)
+	{
+		Peer *peer = pool.peers[slot];
 
-			if (!found)
-				*audience = (Audience){interest->relation};
-			if (!audience->by_place)
-				audience->place = *interest;
-			if (pool.nslots == 1 || !interest->location ||
-				interest->location != audience->place.location)
-				audience->all |= SLOT_BIT(i);
-			else
-			{
-				audience->by_place |= SLOT_BIT(i);
-				audience->place.frames |= interest->frames;
-			}
-		}
+		for (int i = 0; i < peer->ninterests; i++)
+			note_interest(&peer->interests[i], slot);
+		peer->has_new_interests = false;
+	}
 }
 
-void
+int
 pool_start(int wanted)
 {
-	static const Rect world = {-180, -90, 180, 90};
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-	before_shmem_exit(stop_workers, (Datum) 0);
-	while (pool.nslots < wanted && start_worker(&pool.slots[pool.nslots], pool.nslots))
+	while (pool.nslots < wanted && (pool.peers[pool.nslots] = peer_start(pool.nslots, false)))
 		pool.nslots++;
 	if (pool.nslots < wanted)
 		ereport(LOG,
@@ -133,15 +92,58 @@ pool_start(int wanted)
 					   wanted),
 				errhint("Raise max_worker_processes, or lower tornado.evaluators."));
 	if (pool.nslots == 0)
-		evaluator_start(pool.nslots++);
-	for (int i = 0; i < pool.nslots; i++)
-	{
-		initStringInfo(&pool.slots[i].records);
-		pool.slots[i].last.due = DT_NOEND;
-	}
-	pool.map = partition_map_create(&world, pool.nslots);
+		pool.peers[pool.nslots++] = peer_to_self();
+	load_init(&pool.load, pool.nslots);
 	gather_audiences();
 	MemoryContextSwitchTo(caller);
+	return pool.nslots;
+}
+
+PartitionMap *
+pool_map(void)
+{
+	return &pool.map;
+}
+
+Load *
+pool_load(void)
+{
+	for (int slot = 0; slot < pool.nslots; slot++)
+	{
+		pool.load.entries[slot] = pool.peers[slot]->entries;
+		pool.load.nentries[slot] = pool.peers[slot]->nentries;
+	}
+	return &pool.load;
+}
+
+Peer *
+pool_peer(int slot)
+{
+	return pool.peers[slot];
+}
+
+void
+pool_set_follower(Peer *follower)
+{
+	pool.follower = follower;
+}
+
+Peer *
+pool_replace(Peer *peer)
+{
+	Peer *old = pool.peers[peer->slot];
+
+	pool.peers[peer->slot] = peer;
+	return old;
+}
+
+void
+pool_adopt(const PartitionMap *map)
+{
+	pool.map = *map;
+	for (int slot = 0; slot < pool.nslots; slot++)
+		pool.peers[slot]->knows_map = false;
+	gather_audiences();
 }
 
 static void
@@ -153,12 +155,9 @@ report_lost(int slot)
 void
 pool_check(void)
 {
-	pid_t pid;
-
-	for (int i = 0; i < pool.nslots; i++)
-		if (pool.slots[i].worker &&
-			GetBackgroundWorkerPid(pool.slots[i].worker, &pid) == BGWH_STOPPED)
-			report_lost(i);
+	for (int slot = 0; slot < pool.nslots; slot++)
+		if (peer_has_exited(pool.peers[slot]))
+			report_lost(slot);
 }
 
 bool
@@ -178,89 +177,71 @@ pool_route(Oid relation, const Row *row)
 		return 0;
 	if (!row || !audience->by_place)
 		return audience->all | audience->by_place;
-	return audience->all | (audience->by_place & slots_of_row(pool.map, row, &audience->place));
+	return audience->all | (audience->by_place & slots_of_row(&pool.map, row, &audience->place));
+}
+
+/* The follower has no use for rows that only cause results, however many of those there are. */
+static bool
+concerns_follower(SlotSet slots, const Record *record)
+{
+	const Audience *audience;
+
+	if (slots == EVERY_SLOT)
+		return true;
+	audience = hash_search(pool.audiences, &record->relation, HASH_FIND, NULL);
+	return audience && audience->leaves_state;
 }
 
 void
 pool_send(SlotSet slots, const void *record)
 {
-	for (int i = 0; i < pool.nslots; i++)
-		if (slots & SLOT_BIT(i))
-			appendBinaryStringInfo(&pool.slots[i].records, record, (int) ITEM_SIZE(record));
+	for (int slot = 0; slot < pool.nslots; slot++)
+		if (slots & SLOT_BIT(slot))
+			appendBinaryStringInfo(&pool.peers[slot]->body, record, (int) ITEM_SIZE(record));
+	if (pool.follower && concerns_follower(slots, record))
+		appendBinaryStringInfo(&pool.follower->body, record, (int) ITEM_SIZE(record));
 }
 
 void
 pool_discard(void)
 {
-	for (int i = 0; i < pool.nslots; i++)
-		resetStringInfo(&pool.slots[i].records);
+	for (int slot = 0; slot < pool.nslots; slot++)
+		resetStringInfo(&pool.peers[slot]->body);
+	if (pool.follower)
+		resetStringInfo(&pool.follower->body);
 }
 
-static void
-take_reply(const Reply *reply, const void *body, Size size, void *arg)
+/* Take what the evaluators have sent so far; is there more to come? */
+static bool
+pump(void)
 {
-	MemoryContext caller = MemoryContextSwitchTo(pool.merge_context);
-	Slot *slot = arg;
+	bool waits = false;
 
-	for (Size offset = 0; !reply->is_last && offset < size;
-		 offset += ITEM_SIZE((const char *) body + offset))
-		merge_add(pool.merge, (const char *) body + offset);
-	MemoryContextSwitchTo(caller);
-	if (!reply->is_last)
-		return;
-	slot->last = *reply;
-	slot->answering = false;
-	if (!reply->has_interests)
-		return;
-	if (slot->interests)
-		pfree(slot->interests);
-	slot->interests = memcpy(MemoryContextAlloc(TopMemoryContext, size), body, size);
-	slot->ninterests = (int) (size / sizeof(Interest));
-	gather_audiences();
-}
-
-/* Take what an evaluator has sent so far. */
-static void
-receive_replies(int number)
-{
-	Slot *slot = &pool.slots[number];
-
-	while (slot->answering)
+	for (int slot = 0; slot < pool.nslots; slot++)
 	{
-		void *message;
-		Size size;
-		shm_mq_result result = shm_mq_receive(slot->replies, &size, &message, true);
-
-		if (result == SHM_MQ_WOULD_BLOCK)
-			return;
-		if (result == SHM_MQ_DETACHED)
-			report_lost(number);
-		take_reply(message, (char *) message + MAXALIGN(sizeof(Reply)),
-				   size - MAXALIGN(sizeof(Reply)), slot);
+		peer_pump(pool.peers[slot]);
+		if (pool.peers[slot]->is_lost)
+			report_lost(slot);
+		waits |= pool.peers[slot]->unanswered > 0;
 	}
+	if (pool.follower)
+		peer_pump(pool.follower);
+	return waits;
 }
 
 /*
  * The deadlock detector cannot see this wait.  An evaluator may be waiting for a table of someone
  * who in turn waits to drop the extension; then the round has to give way.
  */
-static void
-await_replies(void)
+void
+pool_await(void)
 {
 	TimestampTz start = GetCurrentTimestamp();
 
-	for (;;)
+	while (pump())
 	{
-		bool waits = false;
 		LOCKTAG tag;
 
-		for (int i = 0; i < pool.nslots; i++)
-		{
-			receive_replies(i);
-			waits |= pool.slots[i].answering;
-		}
-		if (!waits)
-			return;
 		worker_sleep(PATIENCE_MS);
 		if (!TimestampDifferenceExceeds(start, GetCurrentTimestamp(), PATIENCE_MS))
 			continue;
@@ -270,45 +251,25 @@ await_replies(void)
 	}
 }
 
-static void
-brief_workers(const Briefing *briefing)
-{
-	char *head = palloc0(MAXALIGN(sizeof(Briefing)) + briefing->map_size + briefing->snapshot_size);
-	char *map = head + MAXALIGN(sizeof(Briefing));
-
-	memcpy(head, briefing, sizeof(Briefing));
-	memcpy(map, pool.map, partition_map_size(pool.map));
-	SerializeSnapshot(GetActiveSnapshot(), map + briefing->map_size);
-	for (int i = 0; i < pool.nslots; i++)
-	{
-		Slot *slot = &pool.slots[i];
-		shm_mq_iovec parts[] = {{head, map + briefing->map_size + briefing->snapshot_size - head},
-								{slot->records.data, slot->records.len}};
-
-		if (shm_mq_sendv(slot->briefings, parts, lengthof(parts), false, true) != SHM_MQ_SUCCESS)
-			report_lost(i);
-		slot->answering = true;
-	}
-}
-
 void
 pool_exchange(Merge *merge, bool forced)
 {
-	Briefing briefing = {pool.nslots, MAXALIGN(partition_map_size(pool.map)),
-						 MAXALIGN(EstimateSnapshotSpace(GetActiveSnapshot())), forced};
-	Slot *first = &pool.slots[0];
+	bool has_new_interests = false;
 
-	pool.merge = merge;
-	pool.merge_context = CurrentMemoryContext;
-	if (first->worker)
+	pool.harvest = (Harvest){merge, CurrentMemoryContext, &pool.load};
+	for (int slot = 0; slot < pool.nslots; slot++)
 	{
-		brief_workers(&briefing);
-		await_replies();
+		pool.peers[slot]->harvest = &pool.harvest;
+		peer_brief(pool.peers[slot], (Briefing){.nslots = pool.nslots, .forced = forced},
+				   &pool.map);
 	}
-	else
-		evaluator_answer(&briefing, first->records.data, first->records.len, pool.map, take_reply,
-						 first);
-	pool_discard();
+	if (pool.follower)
+		peer_post(pool.follower, (Briefing){.nslots = pool.nslots, .muted = true}, &pool.map);
+	pool_await();
+	for (int slot = 0; slot < pool.nslots; slot++)
+		has_new_interests |= pool.peers[slot]->has_new_interests;
+	if (has_new_interests)
+		gather_audiences();
 }
 
 TimestampTz
@@ -317,7 +278,7 @@ pool_due(void)
 	TimestampTz due = DT_NOEND;
 
 	for (int i = 0; i < pool.nslots; i++)
-		due = Min(due, pool.slots[i].last.due);
+		due = Min(due, pool.peers[i]->last.due);
 	return due;
 }
 
@@ -327,6 +288,6 @@ pool_is_timed(void)
 	bool is_timed = false;
 
 	for (int i = 0; i < pool.nslots; i++)
-		is_timed |= pool.slots[i].last.is_timed;
+		is_timed |= pool.peers[i]->last.is_timed;
 	return is_timed;
 }

@@ -5,11 +5,17 @@
 #ifndef TORNADO_POOL_H
 #define TORNADO_POOL_H
 
-#include "feed/merge.h"
-#include "operator/round.h"
+#include "engine/peer.h"
 
-/* With no worker, for want of slots or of the wish, the coordinator is its own evaluator. */
-extern void pool_start(int wanted);
+/*
+ * Returns how many evaluators there are.  With no worker, for want of slots or of the wish, the
+ * coordinator is its own.
+ */
+extern int pool_start(int wanted);
+
+/* Only systems may be added to this map; any other change goes through pool_adopt(). */
+extern PartitionMap *pool_map(void);
+extern Load *pool_load(void);
 
 /* Start over if an evaluator has gone. */
 extern void pool_check(void);
@@ -26,6 +32,17 @@ extern void pool_send(SlotSet slots, const void *record);
 /* Have what is queued evaluated under the active snapshot, and add the results to the merge. */
 extern void pool_exchange(Merge *merge, bool forced);
 extern void pool_discard(void);
+
+/* From now on post each exchange to this muted evaluator too; NULL for none. */
+extern void pool_set_follower(Peer *follower);
+
+/* Between exchanges.  The peer takes the place of the one of its slot, which is returned. */
+extern Peer *pool_replace(Peer *peer);
+extern Peer *pool_peer(int slot);
+extern void pool_adopt(const PartitionMap *map);
+
+/* Wait until the evaluators have answered all of their briefings. */
+extern void pool_await(void);
 
 /* As of the last exchange: when evaluators have work without any change, and if time matters. */
 extern TimestampTz pool_due(void);

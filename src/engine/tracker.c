@@ -15,8 +15,8 @@
 
 static HTAB *streams;
 
-static List *
-all_tracked(void)
+List *
+tracker_all(void)
 {
 	HASH_SEQ_STATUS scan;
 	Tracked *tracked;
@@ -41,6 +41,7 @@ track(const Stream *stream)
 	else if (!tracked->stream.event_clock)
 		tracked->seen = clock_load(stream->relation, NULL);
 	tracked->stream = *stream;
+	tracked->srid = stream_srid(stream);
 	tracked->exists = true;
 	tracked->oldest = DT_NOBEGIN;
 }
@@ -53,11 +54,11 @@ tracker_load(void)
 
 	if (!streams)
 		streams = hash_create("tornado streams", 16, &control, HASH_ELEM | HASH_BLOBS);
-	foreach(cell, all_tracked())
+	foreach(cell, tracker_all())
 		((Tracked *) lfirst(cell))->exists = false;
 	foreach(cell, stream_list())
 		track(lfirst(cell));
-	return all_tracked();
+	return tracker_all();
 }
 
 int
@@ -97,7 +98,7 @@ tracker_store(void)
 {
 	ListCell *cell;
 
-	foreach(cell, all_tracked())
+	foreach(cell, tracker_all())
 	{
 		Tracked *tracked = lfirst(cell);
 

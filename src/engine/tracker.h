@@ -11,6 +11,7 @@ typedef struct Tracked
 {
 	Oid relation;
 	Stream stream;
+	int32 srid;
 	bool exists;
 	TimestampTz seen;
 	bool seen_changed;
@@ -20,6 +21,7 @@ typedef struct Tracked
 
 /* Read the catalog anew.  Returns the Tracked streams, also those that have just been dropped. */
 extern List *tracker_load(void);
+extern List *tracker_all(void);
 extern int tracker_count(void);
 
 /* NULL unless its rows' times matter. */

@@ -8,10 +8,10 @@
  */
 #include "postgres.h"
 
-#include "port/pg_bitutils.h"
-
+#include "operator/meter.h"
 #include "operator/nearest.h"
 #include "operator/objects.h"
+#include "operator/placement.h"
 #include "operator/table.h"
 
 typedef struct Search
@@ -37,6 +37,7 @@ check_row(Side *side, List *conditions, List *proven, int64 count, RowCallback c
 	const char *outer_error = pipeline->error;
 
 	guard_progress();
+	pipeline->work++;
 	if (!frame_doomed(pipeline, INPUT_BIT(side->number)) &&
 		(!(side->flags & ROW_RAISES) || frame_check(pipeline, side->input->filter, NIL)) &&
 		frame_check(pipeline, conditions, proven))
@@ -51,7 +52,7 @@ check_found(Side *side, int64 count, bool proved, void *arg)
 	const Step *step = search->step;
 
 	/* What is in memory is this evaluator's already. */
-	if (side->store || side->number != side->pipeline->plan->anchor || side_is_mine(side))
+	if (side->store || side->number != side->pipeline->plan->anchor || placement_has_row(side))
 		check_row(side, step ? step->conditions : NIL, step && proved ? step->proven : NIL, count,
 				  search->callback, search->arg);
 }
@@ -82,21 +83,6 @@ join_spool_row(Pipeline *pipeline, int64 count, void *arg)
 		spool_copy(target->spool, side_pack(target->side));
 }
 
-/* Of the evaluators that have both the anchor's row and its partner, the first has the result. */
-static bool
-is_my_result(Pipeline *pipeline)
-{
-	const ShapePlan *plan = pipeline->plan;
-	SlotSet slots;
-
-	if (pipeline->round->nslots == 1 || !plan->spread)
-		return true;
-	slots = side_slots(&pipeline->sides[plan->anchor]);
-	if (plan->partner && pg_popcount64(slots) > 1)
-		slots &= side_slots(&pipeline->sides[plan->partner->input]);
-	return slots && pg_rightmost_one_pos64(slots) == pipeline->round->slot;
-}
-
 static void
 take_step(Pipeline *pipeline, int64 count, void *arg)
 {
@@ -111,7 +97,7 @@ take_step(Pipeline *pipeline, int64 count, void *arg)
 	}
 	else if (pipeline->plan->nearest)
 		nearest_seeker_changed(pipeline, after.count);
-	else if (is_my_result(pipeline))
+	else if (placement_has_result(pipeline))
 		output_finish(pipeline, after.count);
 }
 
@@ -120,6 +106,10 @@ join_from(Side *side, int64 count)
 {
 	const Route *route = side->input->route;
 	Progress start = {route->steps, 0, 1};
+	int64 before = side->pipeline->work;
 
+	if (!placement_has_change(side))
+		return;
 	check_row(side, route->conditions, NIL, count, take_step, &start);
+	meter_row(side, side->pipeline->work - before);
 }

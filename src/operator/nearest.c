@@ -18,8 +18,11 @@
 
 #include "match/matcher.h"
 #include "operator/clauses.h"
+#include "operator/meter.h"
 #include "operator/nearest.h"
 #include "operator/neighbours.h"
+#include "operator/placement.h"
+#include "operator/queries.h"
 #include "operator/rowset.h"
 #include "operator/turn.h"
 
@@ -41,6 +44,7 @@ typedef struct Seeker
 	int capacity;
 	Neighbour frontier; /* without a row if it knows all */
 	int64 limit;
+	Spot home;
 	bool searched;
 	bool waiting; /* to be settled */
 	InputSet broken;
@@ -275,6 +279,7 @@ offer_row(Seekers *seekers, int32 id, Neighbour *row, uint32 hash)
 	Seeker *seeker = seeker_of(seekers, id);
 	bool is_near;
 
+	meter_spot(pipeline, seeker->home, 1);
 	bind_seeker(seekers, id);
 	is_near =
 		(!(seekers->side->flags & ROW_RAISES) ||
@@ -396,9 +401,10 @@ nearest_advance(Pipeline *pipeline)
 
 /* Under 'matches', a seeker that no other row can bring news needs no state. */
 static void
-answer_at_once(Seekers *seekers, int64 count)
+answer_at_once(Seekers *seekers, int64 count, Spot home)
 {
 	Pipeline *pipeline = seekers->pipeline;
+	int64 before = pipeline->work++;
 	ListCell *cell;
 	Wish wish;
 
@@ -413,6 +419,18 @@ answer_at_once(Seekers *seekers, int64 count)
 			output_finish(pipeline, count * taken);
 	}
 	pipeline->error = NULL;
+	meter_spot(pipeline, home, pipeline->work - before);
+}
+
+/* The bound seeker belongs to the evaluator that owns its focus. */
+static Spot
+home_of_seeker(Seekers *seekers)
+{
+	Wish wish;
+
+	if (!finder_wish(seekers->finder, false, &wish))
+		return SPOT_CORNER;
+	return placement_spot_of(wish.focus, GEO_PLANAR);
 }
 
 void
@@ -420,6 +438,7 @@ nearest_seeker_changed(Pipeline *pipeline, int64 count)
 {
 	Seekers *seekers = pipeline->seekers;
 	const Image *image;
+	Spot home;
 	int32 id;
 
 	if (pipeline->error)
@@ -427,15 +446,19 @@ nearest_seeker_changed(Pipeline *pipeline, int64 count)
 		(void) output_project(pipeline, count);
 		return;
 	}
+	home = home_of_seeker(seekers);
+	if (!placement_has_spot(pipeline, home))
+		return;
 	if (!pipeline->plan->nearest->keeps_state)
 	{
-		answer_at_once(seekers, count);
+		answer_at_once(seekers, count, home);
 		return;
 	}
 	image = pack_seeker(seekers);
 	id = rowset_find(seekers->members, image);
 	if (id == NO_MEMBER)
-		id = rowset_add(seekers->members, image, &(Seeker){.due = DT_NOEND}, sizeof(Seeker));
+		id = rowset_add(seekers->members, image, &(Seeker){.home = home, .due = DT_NOEND},
+						sizeof(Seeker));
 	seeker_of(seekers, id)->id = id;
 	rowset_member(seekers->members, id)->count += (int32) count;
 	seeker_of(seekers, id)->broken = pipeline->broken & finder_inputs(seekers->finder);
@@ -613,14 +636,26 @@ nearest_settle(Pipeline *pipeline)
 
 	foreach(cell, seekers->waiting)
 	{
+		Spot home = seeker_of(seekers, lfirst_int(cell))->home;
+		int64 before = pipeline->work++;
+
 		CHECK_FOR_INTERRUPTS();
 		guard_progress();
 		settle_seeker(seekers, lfirst_int(cell));
+		meter_spot(pipeline, home, pipeline->work - before);
 		MemoryContextReset(seekers->scratch);
 	}
 	MemoryContextSwitchTo(caller);
 	list_free(seekers->waiting);
 	seekers->waiting = NIL;
+}
+
+static void
+drop_seeker(Seekers *seekers, int32 id)
+{
+	if (seeker_of(seekers, id)->waiting)
+		seekers->waiting = list_delete_int(seekers->waiting, id);
+	remove_seeker(seekers, id);
 }
 
 /* Without a join, a query is its own seeker and is found at once; else all are looked at. */
@@ -641,10 +676,44 @@ nearest_drop_query(Pipeline *pipeline, int64 query)
 		if (!rowset_member(seekers->members, id))
 			continue;
 		bind_seeker(seekers, id);
-		if (DatumGetInt64(pipeline->values[COLUMN_ID]) != query)
-			continue;
-		if (seeker_of(seekers, id)->waiting)
-			seekers->waiting = list_delete_int(seekers->waiting, id);
-		remove_seeker(seekers, id);
+		if (DatumGetInt64(pipeline->values[COLUMN_ID]) == query)
+			drop_seeker(seekers, id);
 	}
+}
+
+/*
+ * A seeker's new owner has found its neighbours by itself.  In memory there is only one way to, but
+ * the executor breaks ties as it likes; then all answers are compared with what was announced.
+ */
+void
+nearest_regroup(Pipeline *pipeline)
+{
+	Seekers *seekers = pipeline->seekers;
+	bool repeats = pipeline->plan->shape->changes && !seekers->side->store;
+	MemoryContext caller = MemoryContextSwitchTo(seekers->scratch);
+
+	for (int32 id = 0; id < rowset_limit(seekers->members); id++)
+	{
+		Seeker *seeker = rowset_member(seekers->members, id) ? seeker_of(seekers, id) : NULL;
+
+		CHECK_FOR_INTERRUPTS();
+		guard_progress();
+		if (seeker && !placement_has_spot(pipeline, seeker->home))
+		{
+			bind_seeker(seekers, id);
+			drop_seeker(seekers, id);
+			MemoryContextReset(seekers->scratch);
+		}
+		else if (seeker && repeats)
+		{
+			for (int i = 0; i < seeker->nknown; i++)
+				seeker->known[i].shown = 0;
+			wait_to_settle(seekers, id);
+		}
+	}
+	MemoryContextSwitchTo(caller);
+	if (!repeats)
+		return;
+	queries_reset_all(pipeline);
+	nearest_settle(pipeline);
 }

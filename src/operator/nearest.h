@@ -19,6 +19,9 @@ extern void nearest_candidate_changed(Pipeline *pipeline, int sign);
 /* Forget the bound query's seekers, silently. */
 extern void nearest_drop_query(Pipeline *pipeline, int64 query);
 
+/* The partition map has changed. */
+extern void nearest_regroup(Pipeline *pipeline);
+
 /* The clock of its time bounds has moved forward; and when on that clock it next has work. */
 extern void nearest_advance(Pipeline *pipeline);
 extern TimestampTz nearest_due(const Pipeline *pipeline);

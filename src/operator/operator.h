@@ -69,6 +69,15 @@ typedef struct Output
 	uint64 removed_start;
 } Output;
 
+/* A sample of the rows that a pipeline holds for its stream's rows to meet. */
+typedef struct EntrySurvey
+{
+	Sample *entries;
+	int count;
+	bool is_outdated;
+	TimestampTz next; /* it is not taken again before */
+} EntrySurvey;
+
 struct Pipeline
 {
 	int64 id;
@@ -96,12 +105,15 @@ struct Pipeline
 	List *spatial;	   /* the compiled expressions that may have shortcuts */
 	InputSet broken;   /* the inputs whose bound rows are ROW_BROKEN */
 	const char *error; /* raised for the bound rows; it counts if nothing else rules them out */
+	Spot home;		   /* of their result, if there is a window; see placement.c */
 
 	Side sides[MAX_INPUTS];
 	Window *window;
 	Seekers *seekers;
 	General *general;
 	Output output;
+	EntrySurvey survey;
+	int64 work; /* so far, as partition/load.h counts it */
 
 	/* where it is */
 	const Round *round;
@@ -122,6 +134,13 @@ typedef struct ScanLimit
 } ScanLimit;
 
 typedef void (*RowCallback)(Pipeline *pipeline, int64 count, void *arg);
+
+/* A muted pipeline joins nothing, unless it has to know the results for later. */
+static inline bool
+pipeline_is_dormant(const Pipeline *pipeline)
+{
+	return pipeline->round->muted && !plan_holds_results(pipeline->plan);
+}
 
 /* frame.c: evaluation over the bound rows */
 extern void frame_init(Pipeline *pipeline);
@@ -160,12 +179,11 @@ extern void side_note_absent(Side *side, const Row *row);
 /* Apply the policies and the filter to the bound row, and derive its other columns. */
 extern bool side_admit(Side *side);
 
-/* Is the bound row one that this evaluator deals with? */
-extern bool side_is_mine(Side *side);
-extern SlotSet side_slots(Side *side);
-
 /* Read the side's rows anew, as of the change at hand. */
 extern void side_load(Side *side);
+
+/* If it is read from its table, forget what is known of the changes that wait. */
+extern void side_reopen(Side *side);
 
 /* The bound row comes or goes; is it to cause results?  Returns its id in the store, or -1. */
 extern int32 side_change(Side *side, int sign, bool joins);

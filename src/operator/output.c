@@ -44,7 +44,8 @@ output_result(Pipeline *pipeline, const QueryRef *query, ResultKind kind, const 
 {
 	QueryResult result = {pipeline->number, 0, kind, *query, data, length};
 
-	result_write(pipeline->round->results, &result);
+	if (!pipeline->round->muted || kind == RESULT_FAILED)
+		result_write(pipeline->round->results, &result);
 	pipeline->output.removed_query = 0;
 }
 

@@ -16,7 +16,9 @@
 #include "base/registry.h"
 #include "meaning/meaning.h"
 #include "operator/general.h"
+#include "operator/meter.h"
 #include "operator/nearest.h"
+#include "operator/placement.h"
 #include "operator/queries.h"
 #include "operator/store.h"
 #include "operator/window.h"
@@ -125,8 +127,8 @@ pipeline_is_timed(const Pipeline *pipeline)
 }
 
 /* A clock on event time runs with the wall clock while that is behind what the stream has seen. */
-TimestampTz
-pipeline_due(const Pipeline *pipeline)
+static TimestampTz
+answer_due(const Pipeline *pipeline)
 {
 	TimestampTz due;
 
@@ -138,30 +140,29 @@ pipeline_due(const Pipeline *pipeline)
 	return due <= pipeline->seen[0] ? due : DT_NOEND;
 }
 
-List *
-pipeline_interests(const Pipeline *pipeline, List *interests)
+TimestampTz
+pipeline_due(const Pipeline *pipeline)
 {
-	const ShapePlan *plan = pipeline->plan;
-	const Input *anchor = &plan->inputs[plan->anchor];
+	return Min(answer_due(pipeline), meter_survey_due(pipeline));
+}
+
+void
+pipeline_add_interests(const Pipeline *pipeline, StringInfo interests)
+{
 	ListCell *cell;
 
-	foreach(cell, plan->shape->followed)
+	foreach(cell, pipeline->plan->shape->followed)
 	{
-		Interest *interest = palloc0(sizeof(Interest));
-		bool is_routed = plan->spread && anchor->kind == INPUT_STREAM;
+		Interest interest = placement_interest(pipeline, lfirst_oid(cell));
 
-		interest->relation = lfirst_oid(cell);
-		for (int i = 1; i < plan->ninputs; i++)
-			is_routed &= (plan->inputs[i].relation == interest->relation) == (i == plan->anchor);
-		if (is_routed)
-		{
-			interest->location = plan_column(plan, plan->location)->attnum;
-			interest->type = plan_column(plan, plan->location)->var->vartype;
-			interest->frames = plan->frames;
-		}
-		interests = lappend(interests, interest);
+		appendBinaryStringInfo(interests, (const char *) &interest, sizeof(Interest));
 	}
-	return interests;
+}
+
+void
+pipeline_add_entries(const Pipeline *pipeline, SampleSet *entries)
+{
+	samples_add(entries, pipeline->survey.entries, pipeline->survey.count);
 }
 
 void
@@ -277,7 +278,7 @@ static void
 settle(Pipeline *pipeline, bool at_end)
 {
 	pipeline->number -= !at_end;
-	if (pipeline->general)
+	if (pipeline->general && !pipeline->round->muted)
 		general_flush(pipeline->general, at_end);
 	if (pipeline->seekers)
 		nearest_settle(pipeline);
@@ -312,7 +313,7 @@ change_rows(Pipeline *pipeline, const Change *change)
 
 	if (pipeline->general)
 	{
-		if (list_member_oid(plan->shape->followed, change->relation))
+		if (!pipeline->round->muted && list_member_oid(plan->shape->followed, change->relation))
 			general_apply(pipeline->general, change);
 		return;
 	}
@@ -366,6 +367,16 @@ change_model(Pipeline *pipeline, const Change *change)
 	reload(pipeline, QUERY_RELATION);
 }
 
+/* The changes that wait are now routed otherwise, and a muted evaluator has not seen them all. */
+static void
+regroup(Pipeline *pipeline)
+{
+	for (int i = 1; i < pipeline->plan->ninputs; i++)
+		side_reopen(&pipeline->sides[i]);
+	if (pipeline->seekers && pipeline->prepared)
+		nearest_regroup(pipeline);
+}
+
 static void
 apply(Pipeline *pipeline, const Change *change)
 {
@@ -385,6 +396,9 @@ apply(Pipeline *pipeline, const Change *change)
 			break;
 		case RECORD_MODEL:
 			change_model(pipeline, change);
+			break;
+		case RECORD_MOVED:
+			regroup(pipeline);
 			break;
 		case RECORD_RELOAD:
 			if (pipeline->general)
@@ -425,7 +439,10 @@ run_changes(void *arg)
 		begin_change(pipeline, &round->changes[i]);
 		apply(pipeline, pipeline->change);
 		if (i == round->nchanges - 1 && pipeline->prepared)
+		{
 			settle(pipeline, true);
+			meter_survey(pipeline);
+		}
 		if (pipeline->output.doomed)
 			queries_remove_doomed(pipeline);
 		MemoryContextReset(pipeline->scratch);
@@ -469,12 +486,14 @@ void
 pipeline_run(Pipeline *pipeline, const Round *round, bool has_queries)
 {
 	MemoryContext caller;
+	TimestampTz start;
 
 	if (!pipeline->plan)
 		refuse_queries(pipeline, round, round->changes);
 	if (!pipeline->plan || !(has_queries || is_concerned(pipeline, round)))
 		return;
 	caller = MemoryContextSwitchTo(pipeline->scratch);
+	start = GetCurrentTimestamp();
 	pipeline->round = round;
 	pipeline->output.removed_query = 0;
 	begin_change(pipeline, round->changes);
@@ -494,5 +513,7 @@ pipeline_run(Pipeline *pipeline, const Round *round, bool has_queries)
 	}
 	guard_leave();
 	pipeline->reads_models |= meaning_was_consulted();
+	if (pipeline->plan && pipeline->plan->placement == PLACED_WHOLE && !pipeline_is_empty(pipeline))
+		round->meter->pinned += (double) (GetCurrentTimestamp() - start);
 	MemoryContextSwitchTo(caller);
 }

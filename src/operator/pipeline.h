@@ -24,8 +24,9 @@ extern TimestampTz pipeline_due(const Pipeline *pipeline);
 /* Does its answer depend on the wall clock? */
 extern bool pipeline_is_timed(const Pipeline *pipeline);
 
-/* Append palloc'd Interests. */
-extern List *pipeline_interests(const Pipeline *pipeline, List *interests);
+/* Append its Interests, and its last survey. */
+extern void pipeline_add_interests(const Pipeline *pipeline, StringInfo interests);
+extern void pipeline_add_entries(const Pipeline *pipeline, SampleSet *entries);
 
 /* From invalidation callbacks: 0 stands for every relation, and for every hash value of PROCOID. */
 extern void pipeline_relation_changed(Pipeline *pipeline, Oid relation);

@@ -8,6 +8,7 @@
 
 #include "operator/general.h"
 #include "operator/nearest.h"
+#include "operator/placement.h"
 #include "operator/queries.h"
 #include "operator/store.h"
 #include "operator/window.h"
@@ -72,7 +73,7 @@ queries_add(Pipeline *pipeline, const Row *row)
 	QueryRef query = query_of_row(row);
 	Arrival arrival = {pipeline, row};
 
-	if (!pipeline->plan->spread && pipeline->id % pipeline->round->nslots != pipeline->round->slot)
+	if (!placement_has_share(pipeline))
 		return false;
 	pipeline->values[COLUMN_ID] = Int64GetDatum(query.id);
 	pipeline->values[COLUMN_VERSION] = Int32GetDatum(query.version);
@@ -86,7 +87,7 @@ queries_add(Pipeline *pipeline, const Row *row)
 		output_fail(pipeline, guard_error.message);
 		return false;
 	}
-	if (!side_admit(side) || !side_is_mine(side))
+	if (!side_admit(side) || !placement_has_row(side))
 		return false;
 	store_count(side->store, store_add(side->store, side_pack(side)), 1);
 	return true;
@@ -160,7 +161,7 @@ queries_answer_one(Pipeline *pipeline, bool had_answer)
 
 	if (pipeline->general && pipeline->plan->shape->changes)
 		general_outdate(pipeline->general, false);
-	if (pipeline->general || !plan_tracks_all(pipeline->plan))
+	if (pipeline->general || !plan_tracks_all(pipeline->plan) || pipeline_is_dormant(pipeline))
 		return;
 	if (had_answer)
 		reset_query(side, 1, false, NULL);
@@ -178,7 +179,7 @@ queries_answer_all(Pipeline *pipeline)
 
 	if (pipeline->general && plan->shape->changes)
 		general_outdate(pipeline->general, true);
-	if (pipeline->general || !plan_tracks_all(plan))
+	if (pipeline->general || !plan_tracks_all(plan) || pipeline_is_dormant(pipeline))
 		return;
 	if (pipeline->window)
 		window_reset(pipeline);
@@ -186,13 +187,22 @@ queries_answer_all(Pipeline *pipeline)
 		nearest_reset(pipeline);
 	pipeline->output.muted = !plan->shape->changes;
 	pipeline->output.mutes_errors = true;
-	store_search(queries, NULL, reset_query, NULL);
-	if (plan->anchor == QUERIES || rowset_count(store_rows(queries)) <= FEW_QUERIES)
+	queries_reset_all(pipeline);
+
+	/* By change the two ways share the work differently, so all evaluators must take the same. */
+	if (plan->anchor == QUERIES || plan->placement == PLACED_BY_CHANGE ||
+		rowset_count(store_rows(queries)) <= FEW_QUERIES)
 		store_search(queries, NULL, answer_query, NULL);
 	else
 		join_rows(&pipeline->sides[plan->anchor], NULL, NULL, answer_from_anchor, NULL);
 	settle(pipeline);
 	pipeline->output.mutes_errors = false;
+}
+
+void
+queries_reset_all(Pipeline *pipeline)
+{
+	store_search(pipeline->sides[QUERIES].store, NULL, reset_query, NULL);
 }
 
 static void

@@ -24,6 +24,9 @@ extern void queries_remove_doomed(Pipeline *pipeline);
 extern void queries_answer_one(Pipeline *pipeline, bool had_answer);
 extern void queries_answer_all(Pipeline *pipeline);
 
+/* Say that the adds of this change are their whole answers. */
+extern void queries_reset_all(Pipeline *pipeline);
+
 extern void queries_fail_all(Pipeline *pipeline, const char *message);
 
 #endif

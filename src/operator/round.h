@@ -6,7 +6,7 @@
 #define TORNADO_ROUND_H
 
 #include "geo/geo.h"
-#include "partition/map.h"
+#include "partition/sample.h"
 #include "stream/inbox.h"
 
 /* A record, read.  RECORD_CLOCK sets the clock, in either direction. */
@@ -20,6 +20,7 @@ typedef struct Change
 	const Row *new_row;
 	int64 value;   /* of a ValueRecord; for RECORD_PART, the wall clock */
 	int32 version; /* of the query that has ended */
+	bool is_metered;
 } Change;
 
 /* What a stream on event time has seen. */
@@ -29,6 +30,15 @@ typedef struct EventClock
 	TimestampTz seen;
 } EventClock;
 
+/* The work of a round. */
+typedef struct Meter
+{
+	SampleSet placed;
+	double pinned; /* the microseconds of the pipelines that are not shared */
+	int64 total;
+	bool has_survey; /* a pipeline has surveyed its entries anew */
+} Meter;
+
 typedef struct Round
 {
 	uint64 serial;
@@ -37,6 +47,7 @@ typedef struct Round
 	int nchanges;
 	List *relations; /* that they concern; QUERY_RELATION if that may be any pipeline */
 	bool forced;	 /* someone waits for everything that is due */
+	bool muted;		 /* another evaluator gives the results; only failures are kept */
 
 	/* at the start */
 	TimestampTz wall;
@@ -46,6 +57,7 @@ typedef struct Round
 	int nslots;
 	const PartitionMap *map;
 	Spool *results;
+	Meter *meter;
 } Round;
 
 /* Which rows of a relation an evaluator needs. */
@@ -54,33 +66,47 @@ typedef struct Interest
 	Oid relation;
 	AttrNumber location; /* 0 for all rows; else those that this column puts in its partitions */
 	Oid type;
+	int32 srid;
 	uint32 frames;
+	bool leaves_state; /* so that a muted evaluator needs them too */
 } Interest;
+
+#define MAX_LOCATION_RECTS (GEO_MAX_RECTS * (GEO_SPHERE_BOX + 1))
+
+/* Bound a location in each of some frames.  One that is NULL or empty lies in the corner. */
+static inline int
+location_rects(NullableDatum location, uint32 frames, Rect *rects)
+{
+	int count = 0;
+
+	for (GeoFrame frame = GEO_PLANAR; !location.isnull && frames >> frame; frame++)
+		if (frames & (1U << frame))
+			count += geo_bounds(location.value, frame, 0, rects + count);
+	if (count == 0)
+		rects[count++] = (Rect){-INFINITY, -INFINITY, -INFINITY, -INFINITY};
+	return count;
+}
 
 /* The evaluators that a row goes to, given the frames that its location is compared in. */
 static inline SlotSet
-slots_of_location(const PartitionMap *map, Datum location, bool is_null, uint32 frames)
+slots_of_location(const PartitionMap *map, int32 srid, NullableDatum location, uint32 frames)
 {
+	Rect rects[MAX_LOCATION_RECTS];
+	int count = location_rects(location, frames, rects);
 	SlotSet slots = 0;
 
-	for (GeoFrame frame = GEO_PLANAR; !is_null && frames >> frame; frame++)
-	{
-		Rect rects[GEO_MAX_RECTS];
-		int count = frames & (1U << frame) ? geo_bounds(location, frame, 0, rects) : 0;
-
-		for (int i = 0; i < count; i++)
-			slots |= partition_map_slots(map, &rects[i]);
-	}
-	return slots ? slots : SLOT_BIT(0);
+	for (int i = 0; i < count; i++)
+		slots |= partition_map_slots(map, srid, &rects[i]);
+	return slots;
 }
 
 static inline SlotSet
 slots_of_row(const PartitionMap *map, const Row *row, const Interest *interest)
 {
-	Datum location = (Datum) 0;
-	bool is_null = !row_value(row, interest->location, interest->type, &location);
+	NullableDatum location = {0};
 
-	return slots_of_location(map, location, is_null, interest->frames);
+	location.isnull = !row_value(row, interest->location, interest->type, &location.value);
+	return slots_of_location(map, interest->srid, location, interest->frames);
 }
 
 #endif

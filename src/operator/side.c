@@ -7,9 +7,9 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "operator/clauses.h"
 #include "operator/nearest.h"
 #include "operator/objects.h"
+#include "operator/placement.h"
 #include "operator/table.h"
 
 typedef struct Derivation
@@ -142,44 +142,12 @@ side_admit(Side *side)
 	return admitted;
 }
 
-/* A row that can meet none is given to the first evaluator, so that every query is somewhere. */
-SlotSet
-side_slots(Side *side)
-{
-	Pipeline *pipeline = side->pipeline;
-	const ShapePlan *plan = pipeline->plan;
-	SlotSet slots = 0;
-	Clauses clauses;
-
-	if (side->number == plan->anchor)
-		return slots_of_location(pipeline->round->map, pipeline->values[plan->location],
-								 pipeline->nulls[plan->location], plan->frames);
-	if (!plan->partner || plan->partner->input != side->number)
-		return PG_UINT64_MAX;
-	clauses = clauses_of_row(pipeline, plan->partner);
-	for (int i = 0; i < clauses.count; i++)
-		slots |= clauses.items[i].rect
-					 ? partition_map_slots(pipeline->round->map, clauses.items[i].rect)
-					 : PG_UINT64_MAX;
-	return slots ? slots : SLOT_BIT(0);
-}
-
-/* Of any side but the anchor, the row must have been admitted. */
-bool
-side_is_mine(Side *side)
-{
-	const Pipeline *pipeline = side->pipeline;
-
-	return pipeline->round->nslots == 1 || !pipeline->plan->spread ||
-		   (side_slots(side) & SLOT_BIT(pipeline->round->slot));
-}
-
 static bool
 admit_if_mine(Side *side)
 {
 	if (side->number == side->pipeline->plan->anchor)
-		return side_is_mine(side) && side_admit(side);
-	return side_admit(side) && side_is_mine(side);
+		return placement_has_row(side) && side_admit(side);
+	return side_admit(side) && placement_has_row(side);
 }
 
 static void
@@ -188,7 +156,7 @@ keep_row(Side *side, int64 count, bool proved, void *arg)
 	const Image *image;
 	int32 id;
 
-	if (!side_is_mine(side))
+	if (!placement_has_row(side))
 		return;
 	image = side_pack(side);
 	id = store_find(side->store, image);
@@ -219,6 +187,15 @@ side_load(Side *side)
 		table_search(table, NULL, NULL, keep_row, NULL);
 		table_reader_destroy(table);
 	}
+}
+
+void
+side_reopen(Side *side)
+{
+	if (!side->table || side->input->kind != INPUT_STREAM)
+		return;
+	table_reader_destroy(side->table);
+	side->table = table_reader_create(side);
 }
 
 static void
@@ -272,7 +249,7 @@ apply_row(Side *side, const Row *row, int sign, bool joins)
 		return;
 	side_bind_row(side, row);
 	if (side->table && side->input->sought &&
-		(side->number != side->pipeline->plan->anchor || side_is_mine(side)))
+		(side->number != side->pipeline->plan->anchor || placement_has_row(side)))
 		table_pass(side->table, sign);
 	(void) side_change(side, sign, joins);
 }
@@ -285,8 +262,9 @@ void
 side_apply(Side *side, const Change *change)
 {
 	const Pipeline *pipeline = side->pipeline;
-	bool joins = plan_tracks_all(pipeline->plan) ||
-				 (side->input->master && (change->new_row || side->objects));
+	bool joins = !pipeline_is_dormant(pipeline) &&
+				 (plan_tracks_all(pipeline->plan) ||
+				  (side->input->master && (change->new_row || side->objects)));
 
 	if (side->objects)
 		objects_apply(side->objects, change, joins);

@@ -12,6 +12,7 @@
 
 #include "match/matcher.h"
 #include "operator/clauses.h"
+#include "operator/meter.h"
 #include "operator/store.h"
 
 typedef struct Sieve
@@ -38,6 +39,7 @@ store_create(Side *side)
 		AllocSetContextCreate(side->pipeline->context, "tornado store", ALLOCSET_START_SMALL_SIZES);
 	Store *store = MemoryContextAllocZero(context, sizeof(Store));
 
+	meter_note_change(side);
 	store->side = side;
 	store->context = context;
 	store->sieve_context =
@@ -120,6 +122,7 @@ store_add(Store *store, const Image *image)
 	int32 id = rowset_add(store->rows, image, derived, derived ? derived->size : 0);
 	ListCell *cell;
 
+	meter_note_change(side);
 	rowset_member(store->rows, id)->flags = side->flags;
 	side->stored = store == side->store ? id : NO_MEMBER;
 	foreach(cell, store->sieves)
@@ -136,6 +139,7 @@ store_count(Store *store, int32 id, int32 change)
 	member->count += change;
 	if (member->count > 0)
 		return;
+	meter_note_change(store->side);
 	store_bind(store, id);
 	foreach(cell, store->sieves)
 		file_row(store, lfirst(cell), id, false);

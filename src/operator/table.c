@@ -15,6 +15,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "operator/meter.h"
+#include "operator/placement.h"
 #include "operator/table.h"
 
 /* An empty difference keeps its memory if that is for no more rows than this. */
@@ -156,7 +158,8 @@ undo_row(Table *table, const Row *row, int sign)
 	if (!row)
 		return;
 	side_bind_row(table->side, row);
-	if (table->side->number != table->side->pipeline->plan->anchor || side_is_mine(table->side))
+	if (table->side->number != table->side->pipeline->plan->anchor ||
+		placement_has_row(table->side))
 	{
 		const Image *image = side_pack(table->side);
 
@@ -287,6 +290,7 @@ table_search(Table *table, const Step *step, const ScanLimit *limit, StoreVisito
 
 	catch_up(table);
 	rows = read_enough(table, step, limit);
+	side->pipeline->work += WORK_OF_READING;
 
 	caller = MemoryContextSwitchTo(side->scratch);
 	while ((image = spool_read(rows, &position)))

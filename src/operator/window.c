@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
+#include "operator/placement.h"
 #include "operator/rowset.h"
 #include "operator/turn.h"
 #include "operator/window.h"
@@ -28,7 +29,7 @@ typedef struct Watcher
 	dlist_head results;
 } Watcher;
 
-/* A member's own bytes.  Its image is that of the columns that decide its times, and its JSON. */
+/* A member's own bytes.  Its image has the columns that decide its times, its home and its JSON. */
 typedef struct Timed
 {
 	pairingheap_node heap;
@@ -134,7 +135,7 @@ remove_timed(Window *window, Timed *timed)
 	rowset_remove(window->results, timed->id);
 }
 
-/* What tells this result from others: the bound rows' deciding columns, and the JSON. */
+/* What tells this result from others: the bound rows' deciding columns, its home, and the JSON. */
 static Image *
 identify(const Window *window, Timed *timed)
 {
@@ -142,12 +143,14 @@ identify(const Window *window, Timed *timed)
 	const StringInfoData *json = &pipeline->output.json;
 	const Image *columns =
 		image_pack(window->columns, window->ncolumns, pipeline->values, pipeline->nulls);
-	Image *image = palloc0(columns->size + MAXALIGN(json->len));
+	Size offset = columns->size + sizeof(Spot);
+	Image *image = palloc0(offset + MAXALIGN(json->len));
 
 	memcpy(image, columns, columns->size);
-	memcpy((char *) image + columns->size, json->data, json->len);
-	image->size = columns->size + MAXALIGN(json->len);
-	timed->offset = (int) columns->size;
+	memcpy((char *) image + columns->size, &pipeline->home, sizeof(Spot));
+	memcpy((char *) image + offset, json->data, json->len);
+	image->size = offset + MAXALIGN(json->len);
+	timed->offset = (int) offset;
 	timed->length = json->len;
 	return image;
 }
@@ -221,13 +224,15 @@ window_advance(Window *window)
 	{
 		Timed *timed = pairingheap_container(Timed, heap, pairingheap_remove_first(window->heap));
 		const Member *member = rowset_member(window->results, timed->id);
+		const char *json = (const char *) member_image(member) + timed->offset;
+		bool is_mine = placement_has_spot(window->pipeline, ((const Spot *) json)[-1]);
 
 		CHECK_FOR_INTERRUPTS();
 		guard_progress();
-		output_rows(window->pipeline, &timed->watcher->query,
-					timed->shown ? -member->count : member->count,
-					(const char *) member_image(member) + timed->offset, timed->length);
-		if (timed->shown || timed->until == DT_NOEND)
+		if (is_mine)
+			output_rows(window->pipeline, &timed->watcher->query,
+						timed->shown ? -member->count : member->count, json, timed->length);
+		if (!is_mine || timed->shown || timed->until == DT_NOEND)
 			remove_timed(window, timed);
 		else
 		{

@@ -268,7 +268,7 @@ plan_equal(const ShapePlan *a, const ShapePlan *b)
 		list_length(a->columns) != list_length(b->columns) ||
 		list_length(a->conditions) != list_length(b->conditions) ||
 		!equal(a->targets, b->targets) || !equal(a->survey->relations, b->survey->relations) ||
-		a->spread != b->spread || !equal(a->readings, b->readings) ||
+		a->placement != b->placement || a->srid != b->srid || !equal(a->readings, b->readings) ||
 		survey_master_use(a->survey, a->shape->masters) !=
 			survey_master_use(b->survey, b->shape->masters))
 		return false;

@@ -157,8 +157,9 @@ typedef struct Input
 	Oid relation;
 	char *alias;
 	bool master;
-	bool sought; /* by a step */
-	List *base;	 /* its columns' places; these tell its rows apart */
+	bool sought;  /* by a step */
+	int location; /* the column that says which evaluator a row is for; 0 if none does */
+	List *base;	  /* its columns' places; these tell its rows apart */
 	List *derived;
 	List *policies; /* Conditions of row-level security */
 	List *filter;	/* the other Conditions on it alone */
@@ -203,6 +204,15 @@ typedef struct Nearest
 	Step *back; /* from a row to the seekers that it may suit */
 } Nearest;
 
+/* How a shape's work is shared among evaluators. */
+typedef enum Placement
+{
+	PLACED_WHOLE,	  /* one does all */
+	PLACED_BY_ANCHOR, /* each has the anchor's rows of its partitions, and what those can meet */
+	PLACED_BY_CHANGE, /* all have all rows, and one joins each that changes */
+	PLACED_BY_FOCUS	  /* all have all rows, and each the seekers of its partitions */
+} Placement;
+
 typedef struct ShapePlan
 {
 	const Shape *shape;
@@ -222,11 +232,10 @@ typedef struct ShapePlan
 	Nearest *nearest;
 	bool has_policies;
 
-	/* A result is found by the evaluator that has the anchor's row, or else by one for all. */
-	int anchor;
-	bool spread;
-	int location;  /* the anchor's column */
-	uint32 frames; /* a bit for each GeoFrame that it is compared in */
+	int anchor; /* the input that has the most rows */
+	Placement placement;
+	int32 srid;	   /* of the partitions that it goes by */
+	uint32 frames; /* a bit for each GeoFrame that locations are compared in */
 	Step *partner; /* its input's rows live only where they can meet the anchor's */
 } ShapePlan;
 
@@ -241,6 +250,13 @@ static inline bool
 plan_tracks_all(const ShapePlan *plan)
 {
 	return plan->shape->changes || (plan->nearest && plan->nearest->keeps_state);
+}
+
+/* Does it remember results, which are known only from having joined every change? */
+static inline bool
+plan_holds_results(const ShapePlan *plan)
+{
+	return plan->bounds || (plan->nearest && plan->nearest->keeps_state);
 }
 
 static inline Column *

@@ -341,41 +341,78 @@ frames_of(const ShapePlan *plan, const Step *step)
 		if (source->kind != SOURCE_PLACE)
 			continue;
 		value = geo_strip_cast(plan_expand(plan, source->value, INPUT_BIT(plan->anchor)));
-		if (source->distance || !IsA(value, Var) || var_place(value) != plan->location)
+		if (source->distance || !IsA(value, Var) ||
+			var_place(value) != plan->inputs[plan->anchor].location)
 			return 0;
 		frames |= 1U << source->frame;
 	}
 	return frames;
 }
 
+static bool
+reads_second_stream(const ShapePlan *plan)
+{
+	for (int i = 1; i < plan->ninputs; i++)
+		if (i != plan->anchor && is_read_from_table(&plan->inputs[i]))
+			return true;
+	return false;
+}
+
+static void
+locate_input(ShapePlan *plan, int input, const Stream *stream)
+{
+	if (stream && stream->location.attnum)
+		plan->inputs[input].location = var_place(
+			(Expr *) plan_table_column(plan, input, COLUMN_BASE, stream->location.attnum));
+}
+
 /*
- * Spreading pays when an evaluator can deal with its own rows by itself.  Where it would have to
- * read another stream's table for each of them, or know all neighbours, one evaluator does all.
+ * Going by the anchor pays when an evaluator can deal with its own rows by itself.  If a change of
+ * a second stream must be looked up in the anchor's table, it is better that only one does so; but
+ * then a result may come in one evaluator and go in another, and no window can follow it.
  */
 static void
 plan_placement(ShapePlan *plan)
 {
-	const Input *anchor = &plan->inputs[plan->anchor];
-	const Stream *stream = stream_find(anchor->relation);
+	const Stream *stream =
+		plan->nearest ? stream_find(plan->inputs[plan->nearest->input].relation) : NULL;
+
+	if (!stream || !stream->location.attnum)
+		stream = stream_find(plan->inputs[plan->anchor].relation);
+	if (!stream || !stream->location.attnum)
+		return;
+	plan->srid = stream_srid(stream);
+	plan->frames = 1U << GEO_PLANAR;
+	if (plan->nearest)
+		plan->placement = PLACED_BY_FOCUS;
+	else if (!reads_second_stream(plan))
+	{
+		plan->placement = PLACED_BY_ANCHOR;
+		locate_input(plan, plan->anchor, stream);
+	}
+	else if (!plan->bounds)
+	{
+		plan->placement = PLACED_BY_CHANGE;
+		for (int i = 1; i < plan->ninputs; i++)
+			if (plan->inputs[i].kind != INPUT_TABLE && plan->inputs[i].kind != INPUT_HISTORY)
+				locate_input(plan, i, stream_find(plan->inputs[i].relation));
+	}
+}
+
+static void
+choose_partner(ShapePlan *plan, const Route *route)
+{
 	ListCell *cell;
 
-	if (plan->nearest || !anchor->route || !stream || !stream->location.attnum)
-		return;
-	for (int i = 1; i < plan->ninputs; i++)
-		if (i != plan->anchor && is_read_from_table(&plan->inputs[i]))
-			return;
-	plan->spread = true;
-	plan->frames = 1U << GEO_PLANAR;
-	foreach(cell, anchor->route->steps)
+	foreach(cell, route->steps)
 	{
-		Step *step = lfirst(cell);
-		uint32 frames = frames_of(plan, step);
+		uint32 frames = frames_of(plan, lfirst(cell));
 
-		if (frames && !plan->partner)
-		{
-			plan->partner = step;
-			plan->frames = frames;
-		}
+		if (!frames)
+			continue;
+		plan->partner = lfirst(cell);
+		plan->frames = frames;
+		return;
 	}
 }
 
@@ -401,8 +438,6 @@ check_inputs(ShapePlan *plan)
 void
 plan_routes(ShapePlan *plan)
 {
-	const Stream *stream;
-
 	check_inputs(plan);
 	if (plan->general)
 		return;
@@ -410,10 +445,7 @@ plan_routes(ShapePlan *plan)
 		plan_nearest(plan, plan->nearest);
 	plan->joins = split_filters(plan, plan->joins, joined_inputs(plan) & ~INPUT_BIT(QUERIES));
 	plan->anchor = choose_anchor(plan);
-	stream = stream_find(plan->inputs[plan->anchor].relation);
-	if (stream && stream->location.attnum)
-		plan->location = var_place(
-			(Expr *) plan_table_column(plan, plan->anchor, COLUMN_BASE, stream->location.attnum));
+	plan_placement(plan);
 
 	for (int i = 0; i < plan->ninputs; i++)
 	{
@@ -424,5 +456,6 @@ plan_routes(ShapePlan *plan)
 		if (input->kind == INPUT_LATEST || input->kind == INPUT_MOVES)
 			plan_objects(plan, input);
 	}
-	plan_placement(plan);
+	if (plan->placement == PLACED_BY_ANCHOR && plan->inputs[plan->anchor].route)
+		choose_partner(plan, plan->inputs[plan->anchor].route);
 }

@@ -42,7 +42,8 @@ typedef enum RecordKind
 	/* never stored: from the coordinator to evaluators */
 	RECORD_PART = 1000, /* a PartRecord: where the records that follow come from */
 	RECORD_KNOWN,		/* the image of a query that was registered before the engine started */
-	RECORD_ENDED		/* an EndedRecord: a query has expired or failed */
+	RECORD_ENDED,		/* an EndedRecord: a query has expired or failed */
+	RECORD_MOVED		/* from here on another partition map holds */
 } RecordKind;
 
 /* Registrations travel as rows of this relation; reloading it reloads everything. */

@@ -4,11 +4,14 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "base/catalog.h"
+#include "geo/geo.h"
 #include "stream/stream.h"
 
 StreamColumn
@@ -135,4 +138,20 @@ stream_store(const Stream *stream)
 	row.nulls[STREAM_MOVES_VIEW] = !OidIsValid(stream->moves_view);
 	catalog_store(&row);
 	catalog_end(&row);
+}
+
+int32
+stream_srid(const Stream *stream)
+{
+	HeapTuple tuple = SearchSysCacheAttNum(stream->relation, stream->location.attnum);
+	int32 srid = 0;
+
+	if (tuple)
+	{
+		const FormData_pg_attribute *column = (Form_pg_attribute) GETSTRUCT(tuple);
+
+		srid = geo_declared_srid(column->atttypid, column->atttypmod);
+		ReleaseSysCache(tuple);
+	}
+	return srid == 0 && stream->location.base_type == geo_geography_type() ? 4326 : srid;
 }

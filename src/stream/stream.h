@@ -43,6 +43,9 @@ extern Stream *stream_of_view(Oid view);
 
 extern StreamColumn stream_column(Oid relation, AttrNumber attnum);
 
+/* The coordinate system that its location column declares: 0 for none, but 4326 for geography. */
+extern int32 stream_srid(const Stream *stream);
+
 /* False if the row has no time.  A time without a zone is taken as UTC. */
 static inline bool
 stream_row_time(const Stream *stream, const Row *row, TimestampTz *time)

@@ -4,7 +4,8 @@
 #   TORNADO_ROUNDS        how often the feeds are checked; a restart comes before two in three (3)
 #   TORNADO_TRANSACTIONS  per round and scenario (10)
 #   TORNADO_FAMILIES      filters, joins, streams, latest, moves, knn, knn_windows, windows, general, general_matches
-#   TORNADO_SERVERS       one, four (evaluators), starved (of worker slots)
+#   TORNADO_SERVERS       one, four (evaluators, with partitions on the move), cramped (the same without a
+#                         slot for an auxiliary), starved (of worker slots)
 #
 # Each family has a scenario on plain streams and one on partitioned streams.  All of them run at
 # once, but none depends on which others do.  Their scripts are left beside this test's log.
@@ -21,12 +22,19 @@ use Differential::Scenario;
 use IPC::Run ();
 use List::Util qw(head);
 use PostgreSQL::Test::Utils;
+use Stirrer;
 use Test::More;
 use TornadoTest qw(start_node crash_and_restart stop_node);
 
 my %settings = (
 	one => [ 'tornado.evaluators' => 1 ],
 	four => [ 'tornado.evaluators' => 4 ],
+
+	cramped => [
+		'tornado.evaluators' => 4,
+		max_worker_processes => 6,
+		max_logical_replication_workers => 0
+	],
 
 	# The launcher and the coordinator take the only two slots.
 	starved => [
@@ -44,7 +52,7 @@ my $seed = $ENV{TORNADO_SEED} // 1;
 my $rounds = $ENV{TORNADO_ROUNDS} // 3;
 my $transactions = $ENV{TORNADO_TRANSACTIONS} // 10;
 my @families = split /[ ,]+/, $ENV{TORNADO_FAMILIES} // join ' ', family_names();
-my @servers = split /[ ,]+/, $ENV{TORNADO_SERVERS} // 'one four starved';
+my @servers = split /[ ,]+/, $ENV{TORNADO_SERVERS} // 'one four cramped starved';
 my $folder = "$PostgreSQL::Test::Utils::log_path/differential";
 
 # Run scripts, given by file name, side by side; returns the output and the errors of each.
@@ -138,6 +146,16 @@ sub report
 	return;
 }
 
+sub check_moves
+{
+	my ($node) = @_;
+	my ($moves, $gainers) = split /\|/,
+	  $node->safe_psql('postgres', 'SELECT count(*), count(DISTINCT to_slot) FROM tornado.migrations');
+
+	note("$moves moves to $gainers slots");
+	return cmp_ok($gainers, '>=', 3, $node->name . ': the partitions moved among the evaluators');
+}
+
 # Play the scenarios on a new server; returns what it had delivered in the end.
 sub play
 {
@@ -145,13 +163,18 @@ sub play
 	my $node =
 	  start_node($server, @{ $settings{$server} // die "there is no server \"$server\"\n" });
 	my %problems = map { $_->{name} => {} } @scenarios;
+	my $stirrer = $server =~ /four|cramped/ ? Stirrer->new($node) : undef;
 	my $seen = {};
 
 	for my $round (0 .. $rounds - 1)
 	{
 		my @sound = grep { !$problems{ $_->{name} }{script} } @scenarios;
-		my $outcomes =
-		  run_scripts($node, map { ("$_->{name}-$round" => $_->{rounds}[$round]{script}) } @sound);
+
+		$stirrer->start if $stirrer;
+		my %scripts = map { ("$_->{name}-$round" => $_->{rounds}[$round]{script}) } @sound;
+		$_ = Stirrer::paced($_) for $stirrer ? values %scripts : ();
+		my $outcomes = run_scripts($node, %scripts);
+		is($stirrer->stop, '', "$server: steps were asked for all through round $round") if $stirrer;
 
 		# Without a sync first, so that some changes are still on their way.
 		crash_and_restart($node) if $round % 3 == 0;
@@ -173,10 +196,7 @@ sub play
 		report($scenario, $server, $topics{$_}, $found->{$_})
 		  for grep { $found->{$_} || !$found->{script} } qw(script catalog sum order);
 	}
-	is( $node->safe_psql(
-			'postgres', "SELECT count(*) FROM tornado.evaluators WHERE role = 'active'"),
-		4,
-		'four evaluators were at work') if $server eq 'four';
+	check_moves($node) if $stirrer;
 	stop_node($node);
 	return $seen;
 }

@@ -18,7 +18,7 @@ sub pick { my @choices = @_; return $choices[ rand @choices ] }
 sub chance { my ($probability) = @_; return rand() < $probability }
 sub between { my ($low, $high) = @_; return $low + int rand($high - $low + 1) }
 
-# Where the first partitions meet, the antimeridian, and the poles.
+# Where the stirrer has partitions meet, the antimeridian, and the poles.
 my @centres = (([ 0, 0 ]) x 8, ([ 180, 20 ]) x 3, ([ 0, 89 ]) x 2, [ 0, -89 ]);
 
 sub wrapped

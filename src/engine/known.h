@@ -1,0 +1,14 @@
+/*
+ * known.h
+ *	  The queries as they were before the first change that waits.
+ */
+#ifndef TORNADO_KNOWN_H
+#define TORNADO_KNOWN_H
+
+/* Sees a layout and then RECORD_KNOWNs, which it may number. */
+typedef void (*KnownVisitor)(char *records, Size size, void *arg);
+
+/* Under the active snapshot, in batches; those that have ended are left out. */
+extern void known_queries(KnownVisitor visitor, void *arg);
+
+#endif
