@@ -108,7 +108,7 @@ consider_vector(const Term *word, const Vector *vector, void *arg)
 static void
 consider_corrected(Search *search, const Term *word)
 {
-	const Concept *concept = scores_concept(search->model, word);
+	const Concept *subject = scores_concept(search->model, word);
 	wordmap_iterator iterator;
 	const WordSlot *slot;
 	float support = 0;
@@ -118,7 +118,7 @@ consider_corrected(Search *search, const Term *word)
 	{
 		CHECK_FOR_INTERRUPTS();
 		support += support_of(word_weight(search->model, &slot->word),
-							  concept_score(concept, &slot->word));
+							  concept_score(subject, &slot->word));
 	}
 	offer_concept(search, word, support);
 }

@@ -3,18 +3,31 @@
  *	  The vectors of a model, and what a process remembers of them.
  *
  * A model can take hundreds of megabytes, so it stays in its table and in shared buffers.  A
- *process keeps the vectors of the words that it has met, and the neighbours of its concepts.
+ *process keeps the vectors of the words that it has met, and the neighbours of its concepts.  Only
+ *one that goes through a lexicon again and again, as for thousands of subscriptions, takes a copy.
  */
 #include "postgres.h"
 
+#include "lib/stringinfo.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "meaning/lexicon.h"
 #include "meaning/tables.h"
-#include "meaning/wordmap.h"
 
-#define CACHE_SIZE ((Size) 128 * 1024 * 1024)
+#define CACHE_SIZE ((Size) 256 * 1024 * 1024)
+
+/* A lexicon is copied after so many scans, if it is no larger than this. */
+#define SCANS_BEFORE_COPY 8
+#define MAX_COPY_SIZE (CACHE_SIZE / 4 * 3)
+
+/* In a copy.  The vector's bytes follow, and then the word's. */
+typedef struct Entry
+{
+	Term word;
+	Vector vector;
+} Entry;
 
 struct Lexicon
 {
@@ -23,13 +36,17 @@ struct Lexicon
 	WordMap *vectors;	 /* NULL for a word that it lacks */
 	WordMap *neighbours; /* Neighbourhoods */
 	Lexicon *next;
+	int scans;
+	Size size; /* of a copy; known after a scan */
+	char *copy;
 };
 
 typedef struct Neighbourhood
 {
-	const Vector *centre;
 	double threshold;
 	ScoredWords words;
+	WordMap *scores; /* the same; NULL until it is needed */
+	Probe *centre;	 /* while they are searched for */
 } Neighbourhood;
 
 static MemoryContext cache;
@@ -136,10 +153,17 @@ lexicon_vector(Lexicon *lexicon, const Term *word)
 	return wordmap_add(lexicon->vectors, word)->pointer = vector;
 }
 
-/* An index on the number alone gives the rows in the table's order. */
-void
-lexicon_visit(const Lexicon *lexicon, VectorVisitor visitor, void *arg)
+static Size
+entry_size(const Term *word, const Vector *vector)
 {
+	return MAXALIGN(sizeof(Entry) + vector->size + word->length);
+}
+
+/* Returns the size of a copy.  An index on the number alone gives the rows in the table's order. */
+static Size
+scan_table(const Lexicon *lexicon, VectorVisitor visitor, void *arg)
+{
+	Size size = 0;
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext scratch = AllocSetContextCreate(caller, "tornado vector", ALLOCSET_DEFAULT_SIZES);
 	CatalogScan scan;
@@ -156,33 +180,78 @@ lexicon_visit(const Lexicon *lexicon, VectorVisitor visitor, void *arg)
 		word = word_from_datum(scan.values[VECTOR_WORD]);
 		MemoryContextSwitchTo(caller);
 		visitor(&word, &vector, arg);
+		size += entry_size(&word, &vector);
 		MemoryContextReset(scratch);
 	}
 	catalog_end(&scan);
 	MemoryContextDelete(scratch);
+	return size;
+}
+
+static void
+copy_entry(const Term *word, const Vector *vector, void *arg)
+{
+	StringInfo copy = arg;
+	Entry *entry = (Entry *) (copy->data + copy->len);
+
+	copy->len += (int) entry_size(word, vector);
+	if (copy->len > copy->maxlen)
+		elog(ERROR, "a lexicon has changed");
+	*entry = (Entry){*word, *vector};
+	entry->vector.bytes = memcpy(entry + 1, vector->bytes, vector->size);
+	entry->word.bytes = memcpy((char *) (entry + 1) + vector->size, word->bytes, word->length);
+}
+
+void
+lexicon_visit(Lexicon *lexicon, VectorVisitor visitor, void *arg)
+{
+	if (!lexicon->copy && lexicon->scans >= SCANS_BEFORE_COPY && lexicon->size <= MAX_COPY_SIZE)
+	{
+		StringInfoData copy = {MemoryContextAlloc(cache, lexicon->size), 0, (int) lexicon->size};
+
+		lexicon->size = scan_table(lexicon, copy_entry, &copy);
+		lexicon->copy = copy.data;
+	}
+	if (!lexicon->copy)
+	{
+		lexicon->size = scan_table(lexicon, visitor, arg);
+		lexicon->scans++;
+		return;
+	}
+	for (Size offset = 0; offset < lexicon->size;)
+	{
+		const Entry *entry = (const Entry *) (lexicon->copy + offset);
+
+		CHECK_FOR_INTERRUPTS();
+		visitor(&entry->word, &entry->vector, arg);
+		offset += entry_size(&entry->word, &entry->vector);
+	}
 }
 
 static void
 consider_neighbour(const Term *word, const Vector *vector, void *arg)
 {
 	Neighbourhood *around = arg;
-	float score = vector_score(around->centre, vector);
+	float score = probe_score(around->centre, vector);
 
 	if (score >= around->threshold)
 		scored_words_add(&around->words, word_copy(cache, word), score);
 }
 
 static Neighbourhood *
-find_neighbours(const Lexicon *lexicon, const Vector *centre, double threshold)
+find_neighbours(Lexicon *lexicon, const Vector *centre, double threshold)
 {
-	Neighbourhood found = {centre, threshold};
+	Probe probe = probe_make(centre);
+	Neighbourhood found = {threshold, .centre = &probe};
 	Neighbourhood *kept;
 
 	lexicon_visit(lexicon, consider_neighbour, &found);
 	scored_words_sort(&found.words);
 	kept = MemoryContextAllocHuge(cache,
 								  sizeof(Neighbourhood) + sizeof(ScoredWord) * found.words.count);
-	*kept = found;
+	*kept = (Neighbourhood){threshold, found.words};
+	if (probe.values)
+		pfree(probe.values);
 	if (found.words.items)
 	{
 		kept->words.items =
@@ -211,4 +280,23 @@ lexicon_neighbours(Lexicon *lexicon, const Term *word, double threshold)
 	while (words.count < around->words.count && words.items[words.count].score >= threshold)
 		words.count++;
 	return words;
+}
+
+WordMap *
+lexicon_known_neighbours(Lexicon *lexicon, const Term *word, double threshold)
+{
+	const WordSlot *slot = wordmap_lookup(lexicon->neighbours, *word);
+	Neighbourhood *around = slot ? slot->pointer : NULL;
+	WordMap *scores;
+	bool found;
+
+	if (!around || around->threshold > threshold)
+		return NULL;
+	if (around->scores)
+		return around->scores;
+	scores = wordmap_create(cache, 2 * around->words.count, NULL);
+	for (int i = 0; i < around->words.count; i++)
+		wordmap_insert(scores, around->words.items[i].word, &found)->score =
+			around->words.items[i].score;
+	return around->scores = scores;
 }

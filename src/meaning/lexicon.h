@@ -9,7 +9,7 @@
 #define TORNADO_LEXICON_H
 
 #include "meaning/vector.h"
-#include "text/term.h"
+#include "meaning/wordmap.h"
 
 typedef struct Lexicon Lexicon;
 
@@ -48,6 +48,9 @@ extern const Vector *lexicon_vector(Lexicon *lexicon, const Term *word);
 /* The words that reach a positive threshold with this one, sorted. */
 extern ScoredWords lexicon_neighbours(Lexicon *lexicon, const Term *word, double threshold);
 
-extern void lexicon_visit(const Lexicon *lexicon, VectorVisitor visitor, void *arg);
+/* If those have been found already: a map of them, and maybe more, to their scores.  Else NULL. */
+extern WordMap *lexicon_known_neighbours(Lexicon *lexicon, const Term *word, double threshold);
+
+extern void lexicon_visit(Lexicon *lexicon, VectorVisitor visitor, void *arg);
 
 #endif

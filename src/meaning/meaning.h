@@ -8,7 +8,7 @@
 #include "text/text.h"
 
 /* As text_pattern_clauses(), for a value of the type tornado.topic. */
-extern TermClauses meaning_topic_clauses(Datum topic);
+extern TermClauses meaning_topic_clauses(Datum value);
 
 /* Does this function read a model, and nothing else that can change? */
 extern bool meaning_owns_function(Oid function);

@@ -43,7 +43,7 @@ typedef struct Topic
 /* The fields of tornado.topic. */
 typedef struct TopicValue
 {
-	const text *concept;
+	const text *subject;
 	double threshold;
 	const text *model;
 } TopicValue;
@@ -106,12 +106,9 @@ get_topic(FmgrInfo *site, const text *name, const text *model_name)
 	return topic;
 }
 
-/* Of the call's first argument. */
 static float
-relatedness(FunctionCallInfo fcinfo, const text *name, const text *model)
+relatedness(const Topic *topic, TermList words)
 {
-	TermList words = words_of(PG_GETARG_TEXT_PP(0));
-	const Topic *topic = get_topic(fcinfo->flinfo, name, model);
 	double sum = 0;
 	ListCell *cell;
 
@@ -120,17 +117,32 @@ relatedness(FunctionCallInfo fcinfo, const text *name, const text *model)
 	return topic->concepts ? (float) (sum / list_length(topic->concepts)) : 0;
 }
 
+/* Of the call's first argument. */
+static bool
+is_related(FunctionCallInfo fcinfo, TopicValue value)
+{
+	TermList words = words_of(PG_GETARG_TEXT_PP(0));
+	const Topic *topic = get_topic(fcinfo->flinfo, value.subject, value.model);
+
+	if (list_length(topic->concepts) == 1)
+		return concept_is_reached(linitial(topic->concepts), words, value.threshold);
+	return relatedness(topic, words) >= value.threshold;
+}
+
 Datum
 tornado_relatedness(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_FLOAT4(relatedness(fcinfo, PG_GETARG_TEXT_PP(1), PG_GETARG_TEXT_PP(2)));
+	TermList words = words_of(PG_GETARG_TEXT_PP(0));
+
+	PG_RETURN_FLOAT4(
+		relatedness(get_topic(fcinfo->flinfo, PG_GETARG_TEXT_PP(1), PG_GETARG_TEXT_PP(2)), words));
 }
 
 Datum
 tornado_related(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(relatedness(fcinfo, PG_GETARG_TEXT_PP(1), PG_GETARG_TEXT_PP(3)) >=
-				   PG_GETARG_FLOAT4(2));
+	PG_RETURN_BOOL(is_related(
+		fcinfo, (TopicValue){PG_GETARG_TEXT_PP(1), PG_GETARG_FLOAT4(2), PG_GETARG_TEXT_PP(3)}));
 }
 
 /* False if a field is NULL. */
@@ -161,7 +173,7 @@ tornado_is_about(PG_FUNCTION_ARGS)
 
 	if (!read_topic(PG_GETARG_DATUM(1), &topic))
 		PG_RETURN_NULL();
-	PG_RETURN_BOOL(relatedness(fcinfo, topic.concept, topic.model) >= topic.threshold);
+	PG_RETURN_BOOL(is_related(fcinfo, topic));
 }
 
 /* A word may come once for each of the concepts. */
@@ -189,7 +201,7 @@ meaning_topic_clauses(Datum value)
 	if (!read_topic(value, &topic))
 		return NO_CLAUSES;
 	(void) scores_begin();
-	concepts = concepts_of(scores_model(topic.model), topic.concept);
+	concepts = concepts_of(scores_model(topic.model), topic.subject);
 	if (topic.threshold <= 0)
 		return terms_all(NO_TERMS);
 

@@ -109,12 +109,12 @@ scores_begin(void)
 
 /* In the order of their changes.  The model as a whole is under the empty word. */
 static void
-scan_past(CatalogScan *scan, const text *name, const Term *concept)
+scan_past(CatalogScan *scan, const text *name, const Term *subject)
 {
 	catalog_scan(scan, "model_past", "model_past_concept", GetActiveSnapshot());
 	where_name(scan, PAST_NAME, name);
-	if (concept)
-		where_word(scan, PAST_CONCEPT, concept);
+	if (subject)
+		where_word(scan, PAST_CONCEPT, subject);
 }
 
 static bool
@@ -199,33 +199,33 @@ scores_model(const text *name)
 
 /* The first that is said of a word stands. */
 static void
-note_correction(Concept *concept, const CatalogScan *scan, int word_column, int score_column)
+note_correction(Concept *subject, const CatalogScan *scan, int word_column, int score_column)
 {
 	Term word = word_from_datum(scan->values[word_column]);
 
-	if (!concept->corrections)
-	concept->corrections = wordmap_create(cache.context, 8, NULL);
-	if (!wordmap_lookup(concept->corrections, word))
-		wordmap_add(concept->corrections, &word)->score =
+	if (!subject->corrections)
+		subject->corrections = wordmap_create(cache.context, 8, NULL);
+	if (!wordmap_lookup(subject->corrections, word))
+		wordmap_add(subject->corrections, &word)->score =
 			scan->nulls[score_column] ? UNCORRECTED : DatumGetFloat4(scan->values[score_column]);
 }
 
 static void
-read_corrections(Concept *concept)
+read_corrections(Concept *subject)
 {
 	CatalogScan scan;
 
-	scan_past(&scan, concept->model->name, &concept->word);
+	scan_past(&scan, subject->model->name, &subject->word);
 	while (next_waiting(&scan))
-		if (DatumGetInt64(scan.values[PAST_MODEL]) == concept->model->id)
-			note_correction(concept, &scan, PAST_WORD, PAST_SCORE);
+		if (DatumGetInt64(scan.values[PAST_MODEL]) == subject->model->id)
+			note_correction(subject, &scan, PAST_WORD, PAST_SCORE);
 	catalog_end(&scan);
 
 	catalog_scan(&scan, "model_score", "model_score_pkey", GetActiveSnapshot());
-	where_id(&scan, SCORE_MODEL, concept->model->id);
-	where_word(&scan, SCORE_CONCEPT, &concept->word);
+	where_id(&scan, SCORE_MODEL, subject->model->id);
+	where_word(&scan, SCORE_CONCEPT, &subject->word);
 	while (catalog_next(&scan))
-		note_correction(concept, &scan, SCORE_WORD, SCORE_VALUE);
+		note_correction(subject, &scan, SCORE_WORD, SCORE_VALUE);
 	catalog_end(&scan);
 }
 
@@ -233,14 +233,14 @@ Concept *
 scores_concept(Model *model, const Term *word)
 {
 	const WordSlot *known = wordmap_lookup(model->concepts, *word);
-	Concept *concept;
+	Concept *subject;
 
 	if (known)
 		return known->pointer;
-	concept = MemoryContextAlloc(cache.context, sizeof(Concept));
-	*concept = (Concept){model, word_copy(cache.context, word)};
-	read_corrections(concept);
-	return wordmap_add(model->concepts, word)->pointer = concept;
+	subject = MemoryContextAlloc(cache.context, sizeof(Concept));
+	*subject = (Concept){model, word_copy(cache.context, word)};
+	read_corrections(subject);
+	return wordmap_add(model->concepts, word)->pointer = subject;
 }
 
 static void
@@ -273,53 +273,74 @@ scores_corrected_concepts(const Model *model)
 
 /* What does not come from the vectors. */
 static float
-concept_own_score(const Concept *concept, const Term *word)
+concept_own_score(const Concept *subject, const Term *word)
 {
 	const WordSlot *slot =
-		concept->corrections ? wordmap_lookup(concept->corrections, *word) : NULL;
+		subject->corrections ? wordmap_lookup(subject->corrections, *word) : NULL;
 
-	if (term_equal(&concept->word, word))
+	if (term_equal(&subject->word, word))
 		return 1;
 	return slot ? slot->score : UNCORRECTED;
 }
 
 float
-concept_score(const Concept *concept, const Term *word)
+concept_score(const Concept *subject, const Term *word)
 {
-	Lexicon *lexicon = concept->model->lexicon;
-	float score = concept_own_score(concept, word);
+	Lexicon *lexicon = subject->model->lexicon;
+	float score = concept_own_score(subject, word);
 	const Vector *centre;
 	const Vector *vector;
 
 	if (score != UNCORRECTED)
 		return score;
-	centre = lexicon ? lexicon_vector(lexicon, &concept->word) : NULL;
+	centre = lexicon ? lexicon_vector(lexicon, &subject->word) : NULL;
 	vector = centre ? lexicon_vector(lexicon, word) : NULL;
 	return vector ? vector_score(centre, vector) : 0;
 }
 
 float
-concept_best_score(Concept *concept, TermList words)
+concept_best_score(Concept *subject, TermList words)
 {
 	float best = 0;
 
-	if (!concept->scores)
-	concept->scores = wordmap_create(cache.context, 16, NULL);
+	if (!subject->scores)
+		subject->scores = wordmap_create(cache.context, 16, NULL);
 	for (int i = 0; i < words.count; i++)
 	{
-		const WordSlot *known = wordmap_lookup(concept->scores, words.terms[i]);
-		float score = known ? known->score : concept_score(concept, &words.terms[i]);
+		const WordSlot *known = wordmap_lookup(subject->scores, words.terms[i]);
+		float score = known ? known->score : concept_score(subject, &words.terms[i]);
 
 		CHECK_FOR_INTERRUPTS();
 		if (!known)
-			wordmap_add(concept->scores, &words.terms[i])->score = score;
+			wordmap_add(subject->scores, &words.terms[i])->score = score;
 		best = Max(best, score);
 	}
 	return best;
 }
 
+/* After an index scan the neighbours are known, which saves looking up each word's vector. */
+bool
+concept_is_reached(Concept *subject, TermList words, double threshold)
+{
+	Lexicon *lexicon = subject->model->lexicon;
+	WordMap *near = lexicon ? lexicon_known_neighbours(lexicon, &subject->word, threshold) : NULL;
+
+	if (!near)
+		return concept_best_score(subject, words) >= threshold;
+	for (int i = 0; i < words.count; i++)
+	{
+		float score = concept_own_score(subject, &words.terms[i]);
+		const WordSlot *slot = score == UNCORRECTED ? wordmap_lookup(near, words.terms[i]) : NULL;
+
+		CHECK_FOR_INTERRUPTS();
+		if ((slot ? slot->score : score) >= threshold)
+			return true;
+	}
+	return false;
+}
+
 void
-concept_add_words(const Concept *concept, double threshold, ScoredWords *words)
+concept_add_words(const Concept *subject, double threshold, ScoredWords *words)
 {
 	ScoredWords neighbours = {0};
 	wordmap_iterator iterator;
@@ -327,16 +348,16 @@ concept_add_words(const Concept *concept, double threshold, ScoredWords *words)
 
 	if (threshold > 1)
 		return;
-	scored_words_add(words, concept->word, 1);
-	if (concept->model->lexicon)
-		neighbours = lexicon_neighbours(concept->model->lexicon, &concept->word, threshold);
+	scored_words_add(words, subject->word, 1);
+	if (subject->model->lexicon)
+		neighbours = lexicon_neighbours(subject->model->lexicon, &subject->word, threshold);
 	for (int i = 0; i < neighbours.count; i++)
-		if (concept_own_score(concept, &neighbours.items[i].word) == UNCORRECTED)
+		if (concept_own_score(subject, &neighbours.items[i].word) == UNCORRECTED)
 			scored_words_add(words, neighbours.items[i].word, neighbours.items[i].score);
-	if (!concept->corrections)
+	if (!subject->corrections)
 		return;
-	wordmap_start_iterate(concept->corrections, &iterator);
-	while ((slot = wordmap_iterate(concept->corrections, &iterator)))
+	wordmap_start_iterate(subject->corrections, &iterator);
+	while ((slot = wordmap_iterate(subject->corrections, &iterator)))
 		if (slot->score >= threshold)
 			scored_words_add(words, slot->word, slot->score);
 }

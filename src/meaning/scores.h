@@ -42,13 +42,16 @@ extern Concept *scores_concept(Model *model, const Term *word);
 /* The concepts that have corrections, as the words of a map in CurrentMemoryContext. */
 extern WordMap *scores_corrected_concepts(const Model *model);
 
-extern float concept_score(const Concept *concept, const Term *word);
+extern float concept_score(const Concept *subject, const Term *word);
 
 /* The best score of any of the words; 0 for none. */
-extern float concept_best_score(Concept *concept, TermList words);
+extern float concept_best_score(Concept *subject, TermList words);
+
+/* Does that reach the threshold? */
+extern bool concept_is_reached(Concept *subject, TermList words, double threshold);
 
 /* Add the words that reach a positive threshold, each once. */
-extern void concept_add_words(const Concept *concept, double threshold, ScoredWords *words);
+extern void concept_add_words(const Concept *subject, double threshold, ScoredWords *words);
 
 static inline bool
 same_text(const text *a, const text *b)

@@ -127,14 +127,56 @@ vector_make_sparse(Vector *vector, const Feature *features, int count)
  * The cosine.  Even close words share few of their sparse features, so there it is its root: a
  * threshold then means about the same for either format.
  */
-float
-vector_score(const Vector *a, const Vector *b)
+static inline float
+score_of_product(int64 product, const Vector *a, const Vector *b)
 {
-	int64 product = a->format == VECTOR_DENSE ? dense_product(a, b) : sparse_product(a, b);
 	double cosine;
 
 	if (product <= 0)
 		return 0;
 	cosine = Min((double) product / sqrt((double) a->square * (double) b->square), 1);
 	return (float) (a->format == VECTOR_DENSE ? cosine : sqrt(cosine));
+}
+
+float
+vector_score(const Vector *a, const Vector *b)
+{
+	return score_of_product(a->format == VECTOR_DENSE ? dense_product(a, b) : sparse_product(a, b),
+							a, b);
+}
+
+Probe
+probe_make(const Vector *vector)
+{
+	Probe probe = {vector};
+
+	if (vector->format == VECTOR_DENSE)
+		return probe;
+	for (int i = 0; i + 4 <= vector->size; i += 4)
+		probe.last = Max(probe.last, (read_uint32(vector->bytes + i) >> FEATURE_VALUE_BITS) + 1);
+	probe.values = palloc0(sizeof(uint16) * (probe.last + 1));
+	for (int i = 0; i + 4 <= vector->size; i += 4)
+	{
+		uint32 item = read_uint32(vector->bytes + i);
+
+		probe.values[item >> FEATURE_VALUE_BITS] = item & MAX_FEATURE_VALUE;
+	}
+	return probe;
+}
+
+float
+probe_score(const Probe *probe, const Vector *vector)
+{
+	int64 product = 0;
+
+	if (!probe->values)
+		return vector_score(probe->vector, vector);
+	for (int i = 0; i + 4 <= vector->size; i += 4)
+	{
+		uint32 item = read_uint32(vector->bytes + i);
+
+		product += probe->values[Min(item >> FEATURE_VALUE_BITS, probe->last)] *
+				   (item & MAX_FEATURE_VALUE);
+	}
+	return score_of_product(product, probe->vector, vector);
 }

@@ -45,4 +45,15 @@ extern bool vector_make_sparse(Vector *vector, const Feature *features, int coun
 /* From 0 to 1.  The vectors are of one model. */
 extern float vector_score(const Vector *a, const Vector *b);
 
+/* A vector that is made ready to be scored with very many. */
+typedef struct Probe
+{
+	const Vector *vector;
+	uint16 *values; /* of a sparse one, by feature; the last is 0 */
+	uint32 last;
+} Probe;
+
+extern Probe probe_make(const Vector *vector);
+extern float probe_score(const Probe *probe, const Vector *vector);
+
 #endif

@@ -69,7 +69,7 @@ take_greatest(FeatureSum *sum, Feature *best)
 Features
 feature_sum_take(FeatureSum *sum)
 {
-	Feature best[2 * WORD_FEATURES];
+	Feature best[2 * WORD_FEATURES] = {0};
 	int count = take_greatest(sum, best);
 	Features features = {palloc(sizeof(Feature) * count), count};
 	double square = 0;

@@ -38,7 +38,8 @@ extern bool lines_next(LineReader *reader);
 extern char *lines_field(LineReader *reader);
 
 /* Raise an error about the line, whose message goes on from "line 7 of file x". */
-extern void lines_error(const LineReader *reader, const char *problem, const char *hint);
+extern void lines_error(const LineReader *reader, const char *problem, const char *hint)
+	__attribute__((noreturn));
 
 /* The word that a field in UTF-8 is; false if it is none, or more than that. */
 extern bool lines_field_word(const char *field, Term *word);

@@ -34,7 +34,7 @@
 /* What set_relatedness() changes. */
 typedef struct Pair
 {
-	Term concept;
+	Term subject;
 	Term word;
 } Pair;
 
@@ -265,7 +265,7 @@ announce_pair(const text *name, int64 model, const Pair *pair, const CatalogScan
 		[PAST_NAME] = PointerGetDatum(name),
 		[PAST_MODEL] = Int64GetDatum(model),
 		[PAST_DROPPED] = BoolGetDatum(false),
-		[PAST_CONCEPT] = word_to_datum(&pair->concept),
+		[PAST_CONCEPT] = word_to_datum(&pair->subject),
 		[PAST_WORD] = word_to_datum(&pair->word),
 		[PAST_SCORE] = row->tuple ? row->values[SCORE_VALUE] : (Datum) 0,
 	};
@@ -283,7 +283,7 @@ correct(const text *name, int64 model, const Pair *pair, const float *score)
 
 	catalog_scan(&row, "model_score", "model_score_pkey", NULL);
 	where_id(&row, SCORE_MODEL, model);
-	where_word(&row, SCORE_CONCEPT, &pair->concept);
+	where_word(&row, SCORE_CONCEPT, &pair->subject);
 	where_word(&row, SCORE_WORD, &pair->word);
 	found = catalog_next(&row);
 	if (found && !score)
@@ -296,7 +296,7 @@ correct(const text *name, int64 model, const Pair *pair, const float *score)
 		announce_pair(name, model, pair, &row);
 		memset(row.nulls, false, sizeof(row.nulls));
 		row.values[SCORE_MODEL] = Int64GetDatum(model);
-		row.values[SCORE_CONCEPT] = word_to_datum(&pair->concept);
+		row.values[SCORE_CONCEPT] = word_to_datum(&pair->subject);
 		row.values[SCORE_WORD] = word_to_datum(&pair->word);
 		row.values[SCORE_VALUE] = Float4GetDatum(*score);
 		catalog_store(&row);
@@ -308,7 +308,7 @@ Datum
 tornado_set_relatedness(PG_FUNCTION_ARGS)
 {
 	Pair pair = {word_argument(fcinfo, 1, "concept"), word_argument(fcinfo, 2, "word")};
-	bool is_itself = term_equal(&pair.concept, &pair.word);
+	bool is_itself = term_equal(&pair.subject, &pair.word);
 	float score = PG_ARGISNULL(3) ? 1 : PG_GETARG_FLOAT4(3);
 	const text *name;
 	CatalogScan row;

@@ -14,15 +14,6 @@
 
 #define FORMAT_HINT "Each line must be a word and then its numbers, with blanks between them."
 
-/* A name may have so many parts. */
-#define MAX_NAME_FIELDS 64
-
-typedef struct Fields
-{
-	char *items[MAX_NAME_FIELDS + MAX_DIMENSIONS];
-	int count;
-} Fields;
-
 static bool
 parse_number(const char *field, double *value)
 {
@@ -133,14 +124,12 @@ read_entry(VectorFile *file, const Fields *fields)
 bool
 vector_file_next(VectorFile *file)
 {
-	Fields fields;
-
 	do
 	{
 		if (!lines_next(&file->reader))
 			return false;
-		split_line(file, &fields);
-	} while (file->dimensions == 0 && read_first_line(file, &fields));
-	read_entry(file, &fields);
+		split_line(file, &file->fields);
+	} while (file->dimensions == 0 && read_first_line(file, &file->fields));
+	read_entry(file, &file->fields);
 	return true;
 }

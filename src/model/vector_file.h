@@ -8,6 +8,15 @@
 #include "meaning/vector.h"
 #include "model/lines.h"
 
+/* A name may have so many parts. */
+#define MAX_NAME_FIELDS 64
+
+typedef struct Fields
+{
+	char *items[MAX_NAME_FIELDS + MAX_DIMENSIONS];
+	int count;
+} Fields;
+
 /* Start with zeroes, and open the reader. */
 typedef struct VectorFile
 {
@@ -17,6 +26,7 @@ typedef struct VectorFile
 	long long entries;	 /* so far */
 
 	/* the entry at hand */
+	Fields fields;
 	const char *name; /* NULL if it has blanks in it */
 	double values[MAX_DIMENSIONS];
 } VectorFile;

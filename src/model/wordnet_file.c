@@ -173,7 +173,7 @@ synset_at(Reading *reading, PartOfSpeech part, Term offset)
 	if (!slot)
 		lines_error(&reading->reader, "refers to a synset that is missing",
 					"The folder's files must be complete, and of one version.");
-	return slot ? slot->number : 0;
+	return slot->number;
 }
 
 static Lemma *
