@@ -3,8 +3,9 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" tornado.contro
 
 MODULE_big = tornado
 OBJS := $(patsubst %.c,%.o,$(filter-out src/console/%,$(sort $(wildcard src/*.c src/*/*.c))))
+OBJS += src/source/wrappers/table.o
 DATA_built = sql/tornado--$(EXTVERSION).sql
-EXTRA_CLEAN = $(OBJS:.o=.d) .build
+EXTRA_CLEAN = $(OBJS:.o=.d) .build $(wildcard tornado_*$(DLSUFFIX) src/source/wrappers/*.[od])
 
 # "make installcheck" runs these against a running server that preloads tornado.
 REGRESS = $(sort $(basename $(notdir $(filter-out sql/tornado--%,$(wildcard sql/*.sql)))))
@@ -50,11 +51,38 @@ installcheck-tap:
 	$(prove_installcheck)
 endif
 
+# The network wrappers are modules of their own, so that the core loads without their libraries.
+# Those are built whose libraries are there; WRAPPERS="http" or WRAPPERS= says otherwise.
+compiles = $(shell echo 'char fits[$(2) ? 1 : -1];' | \
+	$(CC) $(CPPFLAGS) -include $(1) -fsyntax-only -x c - >/dev/null 2>&1 && echo $(3))
+ifeq ($(origin WRAPPERS),undefined)
+WRAPPERS := $(call compiles,curl/curl.h,LIBCURL_VERSION_NUM >= 0x074D00,http) \
+	$(call compiles,mosquitto.h,LIBMOSQUITTO_MAJOR >= 2,mqtt)
+endif
+modules = $(WRAPPERS:%=tornado_%$(DLSUFFIX))
+http_objects = $(addprefix src/source/wrappers/,http.o framing.o)
+mqtt_objects = $(addprefix src/source/wrappers/,mqtt.o resolve.o)
+link_module = $(CC) $(CFLAGS) -pthread -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) \
+	$(if $(filter darwin,$(PORTNAME)),-bundle -undefined dynamic_lookup,-shared)
+
+all: $(modules)
+tornado_http$(DLSUFFIX): $(http_objects)
+	$(link_module) -lcurl
+tornado_mqtt$(DLSUFFIX): $(mqtt_objects)
+	$(link_module) -lmosquitto
+
+install: install-wrappers
+install-wrappers: $(modules) installdirs
+	$(if $(modules),$(INSTALL_SHLIB) $(modules) '$(DESTDIR)$(pkglibdir)/')
+uninstall: uninstall-wrappers
+uninstall-wrappers:
+	rm -f $(patsubst %,'$(DESTDIR)$(pkglibdir)/tornado_%$(DLSUFFIX)',http mqtt)
+
 $(DATA_built): $(sort $(wildcard sql/extension/*.sql))
 	cat $^ > $@
 
 # Objects that were built for another server, or with other flags, are stale.
-$(OBJS): .build/flags
+$(OBJS) $(http_objects) $(mqtt_objects): .build/flags
 .build/flags: FORCE | .build/include/xlocale.h
 	@echo '$(subst ','\'',$(VERSION) $(CC) $(CPPFLAGS) $(CFLAGS))' > $@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
@@ -65,7 +93,8 @@ $(OBJS): .build/flags
 	clang-tidy --quiet --extra-arg=-fno-caret-diagnostics $< -- -Wall -isystem $(includedir_server) $(CPPFLAGS)
 	$(CC) $(CFLAGS) $(CPPFLAGS) -Werror -c -o $@ $<
 
--include $(OBJS:.o=.d) $(wildcard .build/lint/*/*.d .build/lint/*/*/*.d)
+-include $(OBJS:.o=.d) $(http_objects:.o=.d) $(mqtt_objects:.o=.d)
+-include $(wildcard .build/lint/*/*.d .build/lint/*/*/*.d .build/lint/*/*/*/*.d)
 else
 all install installcheck:
 	@echo "$(PG_CONFIG) names no PostgreSQL server with development files." >&2
@@ -88,4 +117,4 @@ lint:
 dist:
 	git archive --format=zip --prefix=tornado-$(EXTVERSION)/ --output=tornado-$(EXTVERSION).zip HEAD
 
-.PHONY: FORCE installcheck-tap test demo bench fuzz lint dist
+.PHONY: FORCE installcheck-tap install-wrappers uninstall-wrappers test demo bench fuzz lint dist

@@ -35,7 +35,6 @@ struct Decoder
 	int location;
 	int arrival; /* gets the time of arrival, unless a message gives one */
 	int name;	 /* gets the source's */
-	int frame;
 };
 
 /* What a message says, before any of it is converted. */
@@ -93,7 +92,6 @@ decoder_create(const DataSource *source)
 	const Stream *stream = stream_get(source->target);
 	Relation target = table_open(source->target, NoLock);
 	const char *source_column = option_text(source, "source_column", NULL);
-	bool has_frames = strcmp(option_text(source, "format", ""), "mjpeg") == 0;
 	Decoder *decoder = palloc(sizeof(Decoder));
 
 	*decoder = (Decoder){
@@ -108,7 +106,6 @@ decoder_create(const DataSource *source)
 					   ? stream->time.attnum - 1
 					   : -1,
 		.name = source_column ? column_require(target, source_column)->attnum - 1 : -1,
-		.frame = has_frames ? decode_frame_column(source)->attnum - 1 : -1,
 	};
 	if (decoder->location >= 0 && !is_writable(TupleDescAttr(decoder->desc, decoder->location)))
 		decoder->location = -1;
@@ -260,7 +257,7 @@ read_message(const Decoder *decoder, const Message *message, DecodedRow *row)
 
 	if (message->kind == MESSAGE_FRAME)
 	{
-		set_value(decoder, row, decoder->frame,
+		set_value(decoder, row, decode_frame_column(decoder->source)->attnum - 1,
 				  PointerGetDatum(cstring_to_text_with_len(message->data, message->length)), false);
 		return;
 	}

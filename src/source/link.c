@@ -31,6 +31,9 @@
 /* After finding a lock taken.  Waiting for it would hold up the other sources. */
 #define RETRY_MS 100
 
+#define QUEUE_BYTES ((Size) 16 * 1024 * 1024)
+#define FLOOD_BYTES (8 * QUEUE_BYTES)
+
 #define MAX_ERROR_BYTES 1000
 
 List *links;
@@ -102,18 +105,29 @@ link_connected(Link *link)
 	set_state(link, SOURCE_CONNECTED);
 }
 
-void
+/* One read can be any size once it is decompressed. */
+bool
 link_heard(Link *link, Size bytes)
 {
 	link->bytes += (int64) bytes;
 	link->heard_at = GetCurrentTimestamp();
+	if (link->connection_context && link->queued > FLOOD_BYTES)
+		link_fail(link, "too much came at once");
+	return !link->is_broken;
+}
+
+bool
+link_has_room(const Link *link)
+{
+	return link->queued < QUEUE_BYTES;
 }
 
 void
-link_skip(Link *link, const char *why)
+link_skip_too_long(Link *link)
 {
+	StaticAssertStmt(MAX_MESSAGE_BYTES == 16 << 20, "the message names another limit");
 	link->skipped++;
-	set_error(link, why);
+	set_error(link, "skipped a message of more than 16 MB");
 }
 
 void
@@ -159,7 +173,6 @@ link_fail(Link *link, const char *why)
 void
 link_watch(Link *link, pgsocket socket, int events)
 {
-	MemoryContext caller = MemoryContextSwitchTo(link->connection_context);
 	Watch *watch = NULL;
 	ListCell *cell;
 
@@ -168,11 +181,18 @@ link_watch(Link *link, pgsocket socket, int events)
 	foreach(cell, link->watches)
 		if (((Watch *) lfirst(cell))->socket == socket)
 			watch = lfirst(cell);
-	if (!watch)
-		link->watches = lappend(link->watches, watch = palloc0(sizeof(Watch)));
-	watches_changed |= watch->events != events;
+	if (!watch && events != 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(link->connection_context);
+
+		watch = palloc0(sizeof(Watch));
+		link->watches = lappend(link->watches, watch);
+		MemoryContextSwitchTo(caller);
+	}
+	if (!watch || watch->events == events)
+		return;
 	*watch = (Watch){link, socket, events};
-	MemoryContextSwitchTo(caller);
+	watches_changed = true;
 }
 
 void

@@ -21,7 +21,6 @@
 #include "source/roster.h"
 
 #define DEFAULT_CONNECT_TIMEOUT_MS 30000
-#define MAX_QUEUED ((Size) 16 * 1024 * 1024)
 #define MAX_EVENTS 256
 
 /* A connection that has lasted this long is retried at once when it drops. */
@@ -36,13 +35,8 @@
 /* Those with connections, past or present. */
 static List *wrappers;
 
-static int connections;
-
-static bool
-is_full(const Link *link)
-{
-	return link->queued >= MAX_QUEUED;
-}
+/* That the connections keep open. */
+static int files;
 
 static void
 open_connection(void *arg)
@@ -50,7 +44,7 @@ open_connection(void *arg)
 	Link *link = arg;
 	MemoryContext caller;
 
-	if (connections >= max_safe_fds - SPARE_FILES)
+	if (files >= max_safe_fds - SPARE_FILES)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
 				errmsg("too many sources are connected; raise max_files_per_process and the "
 					   "system's limit on open files"));
@@ -60,7 +54,7 @@ open_connection(void *arg)
 	link->opened_at = link->heard_at = GetCurrentTimestamp();
 	link->connection_context =
 		AllocSetContextCreate(link->context, "tornado connection", ALLOCSET_START_SMALL_SIZES);
-	connections++;
+	files += link->wrapper->files;
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	wrappers = list_append_unique_ptr(wrappers, unconstify(Wrapper *, link->wrapper));
 	MemoryContextSwitchTo(link->connection_context);
@@ -74,7 +68,7 @@ watch_silence(Link *link, TimestampTz now)
 {
 	TimestampTz limit = TimestampTzPlusMilliseconds(link->opened_at, link->connect_timeout);
 
-	if (is_full(link))
+	if (!link_has_room(link))
 		link->heard_at = now;
 	if (link->is_up)
 		limit = link->idle_timeout > 0
@@ -94,7 +88,7 @@ static TimestampTz
 tend(Link *link, TimestampTz now)
 {
 	TimestampTz next = DT_NOEND;
-	bool was_full = is_full(link);
+	bool was_full = !link_has_room(link);
 
 	if (link->wanted && !link->connection_context && !link->messages && link->due <= now &&
 		!link_call(link, open_connection))
@@ -108,24 +102,25 @@ tend(Link *link, TimestampTz now)
 		return DT_NOBEGIN;
 	if (link->is_broken)
 		link_close(link);
-	watches_changed |= was_full && !is_full(link);
+	watches_changed |= was_full && link_has_room(link);
 	return link->wanted && !link->connection_context && !link->messages ? Min(next, link->due)
 																		: next;
 }
 
 /* Sockets are files that fd.c must leave room for. */
 static void
-count_connections(void)
+count_files(void)
 {
 	static int reserved;
 	ListCell *cell;
 
-	connections = 0;
+	files = 0;
 	foreach(cell, links)
-		connections += ((Link *) lfirst(cell))->connection_context != NULL;
-	for (; reserved < connections; reserved++)
+		if (((Link *) lfirst(cell))->connection_context)
+			files += ((Link *) lfirst(cell))->wrapper->files;
+	for (; reserved < files; reserved++)
 		ReserveExternalFD();
-	for (; reserved > connections; reserved--)
+	for (; reserved > files; reserved--)
 		ReleaseExternalFD();
 }
 
@@ -149,7 +144,7 @@ tend_links(void)
 		else
 			next = Min(next, again);
 	}
-	count_connections();
+	count_files();
 	return next;
 }
 
@@ -166,7 +161,7 @@ wait_set(void)
 	if (set)
 		FreeWaitEventSet(set);
 	foreach(cell, links)
-		if (!is_full(lfirst(cell)))
+		if (link_has_room(lfirst(cell)))
 			watches = list_concat(watches, ((Link *) lfirst(cell))->watches);
 	set = wait_event_set_create(list_length(watches) + 2);
 	AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
@@ -200,7 +195,7 @@ await_sockets(TimestampTz until)
 		if (!link || link->is_broken || watch->events == 0)
 			continue;
 		link->wrapper->ready(link->connection, watch->socket, (int) events[i].events);
-		watches_changed |= is_full(link);
+		watches_changed |= !link_has_room(link);
 	}
 }
 

@@ -21,7 +21,8 @@ typedef struct Module
 	const Wrapper *wrapper;
 } Module;
 
-static Module modules[] = {{"table", NULL, &table_wrapper}};
+static Module modules[] = {
+	{"table", NULL, &table_wrapper}, {"http", "libcurl"}, {"mqtt", "libmosquitto"}};
 
 bool
 wrapper_is_polled(const char *name)

@@ -34,6 +34,7 @@ typedef struct Wrapper
 {
 	int version;
 	const char *const *options; /* its own, up to a NULL */
+	int files;					/* that a connection keeps open */
 
 	/* For create_source(): raise an error unless the options will do.  May set source->relation. */
 	void (*check)(DataSource *source);
@@ -69,13 +70,16 @@ extern PGDLLEXPORT const Wrapper *tornado_wrapper(void);
 
 /* What a wrapper tells.  Each may be called from a library's callback. */
 extern PGDLLEXPORT void link_connected(Link *link);
-extern PGDLLEXPORT void link_heard(Link *link, Size bytes);
 extern PGDLLEXPORT void link_message(Link *link, MessageKind kind, const char *data, Size length);
+extern PGDLLEXPORT void link_skip_too_long(Link *link);
 
-/* A message that cannot be passed on.  Like the next, it must not be told any option's value. */
-extern PGDLLEXPORT void link_skip(Link *link, const char *why);
+/* Before the messages that are in these bytes.  False if the link has failed, and wants no more. */
+extern PGDLLEXPORT bool link_heard(Link *link, Size bytes);
 
-/* The connection will be closed, and opened again later. */
+/* While it has none, its sockets are not watched. */
+extern PGDLLEXPORT bool link_has_room(const Link *link);
+
+/* The connection will be closed, and opened again later.  Never tell it an option's value. */
 extern PGDLLEXPORT void link_fail(Link *link, const char *why);
 
 /* It is stored along with the messages so far. */

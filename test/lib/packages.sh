@@ -53,6 +53,9 @@ install_missing() {
 			DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
 				apt-get install -y -qq --no-install-recommends "$@" 2>&1' \
 		"$no_cluster" "${missing[@]}") || fail "$output" "Could not install: ${missing[*]}"
+	# The tests start brokers of their own, and want no service left running.
+	[[ " ${missing[*]} " != *" mosquitto "* ]] ||
+		as_root systemctl disable --now mosquitto >/dev/null 2>&1 || true
 	missing=()
 }
 
@@ -100,6 +103,8 @@ install_prerequisites() {
 	if command -v dpkg >/dev/null; then
 		want libc6-dev test -f /usr/include/stdio.h
 		want libicu-dev test -f /usr/include/unicode/uchar.h
+		want libcurl4-openssl-dev command -v curl-config
+		want libmosquitto-dev test -f /usr/include/mosquitto.h
 	fi
 	install_missing
 

@@ -140,7 +140,7 @@ pass_row(Link *link, HeapTuple tuple, TupleDesc desc)
 		appendStringInfoString(&row, value ? value : "");
 		appendStringInfoChar(&row, '\0');
 	}
-	link_heard(link, row.len);
+	(void) link_heard(link, row.len);
 	link_message(link, MESSAGE_ROW, row.data, row.len);
 	return row.len;
 }

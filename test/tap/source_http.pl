@@ -1,0 +1,205 @@
+# The wrapper "http", against this script as its server.
+use strict;
+use warnings FATAL => 'all';
+
+use Digest::MD5 qw(md5_hex);
+use IO::Compress::Gzip qw(gzip);
+use IPC::Run;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use SourceTest qw(source becomes shows workers listener url_of request answer is_closed certificate);
+use Test::More;
+use TornadoTest qw(start_node stop_node feed);
+
+local $ENV{no_proxy} = '*';
+local $SIG{PIPE} = 'IGNORE';
+my $node = start_node('http');
+my $ndjson = 'application/x-ndjson';
+my $ids = q{SELECT string_agg(id::text, ' ' ORDER BY id) FROM posts};
+
+sub sql
+{
+	my ($sql) = @_;
+
+	return $node->safe_psql('postgres', $sql);
+}
+
+# Drop all sources and rows; returns a new listener for the source "s" with these options.
+sub fresh
+{
+	my (%options) = @_;
+	my $listener = listener();
+
+	sql('SELECT tornado.drop_source(name) FROM tornado.sources; TRUNCATE posts');
+	source($node, 's', 'http', delete $options{target} // 'posts', url => url_of($listener), %options);
+	return $listener;
+}
+
+sql(q{CREATE TABLE posts (id integer PRIMARY KEY, geom geometry(Point, 4326), t timestamptz DEFAULT now(), body text);
+	CREATE TABLE frames (camera text, t timestamptz, image bytea);
+	SELECT tornado.create_stream('posts'), tornado.create_stream('frames');
+	SELECT tornado.register_query('floods', $$SELECT id FROM posts WHERE tornado.contains(body, 'flood')$$)});
+
+for my $options (
+	'{}',
+	'{"url": "ftp://user:hunter2@localhost/"}',
+	'{"url": "localhost/hunter2"}',
+	'{"url": "http://[hunter2"}',
+	map { qq({"url": "http://localhost/", $_}) } (
+		'"format": "hunter2"', '"format": "mjpeg"',
+		'"frame_column": "body"', '"auth": "hunter2"',
+		'"headers": "hunter2"', '"headers": {"A": "hunter2\r\nB: c"}',
+		'"headers": {"A: b": "hunter2"}', '"password": ["hunter2"]'))
+{
+	my (undef, undef, $error) =
+	  $node->psql('postgres', "SELECT tornado.create_source('s', 'http', 'posts', '$options')");
+
+	like($error, qr/\A(?!.*hunter2).*ERROR: .* option "/s, "refused: $options");
+}
+
+{
+	my $listener = fresh();
+	my ($client) = request($listener);
+
+	shows($node, 's', 'state', 'connecting', 'until the server answers it is connecting');
+	print {$client} "HTTP/1.1 200 OK\r\n\r\n";
+	shows($node, 's', 'state', 'connected', 'and then connected');
+	print {$client} qq(\xEF\xBB\xBF{"id": 1, "body": "flood"}\r\n\n{"ID": 2}\n{"id": 1}\n{"id": "x"}\n),
+	  '{"body": "', 'x' x (16 << 20), qq("}\n\xFF\0\n{"id": 3, "body": "flood"}\n{"id": );
+	becomes($node, $ids, '1 2 3', 'the messages around bad ones arrive');
+	print {$client} "4}\nnot json\n";
+	shows($node, 's', 'rows, errors, last_error', qr/^4\|5\|skipped the message "not json": /,
+		'bad ones are counted and named');
+	is_deeply([ feed($node, 'floods') ], [ 'add {"id": 1}', 'add {"id": 3}' ], 'queries hear of the rows');
+
+	close $client;
+	shows($node, 's', 'state, last_error', 'failed|the server ended the response', 'a drop is shown');
+	$client = answer($listener, $ndjson, qq({"id": 5}\n));
+	shows($node, 's', 'state, rows', 'connected|5', 'and retried');
+
+	my $lock = $node->background_psql('postgres');
+	my $other = listener();
+	$lock->query_safe('BEGIN; LOCK posts');
+	print {$client} qq({"id": 6}\n);
+	source($node, 'other', 'http', 'frames', url => url_of($other));
+	my $other_client = answer($other, $ndjson, qq({"camera": "c"}\n));
+	shows($node, 'other', 'rows', '1', 'a locked target delays no other');
+	sql(q{SELECT tornado.deactivate('s')});
+	ok(is_closed($client), 'deactivation closes the connection');
+	$lock->quit;
+	becomes($node, $ids, '1 2 3 4 5 6', 'and what had come is still written');
+}
+
+{
+	my $listener = fresh(format => 'sse');
+	my $client = answer($listener, 'text/event-stream', qq(: hi\n\nid: 7\ndata: {"id":\ndata: 1}\n\nid: 8\ndata: {"id": 2}\n));
+
+	becomes($node, $ids, '1', 'a server-sent event');
+	$node->restart;
+	($client, my $head) = request($listener);
+	like($head, qr/^Last-Event-ID: 7\r$/m, 'after a restart the stream resumes at the last whole event');
+}
+
+{
+	my @frames = map { "\xFF\xD8" . pack('N*', map { $_ * 2654435761 % 2**32 } 1 .. $_) . "\xFF\xD9" } 1, 50_000, 3;
+	my $listener = fresh(target => 'frames', format => 'mjpeg', source_column => 'camera');
+	my $client = answer($listener, 'text/html', 'Please log in');
+
+	shows($node, 's', 'state, last_error', qr/^failed\|.*not a multipart/, 'a page is no camera');
+	$client = answer($listener, 'multipart/x-mixed-replace; boundary=b',
+		join '', map { "--b\r\nContent-Length: ${\ length }\r\n\r\n$_\r\n" } @frames);
+	becomes(
+		$node,
+		q{SELECT md5(image) FROM tornado.ts_join('s', '{image}', newest => 5) AS v(image bytea)},
+		join("\n", map { md5_hex($_) } reverse @frames),
+		'frames arrive whole and in order');
+}
+
+{
+	my $listener = fresh(headers => { 'X-Key' => 'hunter2' }, username => 'user', password => 'hunter2');
+	my $elsewhere = listener();
+	my $file = PostgreSQL::Test::Utils::tempdir() . '/rows.json';
+	my ($client, $head) = request($listener);
+
+	like($head, qr/Basic dXNlcjpodW50ZXIy\r.*X-Key: hunter2\r/s, 'credentials are sent');
+	print {$client} "HTTP/1.1 401 Unauthorized\r\nContent-Length: 10\r\n\r\n{\"id\": 9}\n";
+	shows($node, 's', 'state, last_error', 'failed|the server answered with status 401', 'a refusal is shown');
+
+	append_to_file($file, qq({"id": 8}\n));
+	($client) = request($listener);
+	print {$client} "HTTP/1.1 302 Found\r\nLocation: file://$file\r\nContent-Length: 0\r\n\r\n";
+	shows($node, 's', 'last_error', qr/other than http or https/, 'a redirect to a file is not followed');
+
+	gzip(\qq({"id": 1}\n{"id": 2}), \my $zipped);
+	($client) = request($listener);
+	print {$client} "HTTP/1.1 302 Found\r\nLocation: ${\ url_of($elsewhere) }\r\nContent-Length: 0\r\n\r\n";
+	($client, $head) = request($elsewhere);
+	unlike($head, qr/Authorization/, 'the password does not follow a redirect');
+	print {$client} "HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: ${\ length $zipped }\r\n\r\n$zipped";
+	becomes($node, $ids, '1 2', 'one to http is, and a compressed response is read to its end');
+}
+
+{
+	my $listener = fresh(username => 'user', password => 'hunter2', auth => 'digest');
+	my ($client) = request($listener);
+
+	print {$client} qq(HTTP/1.1 401 No\r\nWWW-Authenticate: Digest realm="r", nonce="n"\r\n),
+	  "Connection: close\r\nContent-Length: 2\r\n\r\nno";
+	close $client;
+	($client, my $head) = request($listener);
+	my $response = md5_hex(md5_hex('user:r:hunter2') . ':n:' . md5_hex('GET:/'));
+	like($head, qr/response="$response"/, 'a digest challenge is met');
+}
+
+{
+	my $listener = fresh(connect_timeout => '300 ms');
+
+	shows($node, 's', 'last_error', qr/connect_timeout/, 'a server that never answers');
+	$listener = fresh(idle_timeout => '200 ms');
+	my $client = answer($listener, $ndjson);
+	shows($node, 's', 'last_error', qr/idle_timeout/, 'one that falls silent');
+	ok(is_closed($client), 'is left');
+}
+
+{
+	my ($certificate, $key) = certificate();
+	my $port = PostgreSQL::Test::Cluster::get_free_port();
+	my $folder = PostgreSQL::Test::Utils::tempdir();
+
+	append_to_file("$folder/rows", qq({"id": 1}\n));
+	my $server = IPC::Run::start(
+		[ qw(openssl s_server -quiet -WWW -accept), "127.0.0.1:$port", -cert => $certificate, -key => $key ],
+		'<', \undef, '&>', '/dev/null', init => sub { chdir $folder or die });
+	fresh(url => "https://localhost:$port/rows");
+	shows($node, 's', 'rows, last_error', qr/^0\|.*certificate/, 'https checks the certificate');
+	fresh(url => "https://localhost:$port/rows", certificate => slurp_file($certificate));
+	becomes($node, $ids, '1', 'against the one that is given');
+	$server->kill_kill;
+}
+
+{
+	my $hanging = fresh();
+	my $listener = listener();
+
+	sql("SELECT tornado.create_source('c' || n, 'http', 'posts', jsonb_build_object('url', '${\ url_of($listener) }' || n)),
+		tornado.activate('c' || n) FROM generate_series(1, 100) n");
+	my @clients = map { answer($listener, $ndjson, qq({"id": $_}\n)) } 1 .. 100;
+	becomes($node, 'SELECT count(*) FROM posts', '100', 'a hundred sources deliver while one hangs');
+	is(sql(workers()), 1, 'in one worker');
+	sql('SELECT tornado.deactivate(name) FROM tornado.sources');
+	is(scalar(grep { is_closed($_) } @clients), 100, 'all are closed');
+	becomes($node, workers(), '0', 'and the worker leaves');
+}
+
+{
+	my $listener = fresh();
+	my $client = answer($listener, $ndjson);
+
+	shows($node, 's', 'state', 'connected', 'a quiet source');
+	sql('SET client_min_messages = warning; DROP EXTENSION tornado CASCADE');
+	ok(is_closed($client), 'is closed when the extension is dropped');
+}
+
+unlike(slurp_file($node->logfile), qr/hunter2/, 'no secret is in the log');
+stop_node($node);
+done_testing();
