@@ -111,5 +111,5 @@ join_from(Side *side, int64 count)
 	if (!placement_has_change(side))
 		return;
 	check_row(side, route->conditions, NIL, count, take_step, &start);
-	meter_row(side, side->pipeline->work - before);
+	meter_row(side, side->pipeline->work - before + WORK_OF_JOINING);
 }

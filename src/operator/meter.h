@@ -7,7 +7,8 @@
 
 #include "operator/operator.h"
 
-/* What asking the executor for rows adds to pipeline->work, where a row or a candidate adds 1. */
+/* What these add to pipeline->work, where a candidate adds 1. */
+#define WORK_OF_JOINING 3
 #define WORK_OF_READING 20
 
 /* Work that goes with the bound row's location, or with a spot. */

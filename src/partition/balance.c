@@ -227,12 +227,12 @@ merge_cheapest_pair(Balancer *balancer)
 }
 
 static double
-cost_of_step(const Load *load)
+cost_of_step(const Load *load, const PartitionMap *map)
 {
 	double cost = COST_OF_START;
 
 	for (int slot = 0; slot < load->nslots; slot++)
-		cost += COST_OF_ENTRY * load_entries(load, slot);
+		cost += COST_OF_ENTRY * (load_entries(load, slot) - load_stale_entries(load, map, slot));
 	return cost;
 }
 
@@ -254,8 +254,8 @@ relieve(Balancer *balancer, int donor, bool is_asked)
 	begin_step(balancer);
 	moved = take_work(balancer, donor, (from + to) * floor(shares / 2) / shares - to);
 	relief = from - Max(from - moved, to + moved);
-	if (relief < MIN_RELIEF * from ||
-		(!is_idle && relief / RECENT_MEMORY * HORIZON < cost_of_step(balancer->load)))
+	if (relief < MIN_RELIEF * from || (!is_idle && relief / RECENT_MEMORY * HORIZON <
+													   cost_of_step(balancer->load, balancer->map)))
 		return false;
 	merge_cheapest_pair(balancer);
 	return true;

@@ -3,7 +3,7 @@
  *	  What is known of the work that evaluators do, and of the entries that they hold.
  *
  * Work is kept by place and not by partition, so it can be counted up for any map.  Its unit is a
- * row or a candidate that is looked at, which takes about a microsecond.
+ * candidate that is looked at, which takes about a microsecond.
  */
 #ifndef TORNADO_LOAD_H
 #define TORNADO_LOAD_H

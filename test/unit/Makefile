@@ -2,6 +2,7 @@
 #
 #   make -C test/unit                 build and run them all
 #   make -C test/unit TESTS=map       only map_test.c
+#   make -C test/unit V=1             print each check
 #   TORNADO_SEED=7 make -C test/unit  with other random numbers
 #
 # The linker takes from the lower layers only the functions that a test reaches, so a source file
@@ -28,7 +29,7 @@ LDLIBS := $(call server_library,libpgcommon.a) $(call server_library,libpgport.a
 	$(shell pkg-config --libs icu-uc 2>/dev/null || echo -licuuc) -lm
 
 check: $(programs)
-	prove --exec '' $(programs)
+	prove $(if $(V),--verbose) --exec '' $(programs)
 
 all: $(programs)
 
