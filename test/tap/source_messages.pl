@@ -1,0 +1,118 @@
+# What a message's keys and values make of a row.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Utils;
+use SourceTest qw(source shows listener url_of answer);
+use Test::More;
+use TornadoTest qw(start_node stop_node rows);
+
+local $ENV{no_proxy} = '*';
+my $node = start_node('messages');
+my $serial = 0;
+
+# check(COLUMNS, EXPRESSION, MESSAGE => TEXT, ...): send messages to a new stream with these columns.
+# A row's expression must print the text; where that is undef, the message must be skipped.
+sub check
+{
+	my ($columns, $expression, @cases) = @_;
+	my ($definition, $setup) = split /;/, $columns, 2;
+	my $table = 't' . ++$serial;
+	my $listener = listener();
+	my (@messages, @expected);
+
+	while (my ($message, $text) = splice @cases, 0, 2)
+	{
+		push @messages, $message;
+		push @expected, $text if defined $text;
+	}
+	$node->safe_psql(
+		'postgres', "CREATE TABLE $table (n serial, $definition); SELECT tornado.create_stream('$table');"
+		  . ($setup // '') =~ s/\$table/$table/gr);
+	source($node, $table, 'http', $table, url => url_of($listener));
+	my $client = answer($listener, 'application/json', join '', map { "$_\n" } @messages);
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	shows($node, $table, 'rows + errors', scalar @messages, "$definition: all are read");
+	is_deeply([ rows($node, "SELECT coalesce(($expression)::text, 'NULL') FROM $table ORDER BY n") ],
+		\@expected, "$definition: the rows");
+	$node->safe_psql('postgres', "DROP TABLE $table");
+	return;
+}
+
+check(
+	'id integer DEFAULT 7, "Id" integer, body text, twice integer GENERATED ALWAYS AS (2 * id) STORED',
+	'id, "Id", body, twice',
+	'{"id": 1, "Id": 2, "BODY": "a", "unknown": [{}], "twice": 0}' => '(1,2,a,2)',
+	'{"ID": 3, "id": 4}' => '(4,,,8)',
+	'{"body": "b"}' => '(7,,b,14)',
+	'{"id": null, "body": {"a": 1}}' => '(,,"{""a"": 1}",)',
+	'{"id": "5", "body": 1.50}' => '(5,,1.50,10)',
+	'{"id": 6.0, "body": "\u00e9\ud83d\ude00\'); --"}' => qq{(6,,"\xC3\xA9\xF0\x9F\x98\x80'); --",12)},
+	'{"id": 1e3}' => '(1000,,,2000)',
+	map { $_ => undef } '{"id": 1.5}', '{"id": 2000000000}', '{"id": 1e99}', '{"body": "\u0000"}',
+	qq({"body": "\xE9"}), '{}', '{"ping": 1}', '[{"id": 1}]', '1', '{"id": 1} x', '{"body": ' . '[' x 100_000);
+
+my $point = '{"type": "Point", "coordinates": [1, 2]}';
+for my $type ('geometry(Point, 4326)', 'geography')
+{
+	check(
+		"id integer, place $type", 'ST_AsEWKT(place)',
+		(   map { $_ => 'SRID=4326;POINT(1 2)' } qq({"place": $point}),
+			'{"place": "POINT(1 2)"}',
+			'{"place": "SRID=4326;POINT(1 2)"}',
+			'{"place": "0101000020E6100000000000000000F03F0000000000000040"}',
+			'{"place": "' . $point =~ s/"/\\"/gr . '"}',
+			'{"place": [1, 2]}',
+			'{"place": {"lat": 2, "lng": 1}}',
+			qq({"place": {"type": "Feature", "geometry": $point}}),
+			'{"lon": 1, "lat": 2}',
+			'{"Longitude": "1", "Latitude": "2", "place": null}',
+			'{"lon": 5, "lat": 5, "place": "POINT(1 2)"}',
+			qq({"type": "Feature", "geometry": $point, "properties": {"id": 1}})),
+		(map { $_ => 'NULL' } '{"id": 1, "lon": 1}', '{"id": 1, "lon": "", "lat": null}', '{"place": ""}'),
+		map { $_ => undef } '{"lon": 1, "lat": 91}', '{"lon": "NaN", "lat": 2}', '{"lon": "east", "lat": 2}',
+		'{"place": "POINT(1"}', '{"place": {"type": "Point"', '{"place": {}}', '{"place": [1]}', '{"place": true}');
+}
+check(
+	'place geometry(Point, 3857)', 'round(ST_X(place))',
+	'{"lon": 1, "lat": 0}' => 111319,
+	qq({"place": $point}) => 111319,
+	'{"place": "POINT(5 5)"}' => 5,
+	'{"place": "LINESTRING(0 0, 1 1)"}' => undef);
+check(
+	'id integer, name text', 'id, name',
+	qq({"type": "Feature", "id": 1, "geometry": null, "properties": {"name": "a"}}) => '(1,a)',
+	qq({"type": "Feature", "id": "x", "geometry": null, "properties": {"id": 2}}) => '(2,)');
+check(
+	'id integer, t timestamptz', q{CASE WHEN t > '2024-01-01' THEN 'arrival' ELSE t::text END},
+	'{"t": "2020-01-01T01:00:00+01:00"}' => '2020-01-01 00:00:00+00',
+	'{"t": 1577836800.5}' => '2020-01-01 00:00:00.5+00',
+	'{"t": 1577836800000}' => '2020-01-01 00:00:00+00',
+	'{"id": 1}' => 'arrival',
+	'{"t": null}' => 'NULL',
+	'{"t": 1e30}' => undef);
+check(
+	'tags varchar(3)[], extra jsonb, ok boolean', q{concat_ws(' ', tags, extra, ok)},
+	'{"tags": ["a,", "\"\\\\", null, 1], "extra": {"a": [1]}, "ok": true}' => '{"a,","\"\\\\",NULL,1} {"a": [1]} t',
+	'{"tags": [], "extra": "s", "ok": "no"}' => '{} "s" f',
+	'{"tags": ["long"]}' => undef);
+
+# Constraints, triggers and policies are those of any INSERT, and cost only the message at fault.
+check(
+	q{id integer UNIQUE DEFERRABLE INITIALLY DEFERRED CHECK (id > 0), note text;
+	CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+		IF NEW.id = 3 THEN RAISE 'not three'; END IF;
+		NEW.note = ST_AsText(ST_Point(NEW.id, 0));
+		RETURN NEW;
+	END $$;
+	CREATE TRIGGER note BEFORE INSERT ON $table FOR EACH ROW EXECUTE FUNCTION note()},
+	'note',
+	'{"id": 1}' => 'POINT(1 0)',
+	'{"id":  1}' => undef,
+	'{"id": 0}' => undef,
+	'{"id": 2}' => 'POINT(2 0)',
+	'{"id": 3}' => undef,
+	'{"id": 4}' => 'POINT(4 0)');
+
+stop_node($node);
+done_testing();
