@@ -384,12 +384,12 @@ tornado_coordinator_main(Datum database)
 		bool is_busy;
 
 		worker_check_signals();
-		if (evaluators_wanted() != coordinator.evaluators)
-			registry_start_over("another number of evaluators is wanted");
 		migration_await();
 		take_requests();
 		run_round();
 		coordinator.entry->healthy = true;
+		if (evaluators_wanted() != coordinator.evaluators)
+			registry_start_over("another number of evaluators is wanted");
 		sources_tend();
 		adapt(coordinator.entry, coordinator.sync.ticket != 0);
 		serve_sync();
