@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
@@ -32,6 +33,7 @@ struct Decoder
 	MemoryContext scratch;
 	TupleDesc desc;
 	Converter *converters;
+	Bitmapset *defaulted;
 	int location;
 	int arrival; /* gets the time of arrival, unless a message gives one */
 	int name;	 /* gets the source's */
@@ -51,6 +53,15 @@ static bool
 is_writable(Form_pg_attribute column)
 {
 	return !column->attgenerated && column->attidentity != ATTRIBUTE_IDENTITY_ALWAYS;
+}
+
+/* A domain may have one, or refuse a null. */
+static bool
+has_default(Form_pg_attribute column)
+{
+	return !column->attisdropped &&
+		   (column->atthasdef || column->attidentity ||
+			get_typtype(column->atttypid) == TYPTYPE_DOMAIN || get_typdefault(column->atttypid));
 }
 
 /* A default of now() would give one time to all messages of a batch, and lose their order. */
@@ -109,6 +120,9 @@ decoder_create(const DataSource *source)
 	};
 	if (decoder->location >= 0 && !is_writable(TupleDescAttr(decoder->desc, decoder->location)))
 		decoder->location = -1;
+	for (int i = 0; i < decoder->desc->natts; i++)
+		if (has_default(TupleDescAttr(decoder->desc, i)))
+			decoder->defaulted = bms_add_member(decoder->defaulted, i);
 	table_close(target, NoLock);
 	return decoder;
 }
@@ -275,7 +289,8 @@ decode_message(Decoder *decoder, const Message *message)
 	DecodedRow *row = palloc(sizeof(DecodedRow));
 	MemoryContext caller;
 
-	*row = (DecodedRow){NULL, palloc0(sizeof(Datum) * natts), memset(palloc(natts), true, natts)};
+	*row = (DecodedRow){NULL, NULL, palloc0(sizeof(Datum) * natts),
+						memset(palloc(natts), true, natts)};
 	MemoryContextReset(decoder->scratch);
 	caller = MemoryContextSwitchTo(decoder->scratch);
 	read_message(decoder, message, row);
@@ -284,5 +299,6 @@ decode_message(Decoder *decoder, const Message *message)
 	if (decoder->arrival >= 0 && !bms_is_member(decoder->arrival, row->given))
 		set_value(decoder, row, decoder->arrival, TimestampTzGetDatum(message->at), false);
 	MemoryContextSwitchTo(caller);
+	row->overridden = bms_intersect(row->given, decoder->defaulted);
 	return row;
 }

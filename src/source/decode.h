@@ -14,7 +14,8 @@ typedef struct Decoder Decoder;
 
 typedef struct DecodedRow
 {
-	Bitmapset *given; /* the columns, from 0, that are not left to their defaults */
+	Bitmapset *given;	   /* the columns, from 0, that the message has a value for */
+	Bitmapset *overridden; /* those of them for which leaving it out is not the same as null */
 	Datum *values;
 	bool *nulls;
 } DecodedRow;

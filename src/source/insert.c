@@ -3,7 +3,7 @@
  *	  Writes a source's messages to its target.
  *
  * It is a plain INSERT by the source's owner, with the defaults, triggers, constraints and policies
- * that any would meet.  Consecutive messages that give the same columns share one; if that fails
+ * that any would meet.  Consecutive messages that leave the same defaults share one; if that fails
  * they are halved, until the message at fault is alone.
  */
 #include "postgres.h"
@@ -151,10 +151,13 @@ decode_all(Inserter *inserter, List *messages)
 }
 
 static char *
-insert_statement(const Inserter *inserter, TupleDesc desc, const Bitmapset *given)
+insert_statement(const Inserter *inserter, TupleDesc desc)
 {
+	Bitmapset *given = NULL;
 	StringInfoData columns;
 
+	for (int i = inserter->first; i < inserter->first + inserter->count; i++)
+		given = bms_add_members(given, inserter->rows[i]->given);
 	initStringInfo(&columns);
 	for (int i = bms_next_member(given, -1); i >= 0; i = bms_next_member(given, i))
 		appendStringInfo(&columns, "%s%s", columns.len ? ", " : "",
@@ -180,8 +183,7 @@ insert_rows(void *arg)
 		tuplestore_putvalues(rows.reldata, desc, inserter->rows[i]->values,
 							 inserter->rows[i]->nulls);
 	if (SPI_register_relation(&rows) != SPI_OK_REL_REGISTER ||
-		SPI_execute(insert_statement(inserter, desc, inserter->rows[inserter->first]->given), false,
-					0) < 0)
+		SPI_execute(insert_statement(inserter, desc), false, 0) < 0)
 		elog(ERROR, "could not insert the messages of a source");
 	inserter->inserted = SPI_processed;
 	tuplestore_end(rows.reldata);
@@ -238,7 +240,7 @@ insert_messages(const DataSource *source, const Identity *owner, List *messages,
 	total = inserter.count;
 	for (int i = 1; i <= total && outcome == INSERT_DONE; i++)
 	{
-		if (i < total && bms_equal(inserter.rows[i]->given, inserter.rows[first]->given))
+		if (i < total && bms_equal(inserter.rows[i]->overridden, inserter.rows[first]->overridden))
 			continue;
 		outcome = insert_run(&inserter, first, i - first);
 		first = i;

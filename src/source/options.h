@@ -1,6 +1,6 @@
 /*
  * options.h
- *	  Reads a source's options.  No error repeats a value, since any may be a secret.
+ *	  Reads a source's options.  Errors name an option, and leave out what may be a secret.
  */
 #ifndef TORNADO_OPTIONS_H
 #define TORNADO_OPTIONS_H
