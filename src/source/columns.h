@@ -12,7 +12,7 @@
 extern Form_pg_attribute column_find(TupleDesc desc, const char *name, int length);
 
 /* Likewise, but raises an error for none. */
-extern PGDLLEXPORT Form_pg_attribute column_require(Relation table, const char *name);
+extern Form_pg_attribute column_require(Relation table, const char *name);
 
 extern const char *column_quoted(Form_pg_attribute column);
 

@@ -79,20 +79,26 @@ takes_arrival(Relation target, const StreamColumn *time)
 			((SQLValueFunction *) fallback)->op == SVFOP_CURRENT_TIMESTAMP);
 }
 
-Form_pg_attribute
+AttrNumber
 decode_frame_column(const DataSource *source)
 {
 	Relation target = table_open(source->target, AccessShareLock);
 	const char *name = option_text(source, "frame_column", NULL);
-	Form_pg_attribute found = name ? column_require(target, name) : NULL;
-	int count = name != NULL;
+	Form_pg_attribute named = name ? column_require(target, name) : NULL;
+	AttrNumber found = InvalidAttrNumber;
+	int count = 0;
 
-	for (int i = 0; !name && i < RelationGetNumberOfAttributes(target); i++)
-		if (TupleDescAttr(RelationGetDescr(target), i)->atttypid == BYTEAOID && count++ == 0)
-			found = TupleDescAttr(RelationGetDescr(target), i);
-	if (count != 1 || found->atttypid != BYTEAOID || !is_writable(found))
-		option_refuse("frame_column", "Name the target's column of type bytea.");
-	found = memcpy(palloc(ATTRIBUTE_FIXED_PART_SIZE), found, ATTRIBUTE_FIXED_PART_SIZE);
+	for (int i = 0; i < RelationGetNumberOfAttributes(target); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(target), i);
+
+		if (column->atttypid != BYTEAOID || !is_writable(column) || (named && column != named))
+			continue;
+		found = column->attnum;
+		count++;
+	}
+	if (count != 1)
+		option_refuse("frame_column", "Name a column of the target whose type is bytea.");
 	table_close(target, NoLock);
 	return found;
 }
@@ -271,7 +277,7 @@ read_message(const Decoder *decoder, const Message *message, DecodedRow *row)
 
 	if (message->kind == MESSAGE_FRAME)
 	{
-		set_value(decoder, row, decode_frame_column(decoder->source)->attnum - 1,
+		set_value(decoder, row, decode_frame_column(decoder->source) - 1,
 				  PointerGetDatum(cstring_to_text_with_len(message->data, message->length)), false);
 		return;
 	}

@@ -31,6 +31,6 @@ extern DecodedRow *decode_message(Decoder *decoder, const Message *message);
 extern bool decode_uses(TupleDesc target, const char *name);
 
 /* The column that gets a source's frames; raises an error if there is none. */
-extern PGDLLEXPORT Form_pg_attribute decode_frame_column(const DataSource *source);
+extern PGDLLEXPORT AttrNumber decode_frame_column(const DataSource *source);
 
 #endif

@@ -26,17 +26,21 @@
 /* A connection that has lasted this long is retried at once when it drops. */
 #define STEADY_MS 10000
 
-/* For a status that could not be written. */
+/* For a status that could not be written, and a connection that has to wait its turn. */
 #define RETRY_MS 100
 
 /* Of the process's file descriptors, those left for tables and libraries. */
 #define SPARE_FILES 128
 
+/* For looking a host up, and for trying two of its addresses at once. */
+#define PASSING_FILES 3
+
 /* Those with connections, past or present. */
 static List *wrappers;
 
-/* That the connections keep open. */
+/* That the connections keep open, and that they may have besides while they are being made. */
 static int files;
+static int passing_files;
 
 static void
 open_connection(void *arg)
@@ -55,11 +59,28 @@ open_connection(void *arg)
 	link->connection_context =
 		AllocSetContextCreate(link->context, "tornado connection", ALLOCSET_START_SMALL_SIZES);
 	files += link->wrapper->files;
+	passing_files += PASSING_FILES;
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	wrappers = list_append_unique_ptr(wrappers, unconstify(Wrapper *, link->wrapper));
 	MemoryContextSwitchTo(link->connection_context);
 	link->connection = link->wrapper->open(link, link->source, link->position);
 	MemoryContextSwitchTo(caller);
+}
+
+/* What the last one brought is written first. */
+static bool
+wants_connection(const Link *link)
+{
+	return link->wanted && !link->connection_context && !link->messages;
+}
+
+static void
+connect_link(Link *link, TimestampTz now)
+{
+	if (passing_files > 0 && files + passing_files >= max_safe_fds - SPARE_FILES)
+		link->due = TimestampTzPlusMilliseconds(now, RETRY_MS);
+	else if (!link_call(link, open_connection))
+		link_close(link);
 }
 
 /* Fail a link that has been silent for too long; returns when it would have been. */
@@ -90,9 +111,8 @@ tend(Link *link, TimestampTz now)
 	TimestampTz next = DT_NOEND;
 	bool was_full = !link_has_room(link);
 
-	if (link->wanted && !link->connection_context && !link->messages && link->due <= now &&
-		!link_call(link, open_connection))
-		link_close(link);
+	if (wants_connection(link) && link->due <= now)
+		connect_link(link, now);
 	if (link->connection_context)
 		next = watch_silence(link, now);
 	if (!link_write(link, now))
@@ -103,25 +123,37 @@ tend(Link *link, TimestampTz now)
 	if (link->is_broken)
 		link_close(link);
 	watches_changed |= was_full && link_has_room(link);
-	return link->wanted && !link->connection_context && !link->messages ? Min(next, link->due)
-																		: next;
+	return wants_connection(link) ? Min(next, link->due) : next;
 }
 
 /* Sockets are files that fd.c must leave room for. */
 static void
-count_files(void)
+reserve_files(int count)
 {
 	static int reserved;
+
+	for (; reserved < count; reserved++)
+		ReserveExternalFD();
+	for (; reserved > count; reserved--)
+		ReleaseExternalFD();
+}
+
+static void
+count_files(void)
+{
 	ListCell *cell;
 
-	files = 0;
+	files = passing_files = 0;
 	foreach(cell, links)
-		if (((Link *) lfirst(cell))->connection_context)
-			files += ((Link *) lfirst(cell))->wrapper->files;
-	for (; reserved < files; reserved++)
-		ReserveExternalFD();
-	for (; reserved > files; reserved--)
-		ReleaseExternalFD();
+	{
+		const Link *link = lfirst(cell);
+
+		if (!link->connection_context)
+			continue;
+		files += link->wrapper->files;
+		passing_files += link->is_up ? 0 : PASSING_FILES;
+	}
+	reserve_files(files + passing_files);
 }
 
 static TimestampTz
@@ -163,7 +195,11 @@ wait_set(void)
 	foreach(cell, links)
 		if (link_has_room(lfirst(cell)))
 			watches = list_concat(watches, ((Link *) lfirst(cell))->watches);
+
+	/* A set is refused its own file if a third of all are reserved. */
+	reserve_files(0);
 	set = wait_event_set_create(list_length(watches) + 2);
+	reserve_files(files + passing_files);
 	AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
 	AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
 	foreach(cell, watches)

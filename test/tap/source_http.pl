@@ -4,6 +4,7 @@ use warnings FATAL => 'all';
 
 use Digest::MD5 qw(md5_hex);
 use IO::Compress::Gzip qw(gzip);
+use IO::Select;
 use IPC::Run;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
@@ -13,7 +14,7 @@ use TornadoTest qw(start_node stop_node feed);
 
 local $ENV{no_proxy} = '*';
 local $SIG{PIPE} = 'IGNORE';
-my $node = start_node('http');
+my $node = start_node('http', max_files_per_process => 260);
 my $ndjson = 'application/x-ndjson';
 my $ids = q{SELECT string_agg(id::text, ' ' ORDER BY id) FROM posts};
 
@@ -186,6 +187,19 @@ for my $options (
 	my @clients = map { answer($listener, $ndjson, qq({"id": $_}\n)) } 1 .. 100;
 	becomes($node, 'SELECT count(*) FROM posts', '100', 'a hundred sources deliver while one hangs');
 	is(sql(workers()), 1, 'in one worker');
+
+	sql("SELECT tornado.create_source('d' || n, 'http', 'posts', jsonb_build_object('url', '${\ url_of($listener) }' || n)),
+		tornado.activate('d' || n) FROM generate_series(1, 50) n; SELECT tornado.drop_source('s')");
+	my @more;
+	my $refused = q{SELECT count(*) > 0 FROM tornado.sources WHERE last_error LIKE 'too many sources%'};
+	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
+	while (sql($refused) ne 't' && time < $deadline)
+	{
+		push @more, answer($listener, $ndjson) while IO::Select->new($listener)->can_read(0.05);
+	}
+	is(sql($refused), 't', 'beyond the limit on files some fail');
+	print { $clients[0] } qq({"id": 101}\n);
+	becomes($node, 'SELECT count(*) FROM posts', '101', 'and the others go on');
 	sql('SELECT tornado.deactivate(name) FROM tornado.sources');
 	is(scalar(grep { is_closed($_) } @clients), 100, 'all are closed');
 	becomes($node, workers(), '0', 'and the worker leaves');

@@ -77,7 +77,7 @@ buffer_add(Framer *framer, Buffer *buffer, const char *data, size_t length)
 	{
 		size_t kept = length >= SLACK ? 0 : SLACK - length;
 
-		if (kept > 0)
+		if (kept > 0 && buffer->data)
 			memmove(buffer->data, buffer->data + buffer->length - kept, kept);
 		data += length - (SLACK - kept);
 		length = SLACK - kept;
