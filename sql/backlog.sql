@@ -30,6 +30,20 @@ INSERT INTO posts SELECT n, xy(n, 0) FROM generate_series(101, 120) n;
 COMMIT;
 SELECT news('expired'), compare();
 
+-- A query expires in its time, though it has been replaced or unregistered by when that is evaluated.
+CREATE TABLE ticks (id int);
+SELECT tornado.create_stream('ticks');
+BEGIN;
+SELECT FROM tornado.register_query('renewed', 'TABLE ticks', ttl => '0');
+SELECT FROM tornado.register_query('removed', 'TABLE ticks', ttl => '0');
+INSERT INTO ticks SELECT generate_series(1, 2000);
+SELECT FROM tornado.register_query('renewed', 'TABLE ticks', replace => true);
+SELECT tornado.unregister_query('removed');
+INSERT INTO ticks VALUES (0);
+COMMIT;
+SELECT result FROM news('renewed') result WHERE result ~ 'end| (0|2000)}';
+SELECT result FROM news('removed') result WHERE result ~ 'end| (0|2000)}';
+
 -- The nearest rows are yet to be written when the query is registered, or already deleted.
 BEGIN;
 SELECT register('between', 'SELECT id FROM posts ORDER BY geom <-> xy(50, 0) LIMIT 2');

@@ -25,6 +25,10 @@ CREATE FUNCTION tornado.backlog(stream regclass) RETURNS bigint
     STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_backlog';
 COMMENT ON FUNCTION tornado.backlog IS 'how many written rows wait to be evaluated';
 
+CREATE FUNCTION tornado.backlog_age(stream regclass) RETURNS interval
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_backlog_age';
+COMMENT ON FUNCTION tornado.backlog_age IS 'how long the first row of the backlog has waited';
+
 -- A location that is no point counts as its centroid.
 CREATE FUNCTION tornado.path(origin geometry, destination geometry) RETURNS geometry
     IMMUTABLE PARALLEL SAFE
@@ -62,7 +66,7 @@ COMMENT ON FUNCTION tornado.trajectories IS 'the way that each object of a strea
 CREATE VIEW tornado.streams WITH (security_barrier) AS
 SELECT relation AS stream, location_column, text_column, time_column, object_column, retention,
        CASE WHEN event_clock THEN 'event' ELSE 'wall' END AS clock,
-       tornado.backlog(relation) AS backlog
+       tornado.backlog(relation) AS backlog, tornado.backlog_age(relation) AS backlog_age
 FROM tornado.stream_catalog;
 COMMENT ON VIEW tornado.streams IS 'the streams of this database';
 GRANT SELECT ON tornado.streams TO PUBLIC;

@@ -6,19 +6,12 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "storage/ipc.h"
-#include "storage/proc.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
-#include "utils/timeout.h"
-#include "utils/timestamp.h"
 
 #include "base/guard.h"
-#include "base/settings.h"
-
-/* Setting a timer for each call would cost more than most calls, so a ticking one watches them. */
-#define TICK_MS 50
+#include "base/watchdog.h"
 
 GuardError guard_error;
 uint64 guard_epoch;
@@ -27,39 +20,14 @@ static const Identity *current;
 static ResourceOwner outer_owner;
 static int outer_level;
 
-static TimeoutId ticker = MAX_TIMEOUTS;
-static volatile sig_atomic_t depth;
-static volatile sig_atomic_t ticks;
-static volatile sig_atomic_t timed_out;
-
-/*
- * In a signal handler.  Waiting for a lock is not the call's fault.  A process that exits in the
- * midst of a call goes on ticking after it has given up its PGPROC.
- */
-static void
-tick(void)
-{
-	if (depth == 0 || proc_exit_inprogress || MyProc->waitLock != NULL ||
-		tornado_query_timeout == 0)
-		return;
-	if ((int64) ticks++ * TICK_MS >= tornado_query_timeout)
-	{
-		timed_out = true;
-		QueryCancelPending = true;
-		InterruptPending = true;
-	}
-}
-
 void
 guard_progress(void)
 {
-	ticks = 0;
-	if (unlikely(timed_out))
-	{
-		/* The call ended just as its time did; the cancel must not hit the next one. */
-		timed_out = false;
-		QueryCancelPending = false;
-	}
+	watchdog.call_ticks = 0;
+
+	/* The step ended just as its time did; the cancel must not hit the next one. */
+	if (unlikely(watchdog.overrun == OVERRUN_CALL))
+		(void) watchdog_relent();
 }
 
 /* A value that has stopped being valid, such as a dropped configuration, leaves the default. */
@@ -129,10 +97,8 @@ roll_back(MemoryContext context)
 void
 guard_enter(const Identity *identity)
 {
-	if (ticker == MAX_TIMEOUTS)
-		ticker = RegisterTimeout(USER_TIMEOUT, tick);
-	enable_timeout_every(ticker, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), TICK_MS),
-						 TICK_MS);
+	watchdog_start();
+	blame_watch(&identity->suspect);
 	current = identity;
 	outer_owner = CurrentResourceOwner;
 	outer_level = GetCurrentTransactionNestLevel();
@@ -144,8 +110,7 @@ guard_leave(void)
 {
 	MemoryContext context = CurrentMemoryContext;
 
-	disable_timeout(ticker, false);
-	guard_progress();
+	watchdog_stop();
 	if (current->writes)
 	{
 		/* A commit keeps the role and whatever a trigger has set. */
@@ -154,6 +119,7 @@ guard_leave(void)
 		ResetAllOptions();
 	}
 	roll_back(context);
+	blame_watch(NULL);
 	current = NULL;
 }
 
@@ -169,7 +135,7 @@ is_transient(const ErrorData *error)
 	if (current->writes || !error->funcname || !error->filename)
 		return false;
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		return !timed_out && strcmp(error->funcname, "ProcessInterrupts") == 0;
+		return !watchdog.overrun && strcmp(error->funcname, "ProcessInterrupts") == 0;
 	if (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED)
 		return strcmp(error->funcname, "DeadLockReport") == 0;
 	for (size_t i = 0; i < lengthof(storage); i++)
@@ -178,9 +144,15 @@ is_transient(const ErrorData *error)
 	return false;
 }
 
+static void
+report_overrun(void)
+{
+	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg_internal("%s", watchdog_message()));
+}
+
 /* Note the error at hand and begin again, or raise it on. */
 static void
-recover(MemoryContext context)
+recover(MemoryContext context, bool is_nested)
 {
 	ErrorData *error;
 
@@ -192,36 +164,42 @@ recover(MemoryContext context)
 	if (guard_error.message)
 		pfree(guard_error.message);
 	guard_error.message = MemoryContextStrdup(
-		TopMemoryContext, timed_out ? "query ran past tornado.query_timeout" : error->message);
+		TopMemoryContext, watchdog.overrun ? watchdog_message() : error->message);
 	guard_error.code = error->sqlerrcode;
-	guard_error.fatal = timed_out || error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE;
+	guard_error.fatal = watchdog.overrun || error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE;
 	FreeErrorData(error);
-	guard_progress();
+	QueryCancelPending &= !watchdog.overrun;
 	roll_back(context);
 	begin();
+	if (!watchdog_relent() && is_nested)
+		report_overrun();
 }
 
 bool
 guard_run(void (*call)(void *), void *arg)
 {
 	MemoryContext context = CurrentMemoryContext;
-	sig_atomic_t outer_depth = depth;
+	sig_atomic_t outer_depth = watchdog.depth;
 	volatile bool succeeded = true;
 
 	guard_progress();
-	depth = outer_depth + 1;
+	watchdog.depth = outer_depth + 1;
 	PG_TRY();
 	{
 		call(arg);
+
+		/* It may have caught the cancel. */
+		if (unlikely(watchdog.overrun))
+			report_overrun();
 	}
 	PG_CATCH();
 	{
-		depth = 0;
-		recover(context);
+		watchdog.depth = 0;
+		recover(context, outer_depth > 0);
 		succeeded = false;
 	}
 	PG_END_TRY();
-	depth = outer_depth;
+	watchdog.depth = outer_depth;
 	guard_progress();
 	return succeeded;
 }

@@ -1,6 +1,6 @@
 /*
  * guard.h
- *	  Runs users' code in a worker: as its owner, under a time limit, and surviving its errors.
+ *	  Runs users' code in a worker: as its owner, within limits, and surviving its errors.
  *
  * Between guard_enter() and guard_leave() a subtransaction is open.  When a call fails, that is
  * rolled back and another begun, so an error costs nothing until there is one.  In return, whoever
@@ -11,11 +11,14 @@
 
 #include "nodes/pg_list.h"
 
+#include "base/blame.h"
+
 typedef struct Identity
 {
 	Oid role;
-	List *settings; /* C strings, "name=value" */
-	bool writes;	/* if not, the subtransaction is read-only and never commits */
+	List *settings;	 /* C strings, "name=value" */
+	bool writes;	 /* if not, the subtransaction is read-only and never commits */
+	Suspect suspect; /* if the process dies */
 } Identity;
 
 /* A session's role and settings, while another's are in force. */
@@ -30,7 +33,7 @@ typedef struct GuardError
 {
 	char *message; /* good until the next failure */
 	int code;	   /* the SQLSTATE */
-	bool fatal;	   /* the time ran out or a privilege is missing: other rows will fare no better */
+	bool fatal; /* a limit was passed or a privilege is missing: other rows will fare no better */
 } GuardError;
 
 /* Of the last call that failed. */

@@ -108,7 +108,8 @@ registry_find(Oid database, bool create)
 	if (vacant)
 	{
 		vacant->database = database;
-		vacant->wanted = false;
+		vacant->wanted = vacant->has_streams = false;
+		vacant->due = 0;
 		vacant->sync_asked = vacant->sync_done = 0;
 		vacant->rebalance_asked = vacant->rebalance_done = vacant->rebalance_moved = 0;
 	}

@@ -20,6 +20,8 @@ typedef struct DatabaseEntry
 	Oid database;	   /* InvalidOid if the entry is free */
 	bool wanted;	   /* there may be work that no coordinator has looked at */
 	bool healthy;	   /* the last coordinator got as far as committing a round */
+	bool has_streams;  /* a coordinator has found some */
+	TimestampTz due;   /* unless 0, the last one gave way, and wants to be back by then */
 	int paused;		   /* by how many commands that need the database to themselves */
 	pid_t coordinator; /* 0 if none is running */
 	Latch *latch;	   /* the coordinator's */
@@ -57,7 +59,8 @@ typedef struct Registry
 {
 	LWLock *lock;
 	Latch *launcher;
-	bool rescan; /* every database should be looked at */
+	bool rescan;			 /* every database should be looked at */
+	TimestampTz short_since; /* unless 0, a database waits for a worker slot */
 	uint64 tickets;
 	int ndatabases; /* no entry beyond these was ever used */
 	DatabaseEntry databases[MAX_DATABASES];

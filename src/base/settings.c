@@ -14,6 +14,13 @@
 int tornado_evaluators;
 bool tornado_adaptive;
 int tornado_query_timeout;
+int tornado_worker_memory;
+int tornado_max_results_per_change;
+int tornado_max_queries_per_role;
+int tornado_max_query_length;
+int tornado_max_query_depth;
+int tornado_max_keywords;
+double tornado_notify_queue_share;
 
 /* Half the cores, leaving the rest to writers, but not all of a default server's worker slots. */
 static int
@@ -22,6 +29,46 @@ default_evaluators(void)
 	long cores = sysconf(_SC_NPROCESSORS_ONLN);
 
 	return (int) Max(1, Min(cores / 2, 4));
+}
+
+/* A quarter of the machine's, in megabytes, and a gigabyte at least. */
+static int
+default_worker_memory(void)
+{
+	int64 bytes = (int64) sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+
+	return (int) Max(1024, bytes / 4 / 1024 / 1024);
+}
+
+static void
+define_limit(const char *name, const char *description, int *variable, int value,
+			 GucContext context, int flags)
+{
+	DefineCustomIntVariable(name, description, "0 turns the limit off.", variable, value, 0,
+							INT_MAX, context, flags, NULL, NULL, NULL);
+}
+
+/* Those that a session checks can differ from role to role. */
+static void
+define_limits(void)
+{
+	define_limit("tornado.query_timeout",
+				 "Longest time that one evaluation of a continuous query may take.",
+				 &tornado_query_timeout, 60 * 1000, PGC_SIGHUP, GUC_UNIT_MS);
+	define_limit("tornado.worker_memory",
+				 "Most memory that a worker may hold for continuous queries.",
+				 &tornado_worker_memory, default_worker_memory(), PGC_SIGHUP, GUC_UNIT_MB);
+	define_limit("tornado.max_results_per_change",
+				 "Most results that one row or one registration may cause.",
+				 &tornado_max_results_per_change, 100 * 1000 * 1000, PGC_SIGHUP, 0);
+	define_limit("tornado.max_queries_per_role", "Most continuous queries that a role may own.",
+				 &tornado_max_queries_per_role, 10 * 1000 * 1000, PGC_SUSET, 0);
+	define_limit("tornado.max_query_length", "Longest text of a continuous query.",
+				 &tornado_max_query_length, 64 * 1024 * 1024, PGC_SUSET, GUC_UNIT_BYTE);
+	define_limit("tornado.max_query_depth", "Deepest nesting in a continuous query.",
+				 &tornado_max_query_depth, 1000, PGC_SUSET, 0);
+	define_limit("tornado.max_keywords", "Most keywords in a continuous query.",
+				 &tornado_max_keywords, 1000 * 1000, PGC_SUSET, 0);
 }
 
 void
@@ -34,9 +81,10 @@ settings_define(void)
 	DefineCustomBoolVariable("tornado.adaptive", "Lets the partitions follow the load.",
 							 "When it is off, only tornado.rebalance() moves them.",
 							 &tornado_adaptive, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
-	DefineCustomIntVariable(
-		"tornado.query_timeout", "Longest time that one evaluation of a continuous query may take.",
-		"A query that takes longer fails.  0 turns the limit off.", &tornado_query_timeout,
-		60 * 1000, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
+	DefineCustomRealVariable("tornado.notify_queue_share",
+							 "How full the notification queue may be for results to be notified.",
+							 "Beyond it results go only to the feeds.", &tornado_notify_queue_share,
+							 0.75, 0, 0.95, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	define_limits();
 	MarkGUCPrefixReserved("tornado");
 }

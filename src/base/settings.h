@@ -11,6 +11,24 @@ extern int tornado_evaluators;
 extern bool tornado_adaptive;
 extern int tornado_query_timeout; /* milliseconds; 0 for none */
 
+/* Limits, likewise 0 for none. */
+extern int tornado_worker_memory; /* megabytes */
+extern int tornado_max_results_per_change;
+extern int tornado_max_queries_per_role;
+extern int tornado_max_query_length;
+extern int tornado_max_query_depth;
+extern int tornado_max_keywords;
+
+extern double tornado_notify_queue_share;
+
+#define WORKER_MEMORY_MESSAGE "query needed more than tornado.worker_memory"
+
+static inline int64
+worker_memory_bytes(void)
+{
+	return (int64) tornado_worker_memory * 1024 * 1024;
+}
+
 extern void settings_define(void);
 
 #endif

@@ -22,6 +22,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "base/blame.h"
 #include "base/compat.h"
 #include "base/registry.h"
 #include "base/settings.h"
@@ -32,6 +33,7 @@
 #include "engine/sources.h"
 #include "engine/startup.h"
 #include "engine/tracker.h"
+#include "engine/turns.h"
 #include "engine/worker.h"
 #include "feed/feed.h"
 
@@ -61,6 +63,7 @@ static struct
 	int length;
 	Sync sync;
 	TimestampTz next_trim;
+	XLogRecPtr start_lsn; /* 0 once all that was waiting at the start has passed */
 } coordinator;
 
 /* After anything but an orderly end there is work left. */
@@ -273,14 +276,29 @@ start_engine(void)
 	coordinator.horizon.context = TopMemoryContext;
 	coordinator.queue = MemoryContextAlloc(TopMemoryContext, sizeof(Pending));
 	coordinator.next_trim = DT_NOBEGIN;
+	coordinator.start_lsn = GetXLogInsertRecPtr();
 	begin_transaction("starting");
 	(void) tracker_load();
 	coordinator.evaluators = evaluators_wanted();
-	partitions_load(pool_start(coordinator.evaluators));
+	partitions_load(pool_start(
+		tracker_count() > 0 ? turns_share(coordinator.entry, coordinator.evaluators) : 0));
 	discover();
 	dispatch_begin(&dispatch);
 	startup_brief(&dispatch, is_drained() ? now : coordinator.queue[0].at);
 	finish_round(&dispatch);
+	turns_begin(now);
+}
+
+/* By then the queries of a shape that ended a worker have failed; new ones get their chance. */
+static void
+forgive_shapes(void)
+{
+	if (coordinator.start_lsn == 0 ||
+		(!is_drained() &&
+		 coordinator.queue[coordinator.head].position.lsn <= coordinator.start_lsn))
+		return;
+	blame_forgive_all(SUSPECT_SHAPE);
+	coordinator.start_lsn = 0;
 }
 
 /* Take one step of retention or of trimming; false if none is due. */
@@ -349,6 +367,13 @@ is_wanted(void)
 	return wanted;
 }
 
+/* When there is something to do without any write. */
+static TimestampTz
+next_due(void)
+{
+	return Min(Min(pool_due(), dispatch_due()), coordinator.next_trim);
+}
+
 /* Sleep until there is work, or for a while; false if nothing came. */
 static bool
 await_work(void)
@@ -390,6 +415,7 @@ tornado_coordinator_main(Datum database)
 		coordinator.entry->healthy = true;
 		if (evaluators_wanted() != coordinator.evaluators)
 			registry_start_over("another number of evaluators is wanted");
+		forgive_shapes();
 		sources_tend();
 		adapt(coordinator.entry, coordinator.sync.ticket != 0);
 		serve_sync();
@@ -397,5 +423,6 @@ tornado_coordinator_main(Datum database)
 		pgstat_report_stat(false);
 		if (!is_busy && !await_work() && tracker_count() == 0 && coordinator.next_trim == DT_NOEND)
 			proc_exit(0);
+		turns_offer(coordinator.entry, is_busy || is_wanted() ? DT_NOBEGIN : next_due());
 	}
 }

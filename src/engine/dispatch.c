@@ -7,12 +7,12 @@
  */
 #include "postgres.h"
 
-#include "lib/pairingheap.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "engine/dispatch.h"
+#include "engine/expiry.h"
 #include "engine/leftovers.h"
 #include "engine/pool.h"
 #include "engine/tracker.h"
@@ -21,41 +21,15 @@
 #include "operator/queries.h"
 #include "stream/clock.h"
 
-#define MIN_WEEDING 100000
-
-typedef struct Expiry
-{
-	pairingheap_node heap;
-	TimestampTz at;
-	int64 query;
-	int32 version;
-} Expiry;
-
 TimestampTz dispatch_wall = DT_NOBEGIN;
-
-static int compare_expiries(const pairingheap_node *a, const pairingheap_node *b, void *arg);
-
-static pairingheap expiries = {compare_expiries};
-static int64 until_weeding = MIN_WEEDING; /* additions to them */
 
 /* QueryRefs of the queries that failed in the last round, in one evaluator and not in all. */
 static List *failed;
 
-static int
-compare_expiries(const pairingheap_node *a, const pairingheap_node *b, void *arg)
-{
-	return timestamp_cmp_internal(pairingheap_const_container(Expiry, heap, b)->at,
-								  pairingheap_const_container(Expiry, heap, a)->at);
-}
-
 TimestampTz
 dispatch_due(void)
 {
-	if (failed)
-		return DT_NOBEGIN;
-	if (pairingheap_is_empty(&expiries))
-		return DT_NOEND;
-	return pairingheap_container(Expiry, heap, pairingheap_first(&expiries))->at;
+	return failed ? DT_NOBEGIN : expiry_due();
 }
 
 static void
@@ -93,53 +67,6 @@ send_ended(Dispatch *dispatch, int64 query, int32 version)
 	send_record(dispatch, EVERY_SLOT, &record);
 }
 
-/* Start a scan, at the query's row unless it has been replaced or unregistered. */
-static bool
-find_expiring(CatalogScan *row, const Expiry *expiry)
-{
-	return catalog_find(row, "query_catalog", NULL, Int64GetDatum(expiry->query)) &&
-		   DatumGetInt32(row->values[QUERY_VERSION]) == expiry->version;
-}
-
-static void
-expire(Dispatch *dispatch, const Expiry *expiry)
-{
-	CatalogScan row;
-
-	if (find_expiring(&row, expiry))
-	{
-		QueryRef query = query_of_row(&(Row){.values = row.values});
-
-		send_ended(dispatch, query.id, query.version);
-		add_result(dispatch, &query, RESULT_EXPIRED);
-	}
-	catalog_end(&row);
-}
-
-/* A client may renew a long time to live every few seconds; drop what that leaves in the heap. */
-static void
-weed_expiries(void)
-{
-	pairingheap all = expiries;
-
-	pairingheap_reset(&expiries);
-	until_weeding = MIN_WEEDING;
-	while (!pairingheap_is_empty(&all))
-	{
-		Expiry *expiry = pairingheap_container(Expiry, heap, pairingheap_remove_first(&all));
-		CatalogScan row;
-
-		if (find_expiring(&row, expiry))
-		{
-			pairingheap_add(&expiries, &expiry->heap);
-			until_weeding += 2;
-		}
-		else
-			pfree(expiry);
-		catalog_end(&row);
-	}
-}
-
 /* What ends by this time does so in a stretch of its own, at the position that was reached. */
 static void
 end_queries(Dispatch *dispatch, TimestampTz now)
@@ -154,11 +81,12 @@ end_queries(Dispatch *dispatch, TimestampTz now)
 	failed = NIL;
 	while (dispatch_due() <= Max(now, dispatch_wall))
 	{
-		Expiry *expiry = pairingheap_container(Expiry, heap, pairingheap_remove_first(&expiries));
+		const QueryRef *query = expiry_first();
 
-		send_part(dispatch, dispatch->position, expiry->at);
-		expire(dispatch, expiry);
-		pfree(expiry);
+		send_part(dispatch, dispatch->position, expiry_due());
+		send_ended(dispatch, query->id, query->version);
+		add_result(dispatch, query, RESULT_EXPIRED);
+		expiry_remove(query->id);
 	}
 }
 
@@ -204,22 +132,6 @@ dispatch_streams(Dispatch *dispatch)
 		send_clock(dispatch, lfirst(cell));
 }
 
-static void
-note_expiry(const Row *row, const QueryRef *query)
-{
-	Expiry *expiry;
-
-	if (row->nulls[QUERY_EXPIRES])
-		return;
-	expiry = MemoryContextAlloc(TopMemoryContext, sizeof(Expiry));
-	*expiry = (Expiry){.at = DatumGetTimestampTz(row->values[QUERY_EXPIRES]),
-					   .query = query->id,
-					   .version = query->version};
-	pairingheap_add(&expiries, &expiry->heap);
-	if (--until_weeding == 0)
-		weed_expiries();
-}
-
 /* New parameters do not bring back a query that has ended. */
 static bool
 has_ended(const Row *row, const QueryRef *query)
@@ -241,11 +153,13 @@ dispatch_query(Dispatch *dispatch, const Record *record)
 		leftovers_note_lost(shape_of_row(old_row));
 	if (old.changes && !new.changes)
 		add_result(dispatch, &old, RESULT_FORGET);
+	if (old_row && new.version != old.version)
+		expiry_remove(old.id);
 	if (!new_row)
 		add_result(dispatch, &old, RESULT_UNREGISTERED);
-	else if (new.version != old.version)
-		note_expiry(new_row, &new);
-	else if (has_ended(new_row, &new))
+	else if (new.version != old.version && !new_row->nulls[QUERY_EXPIRES])
+		expiry_add(&new, DatumGetTimestampTz(new_row->values[QUERY_EXPIRES]));
+	else if (new.version == old.version && has_ended(new_row, &new))
 		return;
 	dispatch->broadcast = true;
 	send_record(dispatch, EVERY_SLOT, record);

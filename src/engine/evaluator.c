@@ -13,6 +13,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "base/settings.h"
 #include "engine/evaluator.h"
 #include "engine/known.h"
 #include "engine/monitor.h"
@@ -251,6 +252,30 @@ run_pipeline(Running *running, const Round *round, Reply *reply)
 	reply->is_timed |= pipeline_is_timed(pipeline);
 }
 
+/* If the pipelines hold more than they may, the largest goes. */
+static void
+limit_memory(void)
+{
+	Pipeline *largest = NULL;
+	int64 most = 0;
+	int64 total = 0;
+	ListCell *cell;
+
+	if (tornado_worker_memory == 0 || monitor_memory() <= worker_memory_bytes())
+		return;
+	foreach(cell, all_running())
+	{
+		Pipeline *pipeline = ((Running *) lfirst(cell))->pipeline;
+		int64 memory = pipeline ? pipeline_memory(pipeline) : 0;
+
+		total += memory;
+		largest = memory > most ? pipeline : largest;
+		most = Max(most, memory);
+	}
+	if (total > worker_memory_bytes())
+		pipeline_evict(largest);
+}
+
 /* In the round's context, where it leaves the results.  Returns the number of rows. */
 static int
 run_round(const char *records, Size size, Reply *reply)
@@ -263,6 +288,7 @@ run_round(const char *records, Size size, Reply *reply)
 	round->results = spool_create();
 	reply->due = DT_NOEND;
 	reply->is_timed = false;
+	limit_memory();
 	foreach(cell, all_running())
 		run_pipeline(lfirst(cell), round, reply);
 	pass_clocks(round);

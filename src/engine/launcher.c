@@ -21,6 +21,7 @@
 
 #include "base/registry.h"
 #include "engine/launcher.h"
+#include "engine/turns.h"
 #include "engine/worker.h"
 
 /*
@@ -29,7 +30,8 @@
 #define FIRST_DELAY_MS 10
 #define MAX_DELAY_MS 5000
 
-#define NO_SLOT_DELAY_MS 500
+#define NO_SLOT_DELAY_MS 100
+#define COMPLAINT_PERIOD_MS 60000
 
 /* For the entry of the registry with the same index. */
 typedef struct Child
@@ -38,7 +40,7 @@ typedef struct Child
 	TimestampTz started;
 	TimestampTz not_before;
 	int delay;
-	bool complained;
+	TimestampTz waits_since; /* for a slot; 0 if it does not */
 } Child;
 
 static Child children[MAX_DATABASES];
@@ -131,63 +133,100 @@ is_running(Child *child, const DatabaseEntry *entry)
 	return false;
 }
 
-static void
-start_child(Child *child, Oid database, TimestampTz now)
+/* False if there is no slot. */
+static bool
+start_child(Child *child, TimestampTz now)
 {
+	DatabaseEntry *entry = &registry->databases[child - children];
+	List *databases = list_databases();
+	bool exists = list_member_oid(databases, entry->database);
 	BackgroundWorker worker;
 
-	worker_describe(&worker, "coordinator", ObjectIdGetDatum(database));
+	list_free(databases);
+	worker_describe(&worker, "coordinator", ObjectIdGetDatum(entry->database));
+	entry->healthy = false;
+	if (exists && !RegisterDynamicBackgroundWorker(&worker, &child->worker))
+		return false;
 	child->started = now;
-	registry->databases[child - children].healthy = false;
-	if (RegisterDynamicBackgroundWorker(&worker, &child->worker))
-	{
-		child->complained = false;
-		return;
-	}
-	if (!child->complained)
-		ereport(LOG, errmsg("tornado has no worker slot for the database with OID %u", database),
-				errdetail("Its changes are kept until one is free."),
-				errhint("Raise max_worker_processes."));
-	child->complained = true;
-	child->not_before = TimestampTzPlusMilliseconds(now, NO_SLOT_DELAY_MS);
-}
-
-/* Start, or forget, the coordinator of one entry; returns when to look again. */
-static TimestampTz
-tend(int index, TimestampTz now)
-{
-	DatabaseEntry *entry = &registry->databases[index];
-	Child *child = &children[index];
-	Oid database;
-	List *databases;
-
-	if (is_running(child, entry))
-		return DT_NOEND;
-	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
-	database = entry->paused == 0 && entry->coordinator == 0 ? entry->database : InvalidOid;
-	if (OidIsValid(database) && !entry->wanted && entry->sync_asked <= entry->sync_done)
-	{
-		database = entry->database = InvalidOid;
-		*child = (Child){0};
-	}
-	LWLockRelease(registry->lock);
-	if (!OidIsValid(database))
-		return DT_NOEND;
-	if (now < child->not_before)
-		return child->not_before;
-
-	databases = list_databases();
-	if (list_member_oid(databases, database))
-		start_child(child, database, now);
-	else
+	child->waits_since = 0;
+	if (!exists)
 	{
 		LWLockAcquire(registry->lock, LW_EXCLUSIVE);
 		entry->wanted = false;
 		entry->sync_asked = entry->sync_done;
 		LWLockRelease(registry->lock);
+		SetLatch(MyLatch);
 	}
-	list_free(databases);
-	return child->worker ? DT_NOEND : Max(now, child->not_before);
+	return true;
+}
+
+/* Have the coordinator of one entry wait for a slot, or forget it; returns when to look again. */
+static TimestampTz
+tend(int index, TimestampTz now)
+{
+	DatabaseEntry *entry = &registry->databases[index];
+	Child *child = &children[index];
+	TimestampTz start = DT_NOEND;
+
+	if (is_running(child, entry))
+		return DT_NOEND;
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	if (OidIsValid(entry->database) && entry->paused == 0 && entry->coordinator == 0)
+	{
+		if (entry->wanted || entry->sync_asked > entry->sync_done ||
+			(entry->due != 0 && entry->due <= now))
+		{
+			entry->wanted = true;
+			entry->due = 0;
+			start = child->not_before;
+		}
+		else if (entry->due != 0)
+			start = entry->due;
+		else
+		{
+			entry->database = InvalidOid;
+			*child = (Child){0};
+		}
+	}
+	LWLockRelease(registry->lock);
+	if (start > now)
+		child->waits_since = 0;
+	else if (child->waits_since == 0)
+		child->waits_since = now;
+	return start > now ? start : DT_NOEND;
+}
+
+static Child *
+longest_waiting(void)
+{
+	Child *longest = NULL;
+
+	for (Child *child = children; child < children + registry->ndatabases; child++)
+		if (child->waits_since != 0 && (!longest || child->waits_since < longest->waits_since))
+			longest = child;
+	return longest;
+}
+
+/* In the order in which they came; false if some are left. */
+static bool
+start_waiting(TimestampTz now)
+{
+	static TimestampTz complained;
+	Child *child = longest_waiting();
+
+	while (child && start_child(child, now))
+		child = longest_waiting();
+	turns_note_shortage(child != NULL);
+	if (child && TimestampDifferenceExceeds(complained, now, COMPLAINT_PERIOD_MS))
+	{
+		ereport(LOG,
+				errmsg("tornado has no worker slot for the database with OID %u",
+					   registry->databases[child - children].database),
+				errdetail("Its changes are kept, and the databases take turns."),
+				errhint("Raise max_worker_processes."));
+		complained = now;
+	}
+	return child == NULL;
 }
 
 static void
@@ -222,6 +261,8 @@ tornado_launcher_main(Datum argument)
 
 			next = Min(next, again);
 		}
+		if (!start_waiting(now))
+			next = Min(next, TimestampTzPlusMilliseconds(now, NO_SLOT_DELAY_MS));
 		worker_sleep(TimestampDifferenceMilliseconds(now, next));
 	}
 }

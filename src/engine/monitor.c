@@ -99,6 +99,12 @@ monitor_count(int rows, int64 work, TimestampTz start)
 	mine->memory = (int64) MemoryContextMemAllocated(TopMemoryContext, true);
 }
 
+int64
+monitor_memory(void)
+{
+	return mine->memory;
+}
+
 Datum
 tornado_evaluator_states(PG_FUNCTION_ARGS)
 {

@@ -17,4 +17,7 @@ extern void monitor_succeed(pid_t leaving, pid_t auxiliary);
 /* A round that began at this time has ended. */
 extern void monitor_count(int rows, int64 work, TimestampTz start);
 
+/* The bytes that this process had allocated then. */
+extern int64 monitor_memory(void);
+
 #endif

@@ -9,7 +9,6 @@
 
 #include "engine/tracker.h"
 #include "stream/clock.h"
-#include "stream/retention.h"
 
 #define RETENTION_PERIOD_MS 1000
 
@@ -43,7 +42,8 @@ track(const Stream *stream)
 	tracked->stream = *stream;
 	tracked->srid = stream_srid(stream);
 	tracked->exists = true;
-	tracked->oldest = DT_NOBEGIN;
+	retention_forget(&tracked->retention);
+	tracked->retention.oldest = DT_NOBEGIN;
 }
 
 List *
@@ -83,9 +83,9 @@ tracker_pass(Tracked *tracked, const Record *record, const Row *row)
 	TimestampTz time;
 
 	if (record->kind == RECORD_RELOAD)
-		tracked->oldest = DT_NOBEGIN;
+		tracked->retention.oldest = DT_NOBEGIN;
 	else if (row && stream_row_time(&tracked->stream, row, &time))
-		tracked->oldest = Min(tracked->oldest, time);
+		tracked->retention.oldest = Min(tracked->retention.oldest, time);
 	if (tracked->stream.event_clock)
 		tracked->seen = clock_after(&tracked->stream, before, record, row);
 	tracked->seen_changed |= tracked->seen != before;
@@ -105,6 +105,7 @@ tracker_store(void)
 		if (!tracked->exists)
 		{
 			clock_forget(tracked->relation);
+			retention_forget(&tracked->retention);
 			(void) hash_search(streams, &tracked->relation, HASH_REMOVE, NULL);
 			continue;
 		}
@@ -132,7 +133,7 @@ tracker_due(TimestampTz now, bool urgent)
 	hash_seq_init(&scan, streams);
 	while ((tracked = hash_seq_search(&scan)))
 		if (tracked->stream.has_retention && tracked->stream.time.attnum &&
-			tracked->next_try <= ready && tracked->oldest < cutoff(tracked, now) &&
+			tracked->next_try <= ready && tracked->retention.oldest < cutoff(tracked, now) &&
 			(!due || tracked->next_try < due->next_try))
 			due = tracked;
 	return due;
@@ -149,7 +150,7 @@ tracker_retain(Tracked *tracked, TimestampTz now)
 		stream->event_clock == tracked->stream.event_clock)
 	{
 		tracked->stream = *stream;
-		more = retention_step(stream, cutoff(tracked, now), &tracked->oldest);
+		more = retention_step(stream, cutoff(tracked, now), &tracked->retention);
 	}
 	tracked->next_try = TimestampTzPlusMilliseconds(now, more ? 0 : RETENTION_PERIOD_MS);
 }

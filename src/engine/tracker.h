@@ -5,7 +5,7 @@
 #ifndef TORNADO_TRACKER_H
 #define TORNADO_TRACKER_H
 
-#include "stream/stream.h"
+#include "stream/retention.h"
 
 typedef struct Tracked
 {
@@ -15,7 +15,7 @@ typedef struct Tracked
 	bool exists;
 	TimestampTz seen;
 	bool seen_changed;
-	TimestampTz oldest;	  /* no row is before this */
+	Retention retention;
 	TimestampTz next_try; /* of retention */
 } Tracked;
 

@@ -158,7 +158,7 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(resume_workers, PointerGetDatum(paused));
 
-	if (IsA(command, CreatedbStmt) && paused->wanted)
+	if (IsA(command, CreatedbStmt) && (paused->wanted || paused->due != 0))
 		wake_at_commit = get_database_oid(((CreatedbStmt *) command)->dbname, true);
 	resume_workers(0, PointerGetDatum(paused));
 }

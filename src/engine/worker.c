@@ -41,6 +41,7 @@ worker_connect(Oid database)
 		{"row_security", "on"},
 		{"exit_on_error", "off"},
 		{"jit", "off"},
+		{"temp_file_limit", "-1"},
 	};
 
 	pqsignal(SIGTERM, die);

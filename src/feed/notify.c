@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 
 #include "base/compat.h"
+#include "base/settings.h"
 #include "feed/json.h"
 #include "feed/notify.h"
 
@@ -19,9 +20,6 @@
 
 /* An entry of the queue begins with this much, and the channel's whole name. */
 #define ENTRY_OVERHEAD (20 + NAMEDATALEN)
-
-/* Leave the rest to the server's other users of NOTIFY. */
-#define QUEUE_SHARE 0.75
 
 /* Notifications wait in memory for the commit. */
 #define ROUND_LIMIT ((int64) 1024 * 1024 * 1024)
@@ -36,7 +34,8 @@ notifier_init(Notifier *notifier)
 	usage = DatumGetFloat8(pg_notification_queue_usage(call));
 
 	/* Entries do not cross pages, so in the worst case each page is half empty. */
-	notifier->room = (int64) ((QUEUE_SHARE - usage) * notify_queue_pages() * BLCKSZ / 2);
+	notifier->room =
+		(int64) ((tornado_notify_queue_share - usage) * notify_queue_pages() * BLCKSZ / 2);
 	notifier->room = Min(notifier->room, ROUND_LIMIT);
 	initStringInfo(&notifier->payload);
 }

@@ -60,7 +60,8 @@ typedef struct Output
 	StringInfoData json;
 	bool muted;
 	bool mutes_errors;
-	List *doomed; /* ids, as int64 pointers, of the queries that have failed in this change */
+	int64 allowance; /* how many more results this change may have */
+	List *doomed;	 /* ids, as int64 pointers, of the queries that have failed in this change */
 
 	/* the last result, if it is a remove that the next may cancel */
 	StringInfoData removed;
@@ -92,6 +93,7 @@ struct Pipeline
 	List *watched;	 /* hash values of those functions */
 	uint32 own_hash; /* of the shape's */
 	bool watches_all;
+	bool is_evicted;
 	bool reads_models; /* it has consulted one, so what it holds may depend on that */
 	bool prepared;	   /* the sides are loaded */
 	FmgrInfo *parsers; /* of the arguments */

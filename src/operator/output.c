@@ -151,6 +151,10 @@ output_finish(Pipeline *pipeline, int64 count)
 	{
 		QueryRef query = output_query(pipeline);
 
+		pipeline->output.allowance -= Max(count, -count);
+		if (pipeline->output.allowance < 0)
+			ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+					errmsg("one change had more than tornado.max_results_per_change results"));
 		output_rows(pipeline, &query, count, pipeline->output.json.data, pipeline->output.json.len);
 	}
 	pipeline->error = outer_error;

@@ -14,6 +14,8 @@
 #include "utils/timestamp.h"
 
 #include "base/registry.h"
+#include "base/settings.h"
+#include "base/watchdog.h"
 #include "meaning/meaning.h"
 #include "operator/general.h"
 #include "operator/meter.h"
@@ -55,9 +57,11 @@ static void
 build(void *arg)
 {
 	Pipeline *pipeline = arg;
-	const ShapePlan *plan = pipeline->plan = plan_shape(pipeline->shape);
+	const ShapePlan *plan;
 	ListCell *cell;
 
+	blame_check(pipeline->identity.suspect);
+	plan = pipeline->plan = plan_shape(pipeline->shape);
 	frame_init(pipeline);
 	for (int i = 0; i < plan->ninputs; i++)
 		side_init(pipeline, i);
@@ -95,6 +99,7 @@ pipeline_create(int64 shape)
 	else
 	{
 		pipeline->identity = shape_identity(pipeline->shape);
+		pipeline->identity.suspect = (Suspect){SUSPECT_SHAPE, shape};
 		guard_enter(&pipeline->identity);
 		if (!guard_run(build, pipeline))
 		{
@@ -112,6 +117,18 @@ void
 pipeline_destroy(Pipeline *pipeline)
 {
 	MemoryContextDelete(pipeline->context);
+}
+
+int64
+pipeline_memory(const Pipeline *pipeline)
+{
+	return (int64) MemoryContextMemAllocated(pipeline->context, true);
+}
+
+void
+pipeline_evict(Pipeline *pipeline)
+{
+	pipeline->is_evicted = pipeline->stale = true;
 }
 
 bool
@@ -414,9 +431,16 @@ apply(Pipeline *pipeline, const Change *change)
 	}
 }
 
+/* A row or a registration is limited.  Other changes may take up all that those have left. */
 static void
 begin_change(Pipeline *pipeline, const Change *change)
 {
+	bool is_limited = change->old_row || change->new_row;
+
+	watchdog_begin_task(is_limited);
+	pipeline->output.allowance = is_limited && tornado_max_results_per_change > 0
+									 ? tornado_max_results_per_change
+									 : PG_INT64_MAX;
 	pipeline->change = change;
 	pipeline->number = change->number;
 	pipeline->mark = spool_size(pipeline->round->results);
@@ -429,6 +453,8 @@ run_changes(void *arg)
 	Pipeline *pipeline = arg;
 	const Round *round = pipeline->round;
 
+	if (pipeline->is_evicted)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg(WORKER_MEMORY_MESSAGE));
 	if (pipeline->stale)
 		revalidate(pipeline);
 	start_clocks(pipeline);

@@ -16,6 +16,10 @@ extern void pipeline_destroy(Pipeline *pipeline);
 /* In a transaction, with the round's snapshot active.  Does the round change its queries? */
 extern void pipeline_run(Pipeline *pipeline, const Round *round, bool has_queries);
 
+/* The bytes that it holds.  To get them back, have its queries fail in the next round. */
+extern int64 pipeline_memory(const Pipeline *pipeline);
+extern void pipeline_evict(Pipeline *pipeline);
+
 extern bool pipeline_is_empty(const Pipeline *pipeline);
 
 /* When it has something to do without any change. */

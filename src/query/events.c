@@ -31,7 +31,8 @@ static const char *const dropped_objects =
 	"  object_type OPERATOR(pg_catalog.=) 'function' AND "
 	"  schema_name OPERATOR(pg_catalog.=) 'tornado')";
 
-static void
+/* Returns it if it is a relation; those are dealt with all at once. */
+static Oid
 object_dropped(HeapTuple row, TupleDesc desc)
 {
 	bool is_null;
@@ -39,25 +40,36 @@ object_dropped(HeapTuple row, TupleDesc desc)
 	Oid object = DatumGetObjectId(SPI_getbinval(row, desc, 2, &is_null));
 	bool is_column = DatumGetInt32(SPI_getbinval(row, desc, 3, &is_null)) != 0;
 
+	if (class == RelationRelationId && !is_column)
+		return object;
 	if (class == RelationRelationId)
-		ddl_relation_dropped(object, is_column ? SPI_getvalue(row, desc, 5) : NULL);
+		ddl_column_dropped(object, SPI_getvalue(row, desc, 5));
 	else if (class == TriggerRelationId)
 		ddl_trigger_dropped();
 	else if (shape_named(SPI_getvalue(row, desc, 4)) != 0)
 		unregister_shape(shape_named(SPI_getvalue(row, desc, 4)));
+	return InvalidOid;
 }
 
 static void
 objects_dropped(void)
 {
 	const SPITupleTable *rows;
+	Oid *relations;
+	size_t count = 0;
 
 	SPI_connect();
 	if (SPI_execute(dropped_objects, true, 0) != SPI_OK_SELECT)
 		elog(ERROR, "could not list the dropped objects");
 	rows = SPI_tuptable;
+	relations = palloc(sizeof(Oid) * rows->numvals);
 	for (uint64 i = 0; i < rows->numvals; i++)
-		object_dropped(rows->vals[i], rows->tupdesc);
+	{
+		relations[count] = object_dropped(rows->vals[i], rows->tupdesc);
+		count += OidIsValid(relations[count]);
+	}
+	if (count > 0)
+		ddl_relations_dropped(relations, count);
 	SPI_finish();
 }
 

@@ -25,6 +25,7 @@
 
 #include "base/compat.h"
 #include "geo/geo.h"
+#include "query/limits.h"
 #include "query/parse.h"
 
 typedef struct Parser
@@ -317,6 +318,7 @@ parse(Parser *parser, Jsonb *params)
 								 set_up_parser, parser, NULL);
 	error_context_stack = context.previous;
 	check_select(query);
+	limits_check_tree(query);
 	return (Parsed){query, parser->mentions};
 }
 
@@ -325,6 +327,7 @@ parse_select(const char *text, Jsonb *params)
 {
 	Parser parser = {.text = text};
 
+	limits_check_length(text, params);
 	return parse(&parser, params);
 }
 

@@ -27,6 +27,7 @@
 #include "base/compat.h"
 #include "base/registry.h"
 #include "query/define.h"
+#include "query/limits.h"
 #include "query/lookup.h"
 #include "query/params.h"
 #include "query/register.h"
@@ -276,6 +277,8 @@ tornado_register_query(PG_FUNCTION_ARGS)
 		Parsed parsed = parse_select(text_to_cstring(PG_GETARG_TEXT_PP(ARG_QUERY)), params);
 		const ShapePlan *plan;
 
+		if (!row.tuple)
+			limits_check_count();
 		request.lifted = lift_constants(&parsed);
 		request.settings = identity_current_settings();
 		plan = define_and_store(&request);
@@ -317,6 +320,7 @@ tornado_set_params(PG_FUNCTION_ARGS)
 				errhint("Register it again, with replace => true."));
 
 	merged = DirectFunctionCall2(jsonb_concat, row.values[QUERY_PARAMS], JsonbPGetDatum(params));
+	limits_check_length("", DatumGetJsonbP(merged));
 	caller = act_as(shape->owner, shape->settings);
 	request.lifted = params_apply(shape, &row, params, DatumGetJsonbP(merged));
 	request.emit = shape->changes ? EMIT_CHANGES : EMIT_MATCHES;

@@ -145,6 +145,7 @@ create_source(DataSource *source, bool replace)
 	caller = act_as(old ? old->owner : GetUserId(), NIL);
 	define_source(source);
 	stop_acting(&caller);
+	blame_forgive((Suspect){SUSPECT_SOURCE, source->id});
 	if (old)
 		carry_on(old, source);
 	roster_note_change();

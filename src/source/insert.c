@@ -225,7 +225,7 @@ insert_messages(const DataSource *source, const Identity *owner, List *messages,
 				Insertion *insertion)
 {
 	Inserter inserter = {source, owner, insertion};
-	Identity reader = {owner->role, owner->settings};
+	Identity reader = {owner->role, owner->settings, false, owner->suspect};
 	InsertOutcome outcome;
 	int first = 0;
 	int total;

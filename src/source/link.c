@@ -326,6 +326,7 @@ owner_identity(const DataSource *source, bool writes)
 		list_concat(identity.settings, list_make4("DateStyle=ISO", "IntervalStyle=postgres",
 												  "extra_float_digits=1", "lock_timeout=10ms"));
 	identity.writes = writes;
+	identity.suspect = (Suspect){SUSPECT_SOURCE, source->id};
 	return identity;
 }
 
@@ -336,6 +337,7 @@ prepare_call(void *arg)
 
 	if (!OidIsValid(link->source->owner))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the source has no owner"));
+	blame_check((Suspect){SUSPECT_SOURCE, link->source->id});
 	link->wrapper = wrapper_load(link->source->wrapper);
 }
 

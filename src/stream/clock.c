@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
+#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -39,6 +40,7 @@ typedef struct CachedClock
 PG_FUNCTION_INFO_V1(tornado_clock);
 PG_FUNCTION_INFO_V1(tornado_advance_clock);
 PG_FUNCTION_INFO_V1(tornado_backlog);
+PG_FUNCTION_INFO_V1(tornado_backlog_age);
 
 bool
 clock_extreme(const Stream *stream, const char *aggregate, TimestampTz *time)
@@ -195,9 +197,14 @@ tornado_advance_clock(PG_FUNCTION_ARGS)
 static void
 count_record(const Record *record, const Position *position, const LayoutSet *layouts, void *arg)
 {
-	if (record->kind == RECORD_INSERT || record->kind == RECORD_UPDATE ||
-		record->kind == RECORD_DELETE)
-		++*(int64 *) arg;
+	*(int64 *) arg += record_is_write(record);
+}
+
+static bool
+may_see_backlog(Oid relation)
+{
+	return get_rel_name(relation) && (has_privs_of_role(GetUserId(), ROLE_PG_MONITOR) ||
+									  has_privilege(relation, ACL_SELECT | ACL_INSERT));
 }
 
 Datum
@@ -205,10 +212,22 @@ tornado_backlog(PG_FUNCTION_ARGS)
 {
 	int64 count = 0;
 
-	if (!get_rel_name(PG_GETARG_OID(0)) ||
-		!(has_privs_of_role(GetUserId(), ROLE_PG_MONITOR) ||
-		  has_privilege(PG_GETARG_OID(0), ACL_SELECT | ACL_INSERT)))
+	if (!may_see_backlog(PG_GETARG_OID(0)))
 		PG_RETURN_NULL();
 	inbox_visit(GetActiveSnapshot(), NULL, PG_GETARG_OID(0), count_record, &count);
 	PG_RETURN_INT64(count);
+}
+
+Datum
+tornado_backlog_age(PG_FUNCTION_ARGS)
+{
+	TimestampTz oldest;
+	TimestampTz now;
+
+	if (!may_see_backlog(PG_GETARG_OID(0)))
+		PG_RETURN_NULL();
+	oldest = inbox_oldest(GetActiveSnapshot(), PG_GETARG_OID(0));
+	now = GetCurrentTimestamp();
+	return DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(now),
+							   TimestampTzGetDatum(Min(oldest, now)));
 }

@@ -21,6 +21,7 @@
 #include "utils/typcache.h"
 
 #include "base/arguments.h"
+#include "base/blame.h"
 #include "base/catalog.h"
 #include "base/compat.h"
 #include "geo/geo.h"
@@ -327,6 +328,8 @@ tornado_create_stream(PG_FUNCTION_ARGS)
 			errmsg("%s is already a stream, with other arguments", catalog_qualified_name(table)),
 			errhint("Pass replace => true to change it."));
 	follow_start(table);
+	if (!old || PG_GETARG_FLAG(ARG_REPLACE))
+		blame_forgive((Suspect){SUSPECT_RETENTION, table});
 	if (!old || !same_stream(stream, old) || (old->object.attnum && lacks_view(old)))
 		replace_stream(stream, old);
 	else if (!PG_GETARG_FLAG(ARG_REPLACE))

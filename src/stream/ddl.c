@@ -299,31 +299,38 @@ ddl_trigger_dropped(void)
 }
 
 void
-ddl_relation_dropped(Oid relation, const char *column)
+ddl_column_dropped(Oid relation, const char *column)
+{
+	rename_column(relation, column, NULL);
+}
+
+static bool
+is_among(Datum relation, const Oid *sorted, size_t count)
+{
+	return bsearch(&(Oid){DatumGetObjectId(relation)}, sorted, count, sizeof(Oid), oid_cmp) != NULL;
+}
+
+void
+ddl_relations_dropped(Oid *relations, size_t count)
 {
 	CatalogScan scan;
 
-	if (column)
-	{
-		rename_column(relation, column, NULL);
-		return;
-	}
+	qsort(relations, count, sizeof(Oid), oid_cmp);
 	catalog_scan(&scan, "stream_catalog", NULL, NULL);
 	while (catalog_next(&scan))
 	{
-		if (DatumGetObjectId(scan.values[STREAM_RELATION]) == relation)
-		{
-			catalog_delete(&scan);
-			journal_mark(RECORD_STREAM, relation, 0);
-			continue;
-		}
+		bool lost_view = false;
+
 		for (int i = STREAM_LATEST_VIEW; i <= STREAM_MOVES_VIEW; i++)
+			if (!scan.nulls[i] && is_among(scan.values[i], relations, count))
+				scan.nulls[i] = lost_view = true;
+		if (is_among(scan.values[STREAM_RELATION], relations, count))
 		{
-			if (scan.nulls[i] || DatumGetObjectId(scan.values[i]) != relation)
-				continue;
-			scan.nulls[i] = true;
-			catalog_update(&scan);
+			journal_mark(RECORD_STREAM, DatumGetObjectId(scan.values[STREAM_RELATION]), 0);
+			catalog_delete(&scan);
 		}
+		else if (lost_view)
+			catalog_update(&scan);
 	}
 	catalog_end(&scan);
 }

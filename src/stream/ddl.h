@@ -12,12 +12,13 @@
 extern void ddl_trigger_goes(Oid trigger);
 
 /*
- * For the event triggers: a command starts or has ended; one of our triggers was dropped; a
- * relation was, or one of its columns.
+ * For the event triggers: a command starts or has ended; one of our triggers was dropped; a column
+ * was; some relations were, whose array this sorts.
  */
 extern void ddl_command_started(Node *command);
 extern void ddl_command_ended(Node *command);
 extern void ddl_trigger_dropped(void);
-extern void ddl_relation_dropped(Oid relation, const char *column);
+extern void ddl_column_dropped(Oid relation, const char *column);
+extern void ddl_relations_dropped(Oid *relations, size_t count);
 
 #endif

@@ -317,3 +317,31 @@ inbox_visit(Snapshot snapshot, Horizon *horizon, Oid relation, RecordVisitor vis
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(whole);
 }
+
+static bool
+has_rows(Snapshot snapshot, const Pending *pending, Oid relation)
+{
+	InboxReader reader;
+	const Record *record;
+	bool found = false;
+
+	inbox_open(&reader, snapshot, pending);
+	while (!found && inbox_next_part(&reader))
+		while (!found && (record = inbox_next_record(&reader)))
+			found = record->relation == relation && record_is_write(record);
+	inbox_close(&reader);
+	return found;
+}
+
+TimestampTz
+inbox_oldest(Snapshot snapshot, Oid relation)
+{
+	int count;
+	const Pending *pending =
+		inbox_discover(snapshot, &(Horizon){.context = CurrentMemoryContext}, &count);
+
+	for (int i = 0; i < count; i++)
+		if (has_rows(snapshot, &pending[i], relation))
+			return pending[i].at;
+	return DT_NOEND;
+}

@@ -90,4 +90,7 @@ extern void inbox_close(InboxReader *reader);
 extern void inbox_visit(Snapshot snapshot, Horizon *horizon, Oid relation, RecordVisitor visitor,
 						void *arg);
 
+/* When the first transaction with rows of the relation committed; infinity if there is none. */
+extern TimestampTz inbox_oldest(Snapshot snapshot, Oid relation);
+
 #endif

@@ -153,6 +153,13 @@ image_copy(const Image *image)
 	return image ? memcpy(palloc(image->size), image, image->size) : NULL;
 }
 
+static inline bool
+record_is_write(const Record *record)
+{
+	return record->kind == RECORD_INSERT || record->kind == RECORD_UPDATE ||
+		   record->kind == RECORD_DELETE;
+}
+
 /* NULL if the record has no such image. */
 extern const Image *record_old_image(const Record *record);
 extern const Image *record_new_image(const Record *record);

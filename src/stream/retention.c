@@ -4,6 +4,9 @@
  *
  * The deletions are captured like any other, so they come after the rows' own arrival in the inbox,
  * and 'changes' queries hear of them.
+ *
+ * When a batch fails, as for a foreign key, it is halved until the row at fault is found.  That is
+ * left out of the batches for a while.
  */
 #include "postgres.h"
 
@@ -17,27 +20,37 @@
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/partcache.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
 #include "base/arguments.h"
 #include "base/catalog.h"
-#include "base/guard.h"
+#include "base/identity.h"
 #include "stream/clock.h"
 #include "stream/retention.h"
 #include "stream/views.h"
 
-#define BATCH_ROWS 5000
+#define BATCH_ROWS 4096
+#define MAX_STUCK_ROWS 10000
+
+/* Stuck rows are left alone for so many times as long as it took to find them. */
+#define RETRY_FACTOR 20
+
+#define LOG_PERIOD_MS 60000
 
 typedef struct Step
 {
 	const Stream *stream;
 	TimestampTz cutoff;
-	TimestampTz oldest;
+	Retention *retention;
 	bool more;
+	int64 rows;				 /* in the batch */
+	char first[NAMEDATALEN]; /* the key of one of them */
 } Step;
 
 /* In UTC, so that a day is 24 hours and the cutoff never goes back. */
@@ -112,25 +125,59 @@ truncate_partition(const Step *step)
 	return false;
 }
 
-/* The tuple ids find the rows; with the table's, they tell partitions apart. */
-static uint64
-delete_rows(const Step *step)
+static void
+execute(const char *statement, Oid *types, Datum *arguments)
+{
+	if (SPI_execute_with_args(statement, types ? 2 : 0, types, arguments, NULL, false, 0) < 0)
+		elog(ERROR, "could not execute %s", statement);
+}
+
+/* Lock a batch, and get its rows' tables and tuple ids as two arrays. */
+static void
+choose_rows(Step *step, const char *table, Datum *arrays)
+{
+	bool is_null;
+	HeapTuple row;
+
+	execute(
+		psprintf("SELECT array_agg(tableoid), array_agg(ctid), count(*), "
+				 "min(concat(tableoid, ctid) COLLATE \"C\") FROM (SELECT tableoid, ctid FROM %s "
+				 "WHERE %s < $1 AND concat(tableoid, ctid) <> ALL ($2) "
+				 "LIMIT %d FOR UPDATE SKIP LOCKED) due",
+				 table, quoted_column(step->stream, &step->stream->time),
+				 BATCH_ROWS >> step->retention->halvings),
+		(Oid[]){step->stream->time.base_type, TEXTARRAYOID},
+		(Datum[]){TimestampTzGetDatum(step->cutoff), catalog_text_array(step->retention->stuck)});
+	row = SPI_tuptable->vals[0];
+	arrays[0] = SPI_getbinval(row, SPI_tuptable->tupdesc, 1, &is_null);
+	arrays[1] = SPI_getbinval(row, SPI_tuptable->tupdesc, 2, &is_null);
+	step->rows = DatumGetInt64(SPI_getbinval(row, SPI_tuptable->tupdesc, 3, &is_null));
+	if (step->rows > 0)
+		strlcpy(step->first, SPI_getvalue(row, SPI_tuptable->tupdesc, 4), sizeof(step->first));
+}
+
+/*
+ * The tuple ids find the rows; with the table's, they tell partitions apart.  No constraint may be
+ * deferred, since the commit is not the owner's.
+ */
+static bool
+delete_rows(Step *step)
 {
 	const char *table = catalog_qualified_name(step->stream->relation);
-	Oid type = step->stream->time.base_type;
-	Datum cutoff = TimestampTzGetDatum(step->cutoff);
-	uint64 deleted;
+	Datum arrays[2];
+	bool deleted = false;
 
 	SPI_connect();
-	if (SPI_execute_with_args(
-			psprintf("WITH due AS (SELECT tableoid AS part, ctid AS place FROM %s WHERE %s < $1 "
-					 "LIMIT %d FOR UPDATE SKIP LOCKED) "
-					 "DELETE FROM %s s WHERE s.ctid = ANY (ARRAY(SELECT place FROM due)) "
-					 "AND ((s.tableoid, s.ctid) IN (SELECT part, place FROM due)) IS TRUE",
-					 table, quoted_column(step->stream, &step->stream->time), BATCH_ROWS, table),
-			1, &type, &cutoff, NULL, false, 0) != SPI_OK_DELETE)
-		elog(ERROR, "could not delete from %s", table);
-	deleted = SPI_processed;
+	choose_rows(step, table, arrays);
+	if (step->rows > 0)
+	{
+		execute("SET CONSTRAINTS ALL IMMEDIATE", NULL, NULL);
+		execute(psprintf("DELETE FROM %s s WHERE s.ctid = ANY ($2) "
+						 "AND ((s.tableoid, s.ctid) IN (SELECT * FROM unnest($1, $2))) IS TRUE",
+						 table),
+				(Oid[]){OIDARRAYOID, TIDARRAYOID}, arrays);
+		deleted = SPI_processed > 0;
+	}
 	SPI_finish();
 	return deleted;
 }
@@ -139,46 +186,100 @@ static void
 take_step(void *arg)
 {
 	Step *step = arg;
-	uint64 deleted;
+	TimestampTz oldest;
 
-	if (!ConditionalLockRelationOid(step->stream->relation, RowExclusiveLock) ||
-		!get_rel_name(step->stream->relation))
-		return;
+	blame_check((Suspect){SUSPECT_RETENTION, step->stream->relation});
 	if (truncate_partition(step))
 	{
 		step->more = true;
 		return;
 	}
-	deleted = delete_rows(step);
-	step->more = deleted == BATCH_ROWS;
 
 	/* While rows keep falling due, looking again is cheaper than finding the oldest. */
-	if (deleted == 0 && !clock_extreme(step->stream, "min", &step->oldest))
-		step->oldest = DT_NOEND;
+	if (delete_rows(step))
+		step->more = step->rows == BATCH_ROWS >> step->retention->halvings;
+	else
+		step->retention->oldest = clock_extreme(step->stream, "min", &oldest) ? oldest : DT_NOEND;
+}
+
+/* After a step that failed; false if smaller batches would fare no better. */
+static bool
+narrow_down(const Step *step)
+{
+	Retention *retention = step->retention;
+	MemoryContext caller;
+
+	if (step->rows == 0 || guard_error.fatal || guard_error.code == ERRCODE_LOCK_NOT_AVAILABLE ||
+		ERRCODE_TO_CATEGORY(guard_error.code) == ERRCODE_INSUFFICIENT_RESOURCES ||
+		list_length(retention->stuck) == MAX_STUCK_ROWS)
+		return false;
+	while (step->rows > 1 && BATCH_ROWS >> retention->halvings >= step->rows)
+		retention->halvings++;
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	if (step->rows == 1)
+		retention->stuck = lappend(retention->stuck, pstrdup(step->first));
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+static void
+log_failure(const Step *step, TimestampTz now)
+{
+	if (!TimestampDifferenceExceeds(step->retention->logged, now, LOG_PERIOD_MS))
+		return;
+	step->retention->logged = now;
+	ereport(LOG, errmsg("tornado could not apply the retention of stream \"%s\": %s",
+						get_rel_name(step->stream->relation), guard_error.message));
+}
+
+/* The table's triggers find what is in its schema or in "public", unless strangers write there. */
+static Identity
+owner_identity(Oid relation)
+{
+	const char *schema = quote_identifier(get_namespace_name(get_rel_namespace(relation)));
+	Identity owner = identity_make(
+		relation_owner(relation),
+		list_make2(psprintf("search_path=pg_catalog,%s,public", schema), "lock_timeout=1s"));
+
+	owner.writes = true;
+	owner.suspect = (Suspect){SUSPECT_RETENTION, relation};
+	return owner;
+}
+
+void
+retention_forget(Retention *retention)
+{
+	list_free_deep(retention->stuck);
+	*retention = (Retention){retention->oldest, .logged = retention->logged};
 }
 
 bool
-retention_step(const Stream *stream, TimestampTz cutoff, TimestampTz *oldest)
+retention_step(const Stream *stream, TimestampTz cutoff, Retention *retention)
 {
-	Step step = {stream, cutoff, *oldest};
-	Identity owner = {
-		.role = relation_owner(stream->relation),
-		.settings = list_make2("search_path=pg_catalog, pg_temp", "lock_timeout=1s"),
-		.writes = true,
-	};
+	TimestampTz start = GetCurrentTimestamp();
+	Step step = {stream, cutoff, retention};
+	Identity owner;
 	bool succeeded;
 
-	if (!OidIsValid(owner.role))
+	if (!ConditionalLockRelationOid(stream->relation, RowExclusiveLock) ||
+		!get_rel_name(stream->relation))
 		return false;
+	owner = owner_identity(stream->relation);
+	if (retention->retry != 0 && retention->retry <= start)
+		retention_forget(retention);
 	guard_enter(&owner);
 	succeeded = guard_run(take_step, &step);
 	guard_leave();
 	if (!succeeded)
 	{
-		ereport(LOG, errmsg("tornado could not apply the retention of stream \"%s\": %s",
-							get_rel_name(stream->relation), guard_error.message));
-		return false;
+		log_failure(&step, start);
+		step.more = narrow_down(&step);
 	}
-	*oldest = step.oldest;
+	if (!succeeded || retention->halvings > 0)
+		retention->search_time += GetCurrentTimestamp() - start;
+	if (succeeded && retention->halvings > 0)
+		retention->halvings--;
+	if (!step.more && retention->stuck && retention->retry == 0)
+		retention->retry = start + RETRY_FACTOR * retention->search_time;
 	return step.more;
 }

@@ -7,13 +7,27 @@
 
 #include "stream/stream.h"
 
+/* What one step leaves for the next.  Start with zeroes. */
+typedef struct Retention
+{
+	TimestampTz oldest; /* no row is before this; raised as far as a step has learnt */
+	int halvings;		/* of the batch, in search of a row that cannot be deleted */
+	List *stuck;		/* such rows, as table and tuple id in a C string */
+	int64 search_time;	/* microseconds spent on finding them */
+	TimestampTz retry;	/* when they are tried again; 0 while the search goes on */
+	TimestampTz logged;
+} Retention;
+
 /* Rows before this time are due when the stream's clock shows that one. */
 extern TimestampTz retention_cutoff(const Stream *stream, TimestampTz clock);
 
 /*
- * Delete a small batch of due rows; true if more may be due.  *oldest is a time that no row is
- * before, and is raised as far as the step has learnt.  Trouble is logged, and leaves it alone.
+ * Delete a small batch of due rows; true if more may be due.  Trouble is logged, and leaves the
+ * rows that caused it alone.
  */
-extern bool retention_step(const Stream *stream, TimestampTz cutoff, TimestampTz *oldest);
+extern bool retention_step(const Stream *stream, TimestampTz cutoff, Retention *retention);
+
+/* Forget which rows could not be deleted. */
+extern void retention_forget(Retention *retention);
 
 #endif

@@ -10,7 +10,7 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT_OK = qw(start_node crash_and_restart stop_node literal rows feed summed selected);
+our @EXPORT_OK = qw(start_node configure crash_and_restart stop_node literal rows feed summed selected);
 
 # A UTF-8 locale if there is one: pg_trgm and the text search parser ask it what a letter is.
 sub locale
@@ -45,6 +45,20 @@ sub start_node
 	$node->start;
 	$node->safe_psql('postgres', 'CREATE EXTENSION tornado CASCADE') if $extension;
 	return $node;
+}
+
+# configure(NODE, SETTING => VALUE, ...): new sessions have the values when this returns, and the
+# workers from their next round.  An undefined value resets its setting.
+sub configure
+{
+	my ($node, %settings) = @_;
+	my $loaded = $node->safe_psql('postgres', 'SELECT pg_conf_load_time()');
+
+	$node->safe_psql('postgres', "ALTER SYSTEM SET $_ = " . (defined $settings{$_} ? "'$settings{$_}'" : 'DEFAULT'))
+	  for sort keys %settings;
+	$node->reload;
+	$node->poll_query_until('postgres', "SELECT pg_conf_load_time() > '$loaded'") or die 'no reload';
+	return;
 }
 
 sub crash_and_restart

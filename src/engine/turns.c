@@ -1,0 +1,90 @@
+/*
+ * turns.c
+ *	  How databases take turns when there are more of them than worker slots.
+ *
+ * While the launcher lacks a slot, each coordinator waits for a while, and the first whose patience
+ * ends gives way.  One that is idle has little, and one that took long to start has much.  A
+ * coordinator that starts takes only its share of the slots, so the turns end if there is one slot
+ * for each database.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "utils/timestamp.h"
+
+#include "engine/turns.h"
+
+#define IDLE_PATIENCE_MS 100
+#define BUSY_PATIENCE_MS 2000
+
+/* A turn lasts at least so many times as long as its start. */
+#define STARTS_PER_TURN 4
+
+/* Retention does not say when it is due. */
+#define LONGEST_ABSENCE_MS 60000
+
+/* Our launcher, and that of logical replication. */
+#define LAUNCHERS 2
+
+static TimestampTz turn_start;
+static int64 start_cost;
+
+void
+turns_note_shortage(bool is_short)
+{
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	if (!is_short)
+		registry->short_since = 0;
+	else if (registry->short_since == 0)
+		registry->short_since = GetCurrentTimestamp();
+	LWLockRelease(registry->lock);
+}
+
+int
+turns_share(DatabaseEntry *entry, int wanted)
+{
+	int databases = 0;
+
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	entry->has_streams = true;
+	for (int i = 0; i < registry->ndatabases; i++)
+		databases +=
+			OidIsValid(registry->databases[i].database) && registry->databases[i].has_streams;
+	LWLockRelease(registry->lock);
+	if (databases <= 1)
+		return wanted;
+	return Min(wanted, Max((max_worker_processes - LAUNCHERS) / databases - 1, 0));
+}
+
+void
+turns_begin(TimestampTz start)
+{
+	turn_start = GetCurrentTimestamp();
+	start_cost = turn_start - start;
+}
+
+/* Whoever gives way starts the wait anew, so that the others stay. */
+void
+turns_offer(DatabaseEntry *entry, TimestampTz due)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	int patience = due <= now ? BUSY_PATIENCE_MS : IDLE_PATIENCE_MS;
+	bool gives_way;
+
+	if (registry->short_since == 0)
+		return;
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	gives_way =
+		registry->short_since != 0 &&
+		TimestampDifferenceExceeds(
+			Max(registry->short_since, turn_start) + STARTS_PER_TURN * start_cost, now, patience);
+	if (gives_way)
+	{
+		registry->short_since = now;
+		entry->due = Min(Max(due, now), TimestampTzPlusMilliseconds(now, LONGEST_ABSENCE_MS));
+	}
+	LWLockRelease(registry->lock);
+	if (gives_way)
+		proc_exit(0);
+}
