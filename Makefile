@@ -107,6 +107,8 @@ test:
 	@bash test/run $(TESTS)
 demo:
 	@bash test/demo/run
+console:
+	@bash test/console/run $(OPTIONS)
 bench:
 	@bash test/bench/run $(BENCH)
 fuzz:
@@ -117,4 +119,4 @@ lint:
 dist:
 	git archive --format=zip --prefix=tornado-$(EXTVERSION)/ --output=tornado-$(EXTVERSION).zip HEAD
 
-.PHONY: FORCE installcheck-tap install-wrappers uninstall-wrappers test demo bench fuzz lint dist
+.PHONY: FORCE installcheck-tap install-wrappers uninstall-wrappers test demo console bench fuzz lint dist

@@ -1,4 +1,4 @@
--- The papers' language: MASTER.
+-- The papers' language: MASTER, TS JOIN and ACTIVATE.
 \i test/lib/begin.psql
 SET client_min_messages = warning;
 CREATE TABLE position (name text, x float8, y float8, t timestamptz DEFAULT clock_timestamp());
@@ -70,4 +70,43 @@ INSERT INTO camera1 VALUES ('later');
 SELECT * FROM all_news;
 INSERT INTO sensor VALUES (42);
 SELECT * FROM all_news;
+SELECT count(tornado.unregister_query(name)) FROM tornado.queries;
+
+-- TS JOIN in FROM, behind WHERE, and behind a subquery
+CREATE TABLE lens (n int, video text);
+SELECT count(tornado.create_source(name, 'table', name::regclass, '{"relation": "lens", "cursor": "n"}')) FROM camloc;
+TRUNCATE position;
+SELECT named($$REGISTER QUERY in_from AS MASTER Position
+    SELECT CamLoc.Name, Frame FROM Position[now], CamLoc TS JOIN CamLoc.Attribute AS Frame IN CamLoc.Name[now]
+    WHERE distance(CamLoc.X,CamLoc.Y,Position.X,Position.Y)<5$$);
+SELECT named($$REGISTER QUERY behind_where AS MASTER Position
+    SELECT Frame, At < now() AS past FROM Position[now] P, CamLoc C WHERE distance(C.X,C.Y,P.X,P.Y)<5
+    TS JOIN Attribute, 't' AS Frame, At timestamptz IN C.Name[1min]$$);
+SELECT named($$REGISTER QUERY behind_subquery AS MASTER Position
+    SELECT Position.Name, Frame
+    FROM (SELECT * FROM Position[now], CamLoc WHERE distance(CamLoc.X,CamLoc.Y,Position.X,Position.Y)<5)
+    TS JOIN CamLoc.Attribute AS Frame IN CamLoc.Name$$);
+INSERT INTO position VALUES ('A', 201, 0), ('A', 250, 0), ('B', 300, 4);
+SELECT name, sorted_news(name) FROM unnest('{in_from,behind_where,behind_subquery}'::text[]) name;
+SELECT tornado.translate('SELECT * FROM CamLoc TS JOIN Attribute AS Frame IN Name[@span]');
+SELECT count(tornado.unregister_query(name)) FROM tornado.queries;
+
+-- Figures 4 and 5
+SELECT left(named($$MASTER Position
+ACTIVATE CamLoc.Name
+FROM Position[now],CamLoc
+WHERE Position.Name='A'
+AND distance(CamLoc.X,CamLoc.Y,Position.X,Position.Y)<10$$), -16);
+SELECT left(named($$MASTER Position
+DEACTIVATE CamLoc.Name
+FROM Position[now],CamLoc
+WHERE Position.Name='A'
+AND distance(CamLoc.X,CamLoc.Y,Position.X,Position.Y)>=10$$), -16);
+INSERT INTO position VALUES ('A', 95, 0), ('B', 500, 0);
+SELECT tornado.sync();
+SELECT name FROM tornado.sources WHERE switched_on;
+INSERT INTO position VALUES ('A', 195, 0);
+SELECT tornado.sync();
+SELECT name FROM tornado.sources WHERE switched_on;
+SELECT count(tornado.drop_source(name)) FROM tornado.sources;
 \i test/lib/end.psql

@@ -98,7 +98,7 @@ draft_render(Draft *draft, bool for_parser)
 			text = "$1";
 		if (piece->is_dropped)
 			continue;
-		if (sql.len > 0)
+		if (before)
 			put_gap(&sql, before, piece, text);
 		piece->offset = sql.len;
 		appendStringInfoString(&sql, text);

@@ -1,0 +1,19 @@
+/*
+ * api.h
+ *	  What the page can ask of the database.
+ */
+#ifndef CONSOLE_API_H
+#define CONSOLE_API_H
+
+#include "session.h"
+
+/* The most rows that an answer may bring to the page, as SQL. */
+#define MAX_ROWS "100000"
+
+/* The SQL of a call, or NULL if there is none of that name. */
+extern const char *api_find(const char *name);
+
+/* Writes {"value": ..., "notices": [...]} or {"error": ...}, and returns the HTTP status. */
+extern unsigned api_call(Session *session, const char *sql, const char *arguments, Buffer *reply);
+
+#endif

@@ -1,0 +1,36 @@
+// build.js OUTPUT.c: bundles the page, and writes its files as the array of assets.h.
+import { Buffer } from "node:buffer";
+import { readFileSync, writeFileSync } from "node:fs";
+import { argv } from "node:process";
+import { buildSync } from "esbuild";
+
+// What the program carries of others' work, it carries with their licences.
+const licences = ["leaflet", "topojson-client", "world-atlas"].map(
+  (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, "utf8")}`,
+);
+
+function bundle(entry) {
+  const options = { bundle: true, minify: true, write: false, target: "es2022" };
+  return buildSync({ ...options, entryPoints: [entry], loader: { ".png": "empty" } }).outputFiles[0]
+    .contents;
+}
+
+const assets = [
+  ["/", "text/html; charset=utf-8", readFileSync("page/index.html")],
+  ["/icon.svg", "image/svg+xml", readFileSync("page/icon.svg")],
+  ["/page.js", "text/javascript; charset=utf-8", bundle("page/main.ts")],
+  ["/page.css", "text/css; charset=utf-8", bundle("page/style.css")],
+  ["/world.json", "application/json", readFileSync("node_modules/world-atlas/countries-50m.json")],
+  ["/licences.txt", "text/plain; charset=utf-8", Buffer.from(licences.join("\n\n"))],
+];
+
+function literal(bytes) {
+  const octal = (character) => "\\" + character.charCodeAt(0).toString(8).padStart(3, "0");
+  const text = Buffer.from(bytes).toString("latin1");
+  return `"${text.replace(/[^ -~]|["\\?]/g, octal)}"`;
+}
+
+const rows = assets.map(
+  ([path, type, bytes]) => `{"${path}", "${type}", ${literal(bytes)}, ${bytes.length}},\n`,
+);
+writeFileSync(argv[2], `#include "assets.h"\nconst Asset assets[] = {\n${rows.join("")}{0}};\n`);

@@ -1,0 +1,110 @@
+// A layer of the map that one function paints. An object for each marker would be too slow.
+import * as L from "leaflet";
+import type { Box, Point, Shape } from "./shapes";
+
+const MARGIN = 12;
+
+/** A canvas, and where the world lies on it. */
+export class Painter {
+  readonly scale: number;
+  readonly view: Box;
+  private readonly origin: L.Point;
+
+  constructor(
+    readonly context: CanvasRenderingContext2D,
+    map: L.Map,
+  ) {
+    const { x: width, y: height } = map.getSize();
+    this.scale = 256 * 2 ** map.getZoom();
+    this.origin = map.getPixelBounds().getTopLeft();
+    const { x, y } = this.origin;
+    const view = [x - MARGIN, y - MARGIN, x + width + MARGIN, y + height + MARGIN];
+    this.view = view.map((edge) => edge / this.scale) as Box;
+  }
+
+  x = (x: number) => x * this.scale - this.origin.x;
+  y = (y: number) => y * this.scale - this.origin.y;
+
+  sees({ box }: Shape) {
+    const view = this.view;
+    return box[2] >= view[0] && box[0] <= view[2] && box[3] >= view[1] && box[1] <= view[3];
+  }
+
+  /** Makes the outline of a line or an area the context's path. */
+  trace(shape: Shape) {
+    this.context.beginPath();
+    for (const ring of shape.rings)
+      ring.forEach(([x, y], index) => {
+        if (index === 0) this.context.moveTo(this.x(x), this.y(y));
+        else this.context.lineTo(this.x(x), this.y(y));
+      });
+  }
+
+  circle([x, y]: Point, radius: number) {
+    this.context.beginPath();
+    this.context.arc(this.x(x), this.y(y), radius, 0, 2 * Math.PI);
+  }
+}
+
+export class CanvasLayer {
+  private readonly canvas: HTMLCanvasElement;
+  private corner = L.latLng(0, 0);
+  private zoom = 0;
+  private isDue = false;
+  private isZooming = false;
+
+  constructor(
+    private readonly map: L.Map,
+    name: string,
+    zIndex: number,
+    private readonly paint: (painter: Painter) => void,
+  ) {
+    const pane = map.createPane(name);
+    pane.style.zIndex = String(zIndex);
+    this.canvas = L.DomUtil.create("canvas", "leaflet-layer leaflet-zoom-animated", pane);
+    map.on("move resize viewreset", () => this.invalidate());
+    map.on("zoomanim", (event) => this.stretch(event));
+    map.on("zoomend", () => {
+      this.isZooming = false;
+      this.invalidate();
+    });
+  }
+
+  /** Paints with the next frame, however often it is called until then. */
+  invalidate() {
+    if (this.isDue) return;
+    this.isDue = true;
+    requestAnimationFrame(() => {
+      this.isDue = false;
+      if (!this.isZooming) this.redraw();
+    });
+  }
+
+  private redraw() {
+    const { canvas, map } = this;
+    const context = canvas.getContext("2d");
+    const size = map.getSize();
+    const pixels = size.multiplyBy(devicePixelRatio).round();
+    if (!context) return;
+    if (canvas.width !== pixels.x || canvas.height !== pixels.y) {
+      Object.assign(canvas, { width: pixels.x, height: pixels.y });
+      Object.assign(canvas.style, { width: `${size.x}px`, height: `${size.y}px` });
+    }
+    this.corner = map.containerPointToLatLng([0, 0]);
+    this.zoom = map.getZoom();
+    L.DomUtil.setPosition(canvas, map.containerPointToLayerPoint([0, 0]));
+    context.reset();
+    context.scale(devicePixelRatio, devicePixelRatio);
+    context.lineJoin = context.lineCap = "round";
+    this.paint(new Painter(context, map));
+  }
+
+  /** While the map zooms, the picture that there is grows or shrinks with it. */
+  private stretch({ center, zoom }: L.ZoomAnimEvent) {
+    const { map } = this;
+    const offset = map.project(this.corner, zoom).subtract(map.project(center, zoom));
+    const middle = map.containerPointToLayerPoint(map.getSize().divideBy(2));
+    this.isZooming = true;
+    L.DomUtil.setTransform(this.canvas, middle.add(offset), map.getZoomScale(zoom, this.zoom));
+  }
+}
