@@ -24,6 +24,14 @@
 /* For a worker to take its seat; and so the pace at which one that keeps failing is started. */
 #define START_MS 500
 
+/* How many sources are active. */
+typedef struct Demand
+{
+	int received;
+	int polled;
+	TimestampTz as_of;
+} Demand;
+
 static void
 start_worker(Seat seat, TimestampTz now)
 {
@@ -46,43 +54,55 @@ start_worker(Seat seat, TimestampTz now)
 	complained = !registered;
 }
 
+static bool
+is_active(int64 source, int32 version, void *active)
+{
+	return activation_find(active, source, version) >= 0;
+}
+
+/* A poll that hangs keeps its connection, so it is ended once its source is no longer active. */
+static Demand
+survey_sources(TimestampTz now)
+{
+	Demand demand = {.as_of = now};
+	List *active;
+	ListCell *cell;
+
+	links_begin();
+	active = activation_list();
+	foreach(cell, active)
+	{
+		if (wrapper_is_polled(((ActiveSource *) lfirst(cell))->source->wrapper))
+			demand.polled++;
+		else
+			demand.received++;
+	}
+	roster_abandon(TimestampTzPlusMilliseconds(now, -STUCK_MS), is_active, active);
+	links_commit();
+	return demand;
+}
+
 void
 sources_tend(void)
 {
 	static bool is_seated;
-	static int received;
-	static int polled;
-	TimestampTz now;
-	uint32 taken;
+	static Demand demand;
+	TimestampTz now = GetCurrentTimestamp();
 	uint32 stuck;
-	ListCell *cell;
+	uint32 taken = roster_seats(TimestampTzPlusMilliseconds(now, -STUCK_MS), &stuck);
+	Seat vacant = SEAT_POLLER + pg_rightmost_one_pos32(~(taken >> SEAT_POLLER));
 
 	is_seated = is_seated || roster_sit(MyDatabaseId, SEAT_SUPERVISOR);
-	if (is_seated && roster_take_change())
-	{
-		received = polled = 0;
-		links_begin();
-		foreach(cell, activation_list())
-			++*(wrapper_is_polled(((ActiveSource *) lfirst(cell))->source->wrapper) ? &polled
-																					: &received);
-		links_commit();
-	}
-	if (received + polled == 0)
-		return;
-	now = GetCurrentTimestamp();
-	taken = roster_seats(TimestampTzPlusMilliseconds(now, -STUCK_MS), &stuck);
-	if (received > 0 && !(taken & (1 << SEAT_RECEIVER)))
+	if ((is_seated && roster_take_change()) ||
+		(stuck && TimestampDifferenceExceeds(demand.as_of, now, START_MS)))
+		demand = survey_sources(now);
+	if (demand.received > 0 && !(taken & (1 << SEAT_RECEIVER)))
 		start_worker(SEAT_RECEIVER, now);
 
 	/* One more poller if there is none that is free, and a source that none is at. */
-	if (((taken & ~stuck) >> SEAT_POLLER) != 0 || pg_popcount32(stuck) >= polled)
-		return;
-	for (Seat seat = SEAT_POLLER; seat < SEAT_COUNT; seat++)
-		if (!(taken & (1 << seat)))
-		{
-			start_worker(seat, now);
-			break;
-		}
+	if (((taken & ~stuck) >> SEAT_POLLER) == 0 && pg_popcount32(stuck) < demand.polled &&
+		vacant < SEAT_COUNT)
+		start_worker(vacant, now);
 }
 
 /* Before connecting, so that a command that needs the database to itself can stop us. */

@@ -160,7 +160,7 @@ activation_list(void)
 }
 
 int
-activation_find(List *active, int64 source)
+activation_find(List *active, int64 source, int32 version)
 {
 	ListCell key = {.ptr_value = &(ActiveSource){&(DataSource){source}}};
 	const ListCell *found =
@@ -168,7 +168,9 @@ activation_find(List *active, int64 source)
 						 (int (*)(const void *, const void *)) compare_ids)
 			   : NULL;
 
-	return found ? list_cell_number(active, found) : -1;
+	if (!found || ((ActiveSource *) lfirst(found))->source->version != version)
+		return -1;
+	return list_cell_number(active, found);
 }
 
 static void

@@ -31,7 +31,7 @@ extern void activation_forget(int64 source);
 /* As of now, in order of id. */
 extern List *activation_list(void);
 
-/* The place in such a list; -1 if the source is not active. */
-extern int activation_find(List *active, int64 source);
+/* The place in such a list; -1 if the source is not active, or has been replaced. */
+extern int activation_find(List *active, int64 source, int32 version);
 
 #endif

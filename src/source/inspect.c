@@ -82,7 +82,7 @@ tornado_source_states(PG_FUNCTION_ARGS)
 	foreach(cell, source_list())
 	{
 		const DataSource *source = lfirst(cell);
-		int index = activation_find(active, source->id);
+		int index = activation_find(active, source->id, source->version);
 
 		put_source((ReturnSetInfo *) fcinfo->resultinfo, source,
 				   index < 0 ? NULL : list_nth(active, index));

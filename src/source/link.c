@@ -28,6 +28,9 @@
 #define FIRST_BACK_OFF_MS 250
 #define MAX_BACK_OFF_MS 30000
 
+/* After a connection that has lasted this long, the back-off begins anew. */
+#define STEADY_MS 10000
+
 /* After finding a lock taken.  Waiting for it would hold up the other sources. */
 #define RETRY_MS 100
 
@@ -162,6 +165,9 @@ link_fail(Link *link, const char *why)
 	if (link->state != SOURCE_FAILED)
 		ereport(LOG, errmsg("tornado source \"%s\" has failed: %s", link->source->name, why));
 	link->is_broken = link->connection_context != NULL;
+	if (link->is_broken && link->is_up &&
+		TimestampDifferenceExceeds(link->opened_at, GetCurrentTimestamp(), STEADY_MS))
+		link->back_off = 0;
 	link->back_off = Min(Max(2 * link->back_off, FIRST_BACK_OFF_MS), MAX_BACK_OFF_MS);
 	link->due = TimestampTzPlusMilliseconds(
 		GetCurrentTimestamp(), (int64) pg_prng_uint64_range(
@@ -288,10 +294,9 @@ links_follow_catalog(bool polled)
 	foreach(cell, links)
 	{
 		Link *link = lfirst(cell);
-		int index = activation_find(active, link->source->id);
+		int index = activation_find(active, link->source->id, link->source->version);
 
-		if (index >= 0 &&
-			((ActiveSource *) list_nth(active, index))->source->version == link->source->version)
+		if (index >= 0)
 		{
 			link->wanted = true;
 			linked = bms_add_member(linked, index);
@@ -370,7 +375,8 @@ poll_is_void(const Link *link, const SourceStatus *status)
 
 	if (from ? !status->position || strcmp(from, status->position) != 0 : status->position != NULL)
 		return true;
-	return roster_has_change() && activation_find(activation_list(), link->source->id) < 0;
+	return roster_has_change() &&
+		   activation_find(activation_list(), link->source->id, link->source->version) < 0;
 }
 
 static void

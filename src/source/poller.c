@@ -93,13 +93,13 @@ serve_links(Seat seat)
 		bool is_left = seat == SEAT_COUNT - 1 && link->state == SOURCE_FAILED;
 
 		CHECK_FOR_INTERRUPTS();
-		if (link->due <= now && (is_left || !roster_claim(link->source->id)))
+		if (link->due <= now && (is_left || !roster_claim(link->source->id, link->source->version)))
 			link->due = TimestampTzPlusMilliseconds(now, RETRY_MS);
 		else if (link->due <= now)
 		{
 			bool is_written = serve(link, now);
 
-			(void) roster_claim(0);
+			(void) roster_claim(0, 0);
 			if (is_written && !link->wanted)
 			{
 				links = foreach_delete_current(links, cell);

@@ -23,9 +23,6 @@
 #define DEFAULT_CONNECT_TIMEOUT_MS 30000
 #define MAX_EVENTS 256
 
-/* A connection that has lasted this long is retried at once when it drops. */
-#define STEADY_MS 10000
-
 /* For a status that could not be written, and a connection that has to wait its turn. */
 #define RETRY_MS 100
 
@@ -98,9 +95,6 @@ watch_silence(Link *link, TimestampTz now)
 	if (now >= limit)
 		link_fail(link, link->is_up ? "nothing came within idle_timeout"
 									: "no answer came within connect_timeout");
-	else if (link->is_up && !link->is_broken &&
-			 TimestampDifferenceExceeds(link->opened_at, now, STEADY_MS))
-		link->back_off = 0;
 	return limit;
 }
 

@@ -24,6 +24,7 @@ typedef struct Member
 	Latch *latch;
 	bool changed;
 	int64 source; /* that a poller is at, or 0 */
+	int32 version;
 	TimestampTz since;
 } Member;
 
@@ -209,7 +210,7 @@ roster_take_change(void)
 }
 
 bool
-roster_claim(int64 source)
+roster_claim(int64 source, int32 version)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	bool is_free = true;
@@ -217,7 +218,18 @@ roster_claim(int64 source)
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
 	foreach_member(member, MyDatabaseId) is_free &= source == 0 || member->source != source;
 	me->source = is_free ? source : 0;
+	me->version = version;
 	me->since = now;
 	LWLockRelease(registry->lock);
 	return is_free;
+}
+
+void
+roster_abandon(TimestampTz since, bool (*is_wanted)(int64, int32, void *), void *arg)
+{
+	LWLockAcquire(registry->lock, LW_SHARED);
+	foreach_member(member, MyDatabaseId) if (member->source != 0 && member->since <= since &&
+											 !is_wanted(member->source, member->version, arg))(void)
+		kill(member->pid, SIGTERM);
+	LWLockRelease(registry->lock);
 }

@@ -131,9 +131,13 @@ becomes($node, q{SELECT count(*) FROM pg_stat_activity WHERE application_name = 
 $lock->query_safe('BEGIN; LOCK slow');
 sql(q{SELECT tornado.activate('slow')});
 becomes($node, $waiting, '1', 'one hangs again');
-sql(q{SET lock_timeout = '20s'; SELECT tornado.drop_source('slow'); DROP EXTENSION tornado CASCADE});
+sql(q{SELECT tornado.deactivate('slow')});
+becomes($node, $waiting, '0', 'deactivation ends its poll');
+sql(q{SELECT tornado.activate('slow')});
+becomes($node, $waiting, '1', 'and again');
+sql(q{SET lock_timeout = '20s'; DROP EXTENSION tornado CASCADE});
 $lock->quit;
-becomes($node, workers(), '0', 'which keeps neither it nor the extension from being dropped');
+becomes($node, workers(), '0', 'which does not keep the extension from being dropped');
 
 stop_node($node);
 done_testing();
