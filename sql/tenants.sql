@@ -50,6 +50,15 @@ SELECT register('who', 'SELECT id FROM posts WHERE body = who()');
 RESET ROLE;
 SELECT tornado.explain_query('who');
 
+-- Nor do they find what another role has put on their search path since.
+CREATE FUNCTION lookup(int) RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN quote_literal($1); END';
+SELECT register('path', 'SELECT lookup(id) FROM posts');
+SET ROLE regress_tornado_tenant;
+CREATE FUNCTION testing.quote_literal(int) RETURNS text IMMUTABLE RETURN 'planted';
+RESET ROLE;
+INSERT INTO posts VALUES (4);
+SELECT lookup(4), news('path');
+
 -- A function that a policy calls counts in its new form.
 CREATE TABLE guarded (id int);
 SELECT tornado.create_stream('guarded');

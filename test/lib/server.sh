@@ -75,6 +75,14 @@ point_at() {
 	END
 }
 
+# Have the server, and no other program, start with the libraries in SERVER_PRELOAD.
+preload_into() {
+	mv "$1" "$1.real"
+	# shellcheck disable=SC2016
+	printf '#!/bin/sh\nLD_PRELOAD="%s $LD_PRELOAD" exec "%s" "$@"\n' "$SERVER_PRELOAD" "$1.real" >"$1"
+	chmod 755 "$1"
+}
+
 # Build Tornado, install it in a private copy of the server, and put that first on the PATH.
 install_privately() {
 	local root bindir folder
@@ -94,6 +102,7 @@ install_privately() {
 		mkdir -p "$root$bindir"
 		cp "$bindir"/{postgres,psql,pgbench,pg_*,*db} "$root$bindir"
 		build install DESTDIR="$root"
+		[[ ! ${SERVER_PRELOAD:-} ]] || preload_into "$root$bindir/postgres"
 	)
 	PATH=$root$bindir:$PATH
 	point_at "$root"

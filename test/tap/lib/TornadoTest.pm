@@ -10,7 +10,7 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT_OK = qw(start_node configure crash_and_restart stop_node literal rows feed summed selected);
+our @EXPORT_OK = qw(start_node configure crash_and_restart stop_node literal rows feed summed selected private_memory);
 
 # A UTF-8 locale if there is one: pg_trgm and the text search parser ask it what a letter is.
 sub locale
@@ -130,6 +130,15 @@ sub selected
 	my @rows = sort { $a cmp $b } rows($node, "SELECT to_jsonb(q) FROM ($select) q");
 
 	return @rows;
+}
+
+# The bytes that a process shares with no other; 0 if it is gone, or the system does not tell.
+sub private_memory
+{
+	my ($pid) = @_;
+	my ($kilobytes) = (eval { slurp_file("/proc/$pid/status") } // '') =~ /^RssAnon:\s*(\d+)/m;
+
+	return 1024 * ($kilobytes // 0);
 }
 
 1;
