@@ -47,7 +47,7 @@ extern char *span_text(Span span);
 /* For ereport(): points at the token. */
 extern int token_position(const Token *token);
 
-extern void syntax_error(const Token *token, const char *hint) pg_attribute_noreturn();
+extern void syntax_error(const Token *token, const char *hint) __attribute__((noreturn));
 
 static inline bool
 is_symbol(const Token *token, const char *symbol)
