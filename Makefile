@@ -113,10 +113,14 @@ bench:
 	@bash test/bench/run $(BENCH)
 fuzz:
 	@bash test/fuzz/run $(TARGETS)
+soak:
+	@TORNADO_SOAK=$(or $(TIME),600) bash test/run test/tap/soak.pl
+sanitize:
+	@bash test/sanitize $(TESTS)
 lint:
 	@bash test/lint $(FILES)
 
 dist:
 	git archive --format=zip --prefix=tornado-$(EXTVERSION)/ --output=tornado-$(EXTVERSION).zip HEAD
 
-.PHONY: FORCE installcheck-tap install-wrappers uninstall-wrappers test demo console bench fuzz lint dist
+.PHONY: FORCE installcheck-tap install-wrappers uninstall-wrappers test demo console bench fuzz soak sanitize lint dist

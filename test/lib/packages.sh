@@ -37,7 +37,7 @@ want_programs() {
 }
 
 install_missing() {
-	local output no_cluster=/etc/postgresql-common/createcluster.d/tornado-no-cluster.conf
+	local output service no_cluster=/etc/postgresql-common/createcluster.d/tornado-no-cluster.conf
 
 	((${#missing[@]})) || return 0
 	command -v apt-get >/dev/null ||
@@ -53,9 +53,11 @@ install_missing() {
 			DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
 				apt-get install -y -qq --no-install-recommends "$@" 2>&1' \
 		"$no_cluster" "${missing[@]}") || fail "$output" "Could not install: ${missing[*]}"
-	# The tests start brokers of their own, and want no service left running.
-	[[ " ${missing[*]} " != *" mosquitto "* ]] ||
-		as_root systemctl disable --now mosquitto >/dev/null 2>&1 || true
+	# The tests start servers of their own, and want no service left running.
+	for service in mosquitto pgbouncer; do
+		[[ " ${missing[*]} " != *" $service "* ]] ||
+			as_root systemctl disable --now "$service" >/dev/null 2>&1 || true
+	done
 	missing=()
 }
 
