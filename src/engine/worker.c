@@ -4,6 +4,10 @@
  */
 #include "postgres.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
 #include "storage/latch.h"
@@ -28,6 +32,19 @@ worker_describe(BackgroundWorker *worker, const char *role, Datum argument)
 	worker->bgw_notify_pid = IsUnderPostmaster ? MyProcPid : 0;
 }
 
+/*
+ * Each round takes and frees some megabytes.  If those went back to the kernel, faulting them in
+ * again would be a fifth of a coordinator's work.
+ */
+static void
+keep_freed_memory(void)
+{
+#ifdef __GLIBC__
+	(void) mallopt(M_MMAP_THRESHOLD, 9 * 1024 * 1024);
+	(void) mallopt(M_TRIM_THRESHOLD, 16 * 1024 * 1024);
+#endif
+}
+
 void
 worker_connect(Oid database)
 {
@@ -44,6 +61,7 @@ worker_connect(Oid database)
 		{"temp_file_limit", "-1"},
 	};
 
+	keep_freed_memory();
 	pqsignal(SIGTERM, die);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	BackgroundWorkerUnblockSignals();

@@ -127,6 +127,16 @@ extern GeoVerdict geo_decide(const GeoCall *call, const Datum *values, GeoPrepar
 extern bool geo_worth_preparing(const GeoCall *call, Datum value);
 extern GeoPrepared *geo_prepare(const GeoCall *call, Datum value);
 
+/*
+ * A geometry that is a rectangle can be kept in fewer bytes.  The first takes what follows a varlena
+ * header; the second writes a whole value, to aligned memory.
+ */
+#define GEO_SQUEEZED_SIZE 37
+#define GEO_RECTANGLE_SIZE 120
+
+extern bool geo_squeeze(const char *bytes, Size length, char *squeezed);
+extern void geo_unsqueeze(const char *squeezed, void *value);
+
 /* A geometry in SRID 4326 from a GeoJSON object. */
 extern Datum geo_from_geojson(const char *json);
 

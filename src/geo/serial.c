@@ -86,16 +86,6 @@ serial_ring_is_sound(const SerialWalk *walk)
 	return walk->npoints >= 4 && first_x == last_x && first_y == last_y;
 }
 
-/* The floats on either side of a number that is within their range. */
-static void
-round_outward(double number, double *below, double *above)
-{
-	float nearest = (float) number;
-
-	*below = nearest > number ? nextafterf(nearest, -FLT_MAX) : nearest;
-	*above = nearest < number ? nextafterf(nearest, FLT_MAX) : nearest;
-}
-
 bool
 serial_float_box(const Serial *value, Rect *box)
 {
@@ -110,8 +100,7 @@ serial_float_box(const Serial *value, Rect *box)
 	}
 	if (!serial_point(value, &x, &y) || !(fabs(x) < FLT_MAX && fabs(y) < FLT_MAX))
 		return false;
-	round_outward(x, &box->xmin, &box->xmax);
-	round_outward(y, &box->ymin, &box->ymax);
+	*box = (Rect){float_below(x), float_below(y), float_above(x), float_above(y)};
 	return true;
 }
 

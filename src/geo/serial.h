@@ -10,6 +10,8 @@
 #ifndef TORNADO_SERIAL_H
 #define TORNADO_SERIAL_H
 
+#include <float.h>
+
 #include "fmgr.h"
 
 #include "base/compat.h"
@@ -88,6 +90,23 @@ extern bool serial_ring_is_sound(const SerialWalk *walk);
 
 /* The box that && compares on geometry.  False for an empty value, or if it is not at hand. */
 extern bool serial_float_box(const Serial *value, Rect *box);
+
+/* The floats on either side of a number that is within their range, as in PostGIS's boxes. */
+static inline float
+float_below(double number)
+{
+	float nearest = (float) number;
+
+	return nearest > number ? nextafterf(nearest, -FLT_MAX) : nearest;
+}
+
+static inline float
+float_above(double number)
+{
+	float nearest = (float) number;
+
+	return nearest < number ? nextafterf(nearest, FLT_MAX) : nearest;
+}
 
 static inline uint32
 serial_uint32(const char *bytes)

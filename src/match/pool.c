@@ -10,10 +10,10 @@
 
 #include "port/pg_bitutils.h"
 
+#include "base/large.h"
 #include "match/pool.h"
 
 #define MIN_BLOCK 512
-#define MAX_BLOCK (1024 * 1024)
 
 /* Flags in the first byte of a chunk, a gap or a block's end. */
 #define IS_GAP 0x01
@@ -92,9 +92,9 @@ static void
 add_block(Pool *pool, int least_lines)
 {
 	Size wanted = Max((Size) least_lines + 2, pool->total / 8) * CACHE_LINE;
-	Size size = Max(MIN_BLOCK, Min(pg_nextpower2_size_t(wanted), MAX_BLOCK));
+	Size size = Max(MIN_BLOCK, Min(pg_nextpower2_size_t(wanted), LARGE_BLOCK));
 	uint32 lines = size / CACHE_LINE - 2;
-	void *allocation = MemoryContextAlloc(pool->context, size);
+	void *allocation = large_allocate(pool->context, size);
 	void *start = (void *) TYPEALIGN(CACHE_LINE, allocation);
 
 	if (pool->gaps == NULL)

@@ -16,6 +16,7 @@
 #include "feed/json.h"
 #include "feed/result.h"
 #include "operator/pipeline.h"
+#include "operator/squeeze.h"
 #include "query/plan.h"
 
 typedef struct Store Store;
@@ -40,6 +41,8 @@ typedef struct Side
 	LayoutColumn *base;
 	int nderived;
 	LayoutColumn *derived;
+	Squeezer *base_squeezer;
+	Squeezer *derived_squeezer;
 	MemoryContext scratch; /* for what lasts as long as a row is bound */
 	int flags;
 	int32 stored; /* the row's id in the store, or -1 */
@@ -176,6 +179,7 @@ extern void side_set_flags(Side *side, int flags, int32 stored);
 extern void side_bind_row(Side *side, const Row *row);
 extern void side_bind_image(Side *side, const Image *image);
 extern Image *side_pack(const Side *side);
+extern Image *side_pack_for_store(const Side *side);
 extern void side_note_absent(Side *side, const Row *row);
 
 /* Apply the policies and the filter to the bound row, and derive its other columns. */

@@ -89,7 +89,7 @@ queries_add(Pipeline *pipeline, const Row *row)
 	}
 	if (!side_admit(side) || !placement_has_row(side))
 		return false;
-	store_count(side->store, store_add(side->store, side_pack(side)), 1);
+	store_count(side->store, store_add(side->store, side_pack_for_store(side)), 1);
 	return true;
 }
 
@@ -101,7 +101,7 @@ queries_remove(Pipeline *pipeline, int64 id, int32 version)
 
 	pipeline->values[COLUMN_ID] = Int64GetDatum(id);
 	pipeline->nulls[COLUMN_ID] = false;
-	stored = store_find(side->store, side_pack(side));
+	stored = store_find(side->store, side_pack_for_store(side));
 	if (stored == NO_MEMBER)
 		return;
 	store_bind(side->store, stored);

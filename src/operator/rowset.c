@@ -7,13 +7,14 @@
  */
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
+#include "base/large.h"
 #include "operator/rowset.h"
 
 #define MAX_SMALL_UNITS 64
 #define MIN_BLOCK 1024
-#define MAX_BLOCK ((Size) 1024 * 1024)
 
 /* Stands for the image that is being looked for. */
 #define SOUGHT PG_INT32_MAX
@@ -43,7 +44,7 @@ struct RowSet
 	int32 first_vacant;
 	char *block;
 	Size block_left;
-	Size block_size;
+	Size in_blocks;
 	void *free_lists[MAX_SMALL_UNITS + 1];
 };
 
@@ -62,10 +63,23 @@ image_of(const RowSet *set, uint32 id)
 	image_equal(image_of((table)->private_data, a), image_of((table)->private_data, b))
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, bucket) (bucket)->hash
+#define SH_USE_NONDEFAULT_ALLOCATOR
 #define SH_SCOPE static inline
 #define SH_DECLARE
 #define SH_DEFINE
 #include "lib/simplehash.h"
+
+static inline void *
+buckets_allocate(buckets_hash *table, Size size)
+{
+	return memset(large_allocate(table->ctx, size), 0, size);
+}
+
+static inline void
+buckets_free(buckets_hash *table, void *pointer)
+{
+	pfree(pointer);
+}
 
 RowSet *
 rowset_create(MemoryContext context)
@@ -96,9 +110,10 @@ allocate(RowSet *set, Size units)
 	}
 	if (set->block_left < size)
 	{
-		set->block_size = Min(Max(2 * set->block_size, MIN_BLOCK), MAX_BLOCK);
-		set->block = MemoryContextAlloc(set->context, set->block_size);
-		set->block_left = set->block_size;
+		set->block_left =
+			Min(pg_nextpower2_size_t(Max(set->in_blocks / 8, MIN_BLOCK)), LARGE_BLOCK);
+		set->block = large_allocate(set->context, set->block_left);
+		set->in_blocks += set->block_left;
 	}
 	chunk = set->block;
 	set->block += size;
@@ -123,6 +138,7 @@ take_id(RowSet *set)
 					errmsg("query needs more than %d rows of one table in memory", set->capacity));
 		set->places = repalloc_huge(set->places, sizeof(Place) * 2 * set->capacity);
 		set->capacity *= 2;
+		(void) large_advise(set->places, sizeof(Place) * set->capacity);
 	}
 	return set->limit++;
 }

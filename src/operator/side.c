@@ -32,6 +32,8 @@ side_init(Pipeline *pipeline, int number)
 		AllocSetContextCreate(pipeline->context, "tornado row", ALLOCSET_START_SMALL_SIZES);
 	frame_layout(pipeline, side->input->base, &side->base, &side->nbase);
 	frame_layout(pipeline, side->input->derived, &side->derived, &side->nderived);
+	side->base_squeezer = squeezer_create(side->base, side->nbase);
+	side->derived_squeezer = squeezer_create(side->derived, side->nderived);
 	if (number == QUERIES)
 		side->store = store_create(side);
 }
@@ -79,12 +81,25 @@ side_note_absent(Side *side, const Row *row)
 	MemoryContextSwitchTo(caller);
 }
 
-Image *
-side_pack(const Side *side)
+static void
+blank_absent(const Side *side)
 {
 	for (int place = -1; side->absent && (place = bms_next_member(side->absent, place)) >= 0;)
 		side->pipeline->nulls[place] = true;
+}
+
+Image *
+side_pack(const Side *side)
+{
+	blank_absent(side);
 	return image_pack(side->base, side->nbase, side->pipeline->values, side->pipeline->nulls);
+}
+
+Image *
+side_pack_for_store(const Side *side)
+{
+	blank_absent(side);
+	return squeezer_pack(side->base_squeezer, side->pipeline->values, side->pipeline->nulls);
 }
 
 static void
@@ -158,7 +173,7 @@ keep_row(Side *side, int64 count, bool proved, void *arg)
 
 	if (!placement_has_row(side))
 		return;
-	image = side_pack(side);
+	image = side_pack_for_store(side);
 	id = store_find(side->store, image);
 	store_count(side->store, id == NO_MEMBER ? store_add(side->store, image) : id, (int32) count);
 }
@@ -229,7 +244,7 @@ side_change(Side *side, int sign, bool joins)
 			set_off(side, sign, joins);
 		return NO_MEMBER;
 	}
-	image = side_pack(side);
+	image = side_pack_for_store(side);
 	id = store_find(side->store, image);
 	if (id != NO_MEMBER)
 		store_bind(side->store, id);

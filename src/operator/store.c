@@ -83,10 +83,10 @@ store_bind(Store *store, int32 id)
 	Pipeline *pipeline = side->pipeline;
 	Member *member = rowset_member(store->rows, id);
 
-	image_unpack(member_image(member), side->base, side->nbase, pipeline->values, pipeline->nulls);
+	squeezer_unpack(side->base_squeezer, member_image(member), pipeline->values, pipeline->nulls);
 	if (side->nderived > 0)
-		image_unpack(member_bytes(member), side->derived, side->nderived, pipeline->values,
-					 pipeline->nulls);
+		squeezer_unpack(side->derived_squeezer, member_bytes(member), pipeline->values,
+						pipeline->nulls);
 	side_set_flags(side, member->flags, store == side->store ? id : NO_MEMBER);
 }
 
@@ -115,10 +115,10 @@ int32
 store_add(Store *store, const Image *image)
 {
 	Side *side = store->side;
-	const Image *derived = side->nderived > 0
-							   ? image_pack(side->derived, side->nderived, side->pipeline->values,
-											side->pipeline->nulls)
-							   : NULL;
+	const Image *derived =
+		side->nderived > 0
+			? squeezer_pack(side->derived_squeezer, side->pipeline->values, side->pipeline->nulls)
+			: NULL;
 	int32 id = rowset_add(store->rows, image, derived, derived ? derived->size : 0);
 	ListCell *cell;
 

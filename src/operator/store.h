@@ -15,7 +15,7 @@ extern Store *store_create(Side *side);
 extern void store_destroy(Store *store);
 extern const RowSet *store_rows(const Store *store);
 
-/* By the image of the base columns. */
+/* By the image of the base columns, which for one store is always squeezed or never. */
 extern int32 store_find(Store *store, const Image *image);
 extern void store_bind(Store *store, int32 id);
 

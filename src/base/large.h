@@ -1,0 +1,38 @@
+/*
+ * large.h
+ *	  Memory for structures of many megabytes that are read at random.
+ *
+ * With small pages most such reads also miss the TLB, which in a virtual machine costs as much
+ *again.
+ */
+#ifndef TORNADO_LARGE_H
+#define TORNADO_LARGE_H
+
+#include <sys/mman.h>
+
+#define HUGE_PAGE ((Size) 2 * 1024 * 1024)
+
+/* The most that a block of such a structure should have, if it grows by an eighth at a time. */
+#define LARGE_BLOCK (8 * HUGE_PAGE)
+
+/* Ask for huge pages where the memory is not touched yet.  Returns it. */
+static inline void *
+large_advise(void *memory, Size size)
+{
+#ifdef MADV_HUGEPAGE
+	char *start = (char *) TYPEALIGN(HUGE_PAGE, memory);
+	char *end = (char *) TYPEALIGN_DOWN(HUGE_PAGE, (char *) memory + size);
+
+	if (start < end)
+		(void) madvise(start, end - start, MADV_HUGEPAGE);
+#endif
+	return memory;
+}
+
+static inline void *
+large_allocate(MemoryContext context, Size size)
+{
+	return large_advise(MemoryContextAllocHuge(context, size), size);
+}
+
+#endif
