@@ -53,9 +53,13 @@ $old->safe_psql(
 	DELETE FROM fences WHERE name = 'f0';
 	SELECT tornado.set_relatedness('default', 'pollution', 'soot', 0.9)});
 $old->append_conf('postgresql.conf', "shared_preload_libraries = 'tornado'");
+
+# PostgreSQL 15.20 gives every column an option that releases before it, such as 18.6, cannot restore.
+my $new = PostgreSQL::Test::Cluster->new('new', install_path => $ENV{TORNADO_UPGRADE_TO});
+$old->safe_psql('postgres', q{UPDATE pg_attribute SET attoptions = NULL WHERE attoptions[1] LIKE 'pg_attver=%'})
+  if slurp_file($new->config_data('--includedir-server') . '/catalog/pg_attribute.h') !~ /pg_attver/;
 stop_node($old);
 
-my $new = PostgreSQL::Test::Cluster->new('new', install_path => $ENV{TORNADO_UPGRADE_TO});
 my $has_checksums = $new->pg_version >= 18 && $old->pg_version < 18;
 
 $new->init(extra => [ '--encoding=UTF8', '--locale=' . TornadoTest::locale(), $has_checksums ? '--no-data-checksums' : () ]);
