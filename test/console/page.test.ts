@@ -303,7 +303,7 @@ pageTest("ten thousand markers come and go, and trajectories are lines", async (
                                                 (1, city.at(2000, 0), now())`);
   await example(page, "vehicles: trajectories (run once)");
   await page.keyboard.press("Control+Enter");
-  await eventually(async () => (await painted(page, "results")) > 500, true);
+  await eventually(async () => (await painted(page, "outlines")) > 500, true);
 });
 
 pageTest("it works by keyboard, in a narrow window", async (page) => {

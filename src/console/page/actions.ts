@@ -23,6 +23,7 @@ const run: Action = async ({ statement, params, isPapers }, signal) => {
     ? await call("execute", { statement: withHeading(statement, "RUN", "once"), params }, signal)
     : await call("run", { statement, params }, signal);
   showRun(value);
+  byId("results-tab").click();
   return notices;
 };
 

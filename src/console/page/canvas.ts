@@ -3,6 +3,7 @@ import * as L from "leaflet";
 import type { Box, Point, Shape } from "./shapes";
 
 const MARGIN = 12;
+const SHARE_OF_TIME = 0.25;
 
 /** A canvas, and where the world lies on it. */
 export class Painter {
@@ -50,6 +51,7 @@ export class CanvasLayer {
   private readonly canvas: HTMLCanvasElement;
   private corner = L.latLng(0, 0);
   private zoom = 0;
+  private restsUntil = 0;
   private isDue = false;
   private isZooming = false;
 
@@ -70,14 +72,21 @@ export class CanvasLayer {
     });
   }
 
-  /** Paints with the next frame, however often it is called until then. */
+  /**
+   * Paints soon, however often it is called until then. A slow painting waits the longer, so that
+   * the map stays free to move; the picture that there is moves with it.
+   */
   invalidate() {
     if (this.isDue) return;
     this.isDue = true;
-    requestAnimationFrame(() => {
+    const frame = () => {
+      const start = performance.now();
+      if (start < this.restsUntil) return void requestAnimationFrame(frame);
       this.isDue = false;
       if (!this.isZooming) this.redraw();
-    });
+      this.restsUntil = start + (performance.now() - start) / SHARE_OF_TIME;
+    };
+    requestAnimationFrame(frame);
   }
 
   private redraw() {

@@ -1,6 +1,7 @@
 // Results on the map.
 import type * as L from "leaflet";
 import { CanvasLayer, type Painter } from "./canvas";
+import { Dots, makeStamp } from "./dots";
 import type { Layer, Row } from "./layer";
 import { map } from "./map";
 import { makeShape, type Point, type Shape } from "./shapes";
@@ -8,7 +9,7 @@ import { makeShape, type Point, type Shape } from "./shapes";
 const PULSE_MS = 900;
 const MAX_PULSES = 40;
 const HIT_PIXELS = 9;
-const MANY_ROWS = 1500;
+const MANY_ROWS = 700;
 
 let layers: Layer[] = [];
 let pulses: { at: Point; color: string; since: number }[] = [];
@@ -16,22 +17,6 @@ let highlighted: Row | undefined;
 
 const pointOf = ({ box }: Shape): Point => [box[0], box[1]];
 const pointsOf = (row: Row) => row.shapes.filter(({ kind }) => kind === "point").map(pointOf);
-
-/** Stamping a picture is several times as fast as filling a circle. */
-function makeStamp(color: string, radius: number) {
-  const size = Math.ceil(2 * (radius + 1.5) * devicePixelRatio);
-  const stamp = new OffscreenCanvas(size, size);
-  const context = stamp.getContext("2d");
-  if (context) {
-    context.arc(size / 2, size / 2, radius * devicePixelRatio, 0, 2 * Math.PI);
-    context.fillStyle = color;
-    context.strokeStyle = "#ffffffcc";
-    context.lineWidth = (radius / 4) * devicePixelRatio;
-    context.fill();
-    context.stroke();
-  }
-  return stamp.transferToImageBitmap();
-}
 
 function paintOutline(painter: Painter, shape: Shape, opacity: number) {
   const { context } = painter;
@@ -43,34 +28,31 @@ function paintOutline(painter: Painter, shape: Shape, opacity: number) {
   context.globalAlpha = 1;
 }
 
-function paintLayer(painter: Painter, layer: Layer) {
+const outlines = new CanvasLayer(map, "outlines", 440, (painter) => {
   const { context } = painter;
-  const isCrowded = layer.rows.size > MANY_ROWS;
-  const stamp = makeStamp(layer.color, isCrowded ? 2.5 : layer.rows.size > 50 ? 3.5 : 6);
-  const size = stamp.width / devicePixelRatio;
-  const snap = (pixel: number) =>
-    Math.round((pixel - size / 2) * devicePixelRatio) / devicePixelRatio;
-  const points: Shape[] = [];
-
-  context.fillStyle = context.strokeStyle = layer.color;
   context.lineWidth = 1.5;
-  for (const row of layer.rows.values()) {
-    for (const shape of row.shapes) {
-      if (!painter.sees(shape)) continue;
-      if (shape.kind === "point") points.push(shape);
-      else paintOutline(painter, shape, 0.75);
+  for (const layer of layers) {
+    context.fillStyle = context.strokeStyle = layer.color;
+    for (const row of layer.rows.values()) {
+      for (const shape of row.shapes)
+        if (shape.kind !== "point" && painter.sees(shape)) paintOutline(painter, shape, 0.75);
+
+      // The two places of a joined row belong together.
+      if (row.shapes.length === 2 && layer.rows.size <= MANY_ROWS)
+        paintOutline(painter, makeShape("line", [pointsOf(row)]), 0.25);
     }
-    // The two places of a joined row belong together.
-    if (row.shapes.length === 2 && !isCrowded)
-      paintOutline(painter, makeShape("line", [pointsOf(row)]), 0.25);
   }
-  for (const { box } of points)
-    context.drawImage(stamp, snap(painter.x(box[0])), snap(painter.y(box[1])), size, size);
-  stamp.close();
-}
+});
 
 const markers = new CanvasLayer(map, "results", 450, (painter) => {
-  for (const layer of layers) paintLayer(painter, layer);
+  const dots = new Dots(painter.context);
+  for (const { color, rows } of layers) {
+    const stamp = makeStamp(color, rows.size > MANY_ROWS ? 2.5 : rows.size > 50 ? 3.5 : 6);
+    for (const row of rows.values())
+      for (const { kind, box } of row.shapes)
+        if (kind === "point") dots.stamp(stamp, painter.x(box[0]), painter.y(box[1]));
+  }
+  dots.show();
 });
 
 // What moves has a canvas to itself, so that the markers are not painted for it.
@@ -98,6 +80,7 @@ const effects = new CanvasLayer(map, "effects", 460, (painter) => {
 
 export function showMarkers(shown: Layer[]) {
   layers = shown;
+  outlines.invalidate();
   markers.invalidate();
 }
 

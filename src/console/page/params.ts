@@ -5,12 +5,14 @@ import type { Data, Json } from "./api";
 import { button, byId, element, find, keyedList, setText, throttled, type View } from "./dom";
 import { map } from "./map";
 import { recall, remember } from "./memory";
-import { clamp, isGeometry } from "./shapes";
+import { clamp, isGeometry, shapesOf } from "./shapes";
 import { mentions } from "./statement";
 
 const VIEW = "currentMapView";
 export const LOCATION = "myLoc";
 export const OUTLINE = { color: "#b4500b", weight: 1.5, fillOpacity: 0.04, interactive: false };
+
+const DEGREES = new Intl.NumberFormat("en", { minimumFractionDigits: 5, maximumFractionDigits: 5 });
 
 const values = new Map<string, Json>();
 const drawn = new Map<string, L.Layer>();
@@ -36,16 +38,20 @@ export const box = (bounds: L.LatLngBounds) =>
     bounds.getNorthWest(),
   ]);
 
+/** Other JSON, mistyped GeoJSON among it, is edited as text. */
+const isDrawable = (value: Json): value is Geometry =>
+  isGeometry(value) && shapesOf(value).length > 0;
+
 function makeMarker(name: string, at: L.LatLng) {
   const icon = L.divIcon({ className: "my-location", iconSize: [18, 18] });
-  const marker = L.marker(at, { icon, draggable: true, title: `@${name}` });
+  const marker = L.marker(at, { icon, draggable: true, zIndexOffset: 1000, title: `@${name}` });
   const follow = throttled(() => setParam(name, point(marker.getLatLng())), 100);
   return marker.on("drag dragend", follow);
 }
 
 function draw(name: string, value: Json) {
   const old = drawn.get(name);
-  const shape = isGeometry(value) && name !== VIEW ? value : undefined;
+  const shape = isDrawable(value) && name !== VIEW ? value : undefined;
   const at =
     shape?.type === "Point" && L.GeoJSON.coordsToLatLng(shape.coordinates as [number, number]);
 
@@ -66,7 +72,7 @@ function draw(name: string, value: Json) {
 function describe(name: string, value: Geometry) {
   if (name === VIEW) return "follows the map";
   if (value.type === "Point")
-    return value.coordinates.map((degrees) => degrees.toFixed(4)).join(", ");
+    return value.coordinates.map((degrees) => DEGREES.format(degrees)).join(", ");
   return value.type.toLowerCase();
 }
 
@@ -83,14 +89,14 @@ function paramView([name, first]: [string, Json]): View<[string, Json]> {
   const label = element("code", "parameter grow", `@${name}`);
   const summary = element("span", "muted grow");
   const input = element("input", "grow");
-  const node = element("li", "", label, isGeometry(first) ? summary : input);
+  const node = element("li", "", label, isDrawable(first) ? summary : input);
 
   input.ariaLabel = `Value of ${name}`;
   input.addEventListener("change", () => setParam(name, readValue(input.value)));
   if (name !== VIEW && name !== LOCATION)
     node.append(button("quiet remove", "×", () => removeParam(name), `Remove ${name}`));
   const update = ([, value]: [string, Json]) => {
-    if (isGeometry(value)) setText(summary, describe(name, value));
+    if (isDrawable(value)) setText(summary, describe(name, value));
     else if (document.activeElement !== input)
       input.value =
         typeof value === "string" && readValue(value) === value ? value : JSON.stringify(value);
@@ -100,7 +106,7 @@ function paramView([name, first]: [string, Json]): View<[string, Json]> {
 
 const showList = keyedList(
   byId("params"),
-  ([name, value]) => `${name} ${String(isGeometry(value))}`,
+  ([name, value]) => `${name} ${String(isDrawable(value))}`,
   paramView,
 );
 

@@ -7,13 +7,13 @@ import { map } from "./map";
 import { type Box, clamp, shapesOf, toBounds } from "./shapes";
 
 const FLASH_MS = 4000;
-const MIN_LABELLED = L.point(56, 26);
+const MIN_LABELLED = L.point(50, 18);
 
 const labels = L.layerGroup().addTo(map);
 let partitions: { box: Box; slot: number; share: number }[] = [];
 
 /** The greater its share of the whole cost, the deeper. */
-const colorOf = (share: number) => `rgb(91 63 214 / ${0.02 + 0.3 * Math.min(1, 1.5 * share)})`;
+const colorOf = (share: number) => `rgb(91 63 214 / ${0.28 * Math.sqrt(share)})`;
 
 // The outer ones reach to the end of the world, so each is cut to the view.
 const layer = new CanvasLayer(map, "partitions", 350, (painter) => {
@@ -22,7 +22,7 @@ const layer = new CanvasLayer(map, "partitions", 350, (painter) => {
   const y = (edge: number) => painter.y(clamp(edge, view[1], view[3]));
 
   labels.clearLayers();
-  context.strokeStyle = "#4a35a8";
+  context.strokeStyle = "#7d6cc9";
   for (const { box, slot, share } of partitions) {
     const corner = L.point(x(box[0]), y(box[1]));
     const size = L.point(x(box[2]), y(box[3])).subtract(corner);

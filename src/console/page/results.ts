@@ -32,7 +32,9 @@ function describe({ data, shapes }: Row) {
     ([, value]) => shapes.length === 0 || !isGeometry(value),
   );
   const words = (value: Json) =>
-    typeof value === "string" && !TIMESTAMP.test(value) ? value.split(" ", 50).length : 0;
+    typeof value === "string" && /\p{L}/u.test(value) && !TIMESTAMP.test(value)
+      ? value.split(" ", 50).length
+      : 0;
   const lead = columns
     .filter(([, value]) => words(value) > 0)
     .sort((a, b) => words(b[1]) - words(a[1]))[0];
