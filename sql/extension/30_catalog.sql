@@ -13,7 +13,8 @@ CREATE TABLE tornado.stream_catalog (
     retention interval,
     event_clock boolean NOT NULL,
     latest_view regclass,
-    moves_view regclass
+    moves_view regclass,
+    sharded boolean NOT NULL         -- its rows are on nodes
 );
 
 -- The greatest time that the coordinator has passed in a stream; under '-', the wall clock's.
@@ -47,12 +48,13 @@ CREATE TABLE tornado.shape_catalog (
     masters regclass[] NOT NULL,
     needs_past boolean NOT NULL,     -- may it read a table as it was before a later change?
     action "char" NOT NULL,          -- see src/source/action.h
+    sharded boolean NOT NULL,        -- it reads such a stream, and so runs on the nodes
     retired text                     -- once the function is dropped, what waiting changes need of it
 );
 CREATE INDEX shape_catalog_key ON tornado.shape_catalog (key);
 
 CREATE TABLE tornado.query_catalog (
-    id bigint PRIMARY KEY,
+    id bigint PRIMARY KEY,           -- negative for one that a node runs for its hub
     version integer NOT NULL,        -- rises with each replacement
     shape bigint NOT NULL,
     changes boolean NOT NULL,
@@ -63,7 +65,8 @@ CREATE TABLE tornado.query_catalog (
     arguments text[] NOT NULL,       -- of the shape's function
     signature bigint NOT NULL,       -- of the registering call, to know it when it is repeated
     query text NOT NULL,
-    params jsonb NOT NULL
+    params jsonb NOT NULL,
+    sharded boolean NOT NULL
 );
 CREATE INDEX query_catalog_shape ON tornado.query_catalog (shape);
 
@@ -103,6 +106,7 @@ CREATE INDEX feed_expires ON tornado.feed (expires);
 CREATE TABLE tornado.announced (
     query bigint NOT NULL,
     checksum integer NOT NULL,
+    node integer NOT NULL,           -- that found the row; 0 for this server
     count bigint NOT NULL,
     data text NOT NULL
 );
@@ -115,10 +119,10 @@ CREATE SEQUENCE tornado.result_seq;
 SELECT pg_extension_config_dump('tornado.stream_catalog', '');
 SELECT pg_extension_config_dump('tornado.clock_log', '');
 SELECT pg_extension_config_dump('tornado.shape_catalog', 'WHERE retired IS NULL');
-SELECT pg_extension_config_dump('tornado.query_catalog', '');
+SELECT pg_extension_config_dump('tornado.query_catalog', 'WHERE id > 0');
 SELECT pg_extension_config_dump('tornado.retired_query', '');
-SELECT pg_extension_config_dump('tornado.query_status', '');
+SELECT pg_extension_config_dump('tornado.query_status', 'WHERE query > 0');
 SELECT pg_extension_config_dump('tornado.feed', '');
-SELECT pg_extension_config_dump('tornado.announced', '');
+SELECT pg_extension_config_dump('tornado.announced', 'WHERE query > 0');
 SELECT pg_extension_config_dump('tornado.id_seq', '');
 SELECT pg_extension_config_dump('tornado.result_seq', '');

@@ -62,6 +62,17 @@
 #define notify_queue_pages() ((double) 32 * 0x10000 / 2)
 #endif
 
+/* For replication/walreceiver.h */
+#if PG_VERSION_NUM >= 170000
+#define walrcv_connect_logical(address, name, error)                                               \
+	walrcv_connect(address, true, true, false, name, error)
+#elif PG_VERSION_NUM >= 160000
+#define walrcv_connect_logical(address, name, error)                                               \
+	walrcv_connect(address, true, false, name, error)
+#else
+#define walrcv_connect_logical(address, name, error) walrcv_connect(address, true, name, error)
+#endif
+
 /* PostgreSQL 16 moved a relation's permission checks out of its range table entry. */
 #if PG_VERSION_NUM >= 160000
 #define tuplesort_copy_next_datum(sort, value)                                                     \

@@ -26,12 +26,15 @@
 #include "base/compat.h"
 #include "base/registry.h"
 #include "base/settings.h"
+#include "cluster/hub.h"
+#include "cluster/node.h"
 #include "engine/adapt.h"
 #include "engine/migration.h"
 #include "engine/partitions.h"
 #include "engine/pool.h"
 #include "engine/sources.h"
 #include "engine/startup.h"
+#include "engine/steward.h"
 #include "engine/tracker.h"
 #include "engine/turns.h"
 #include "engine/worker.h"
@@ -62,6 +65,8 @@ static struct
 	int head;
 	int length;
 	Sync sync;
+	uint64 served;	 /* the last ticket that waits for nothing but a hub's nodes */
+	uint64 reported; /* and the last that is done */
 	TimestampTz next_trim;
 	XLogRecPtr start_lsn; /* 0 once all that was waiting at the start has passed */
 } coordinator;
@@ -100,6 +105,13 @@ sign_on(Oid database)
 	on_shmem_exit(sign_off, (Datum) 0);
 }
 
+/* With the lock held. */
+static bool
+is_asked_to_sync(void)
+{
+	return coordinator.entry->sync_asked > Max(coordinator.entry->sync_done, coordinator.served);
+}
+
 /* Whatever wakes us after this is not missed; it comes before the round's snapshot. */
 static void
 take_requests(void)
@@ -109,12 +121,16 @@ take_requests(void)
 
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
 	entry->wanted = false;
-	ticket = entry->sync_asked > entry->sync_done ? entry->sync_asked : 0;
+	if (node_wants_sync())
+		entry->sync_asked = ++registry->tickets;
+	ticket = is_asked_to_sync() ? entry->sync_asked : 0;
 	if (entry->rebalance_asked > entry->rebalance_done)
 		adapt_ask(entry->rebalance_asked);
 	LWLockRelease(registry->lock);
-	if (ticket != 0 && coordinator.sync.ticket == 0)
-		coordinator.sync = (Sync){ticket, GetXLogInsertRecPtr(), GetCurrentTimestamp()};
+	if (ticket == 0 || coordinator.sync.ticket != 0)
+		return;
+	coordinator.sync = (Sync){ticket, GetXLogInsertRecPtr(), GetCurrentTimestamp()};
+	node_sync_begun();
 }
 
 /* DROP EXTENSION takes this lock first, and so waits for the transaction rather than deadlock. */
@@ -279,6 +295,8 @@ start_engine(void)
 	coordinator.start_lsn = GetXLogInsertRecPtr();
 	begin_transaction("starting");
 	(void) tracker_load();
+	hub_load();
+	node_load();
 	coordinator.evaluators = evaluators_wanted();
 	partitions_load(pool_start(
 		tracker_count() > 0 ? turns_share(coordinator.entry, coordinator.evaluators) : 0));
@@ -348,10 +366,21 @@ serve_sync(void)
 		*sync = (Sync){sync->ticket, GetXLogInsertRecPtr(), sync->at, true};
 		return;
 	}
-	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
-	coordinator.entry->sync_done = sync->ticket;
-	LWLockRelease(registry->lock);
+	coordinator.served = sync->ticket;
+	hub_sync_served(sync->ticket);
+	node_sync_served();
 	sync->ticket = 0;
+}
+
+static void
+report_sync(void)
+{
+	if (hub_synced() <= coordinator.reported)
+		return;
+	coordinator.reported = hub_synced();
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	coordinator.entry->sync_done = coordinator.reported;
+	LWLockRelease(registry->lock);
 	ConditionVariableBroadcast(&coordinator.entry->delivered);
 }
 
@@ -361,17 +390,16 @@ is_wanted(void)
 	bool wanted;
 
 	LWLockAcquire(registry->lock, LW_SHARED);
-	wanted =
-		coordinator.entry->wanted || coordinator.entry->sync_asked > coordinator.entry->sync_done;
+	wanted = coordinator.entry->wanted || is_asked_to_sync();
 	LWLockRelease(registry->lock);
-	return wanted;
+	return wanted || node_wants_sync() || node_owes_answer();
 }
 
 /* When there is something to do without any write. */
 static TimestampTz
 next_due(void)
 {
-	return Min(Min(pool_due(), dispatch_due()), coordinator.next_trim);
+	return Min(Min(pool_due(), dispatch_due()), Min(hub_due(), coordinator.next_trim));
 }
 
 /* Sleep until there is work, or for a while; false if nothing came. */
@@ -381,7 +409,7 @@ await_work(void)
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz until = TimestampTzPlusMilliseconds(now, POLL_MS);
 
-	until = Min(Min(until, pool_due()), dispatch_due());
+	until = Min(Min(until, pool_due()), Min(dispatch_due(), hub_due()));
 	while (!is_wanted() && !migration_is_due())
 	{
 		if (now >= until)
@@ -417,11 +445,14 @@ tornado_coordinator_main(Datum database)
 			registry_start_over("another number of evaluators is wanted");
 		forgive_shapes();
 		sources_tend();
+		stewards_tend();
 		adapt(coordinator.entry, coordinator.sync.ticket != 0);
 		serve_sync();
+		report_sync();
 		is_busy = keep_up(start) || !is_drained();
 		pgstat_report_stat(false);
-		if (!is_busy && !await_work() && tracker_count() == 0 && coordinator.next_trim == DT_NOEND)
+		if (!is_busy && !await_work() && tracker_count() == 0 &&
+			coordinator.next_trim == DT_NOEND && !hub_nodes)
 			proc_exit(0);
 		turns_offer(coordinator.entry, is_busy || is_wanted() ? DT_NOBEGIN : next_due());
 	}

@@ -11,6 +11,9 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "cluster/hub.h"
+#include "cluster/node.h"
+#include "cluster/runs.h"
 #include "engine/dispatch.h"
 #include "engine/expiry.h"
 #include "engine/leftovers.h"
@@ -86,6 +89,7 @@ end_queries(Dispatch *dispatch, TimestampTz now)
 		send_part(dispatch, dispatch->position, expiry_due());
 		send_ended(dispatch, query->id, query->version);
 		add_result(dispatch, query, RESULT_EXPIRED);
+		run_end(query->id);
 		expiry_remove(query->id);
 	}
 }
@@ -161,6 +165,8 @@ dispatch_query(Dispatch *dispatch, const Record *record)
 		expiry_add(&new, DatumGetTimestampTz(new_row->values[QUERY_EXPIRES]));
 	else if (new.version == old.version && has_ended(new_row, &new))
 		return;
+	if (relay_follow_query(&dispatch->relay, old_row, new_row, &new, record->kind == RECORD_KNOWN))
+		add_result(dispatch, &new, RESULT_RESET);
 	dispatch->broadcast = true;
 	send_record(dispatch, EVERY_SLOT, record);
 }
@@ -203,6 +209,17 @@ dispatch_record(Dispatch *dispatch, const Record *record)
 			break;
 		case RECORD_STREAM:
 			dispatch_streams(dispatch);
+			hub_outdate_layout();
+			break;
+		case RECORD_NODES:
+			hub_load();
+			node_load();
+			if (((const ValueRecord *) record)->value)
+				hub_outdate_layout();
+			break;
+		case RECORD_MESSAGE:
+			relay_add_message(&dispatch->relay, (const MessageRecord *) record);
+			dispatch->sent = true; /* so that a query whose owner has lost a privilege ends first */
 			break;
 		case RECORD_MODEL:
 			model_change_passed(((const ValueRecord *) record)->value);
@@ -238,6 +255,8 @@ dispatch_end(Dispatch *dispatch)
 	MergeOutcome outcome = merge_end(dispatch->merge);
 	ListCell *cell;
 
+	relay_deliver(&dispatch->relay, &outcome);
+	node_answer();
 	tracker_store();
 	if (outcome.wrote && pool_is_timed())
 		clock_store(WALL_CLOCK, dispatch_wall);

@@ -5,6 +5,7 @@
 #ifndef TORNADO_DISPATCH_H
 #define TORNADO_DISPATCH_H
 
+#include "cluster/relay.h"
 #include "feed/merge.h"
 #include "stream/inbox.h"
 
@@ -12,6 +13,7 @@
 typedef struct Dispatch
 {
 	Merge *merge;
+	Relay relay;
 	Spool *scratch;
 	uint32 number;	   /* of the last change */
 	Position position; /* of the last record */

@@ -132,8 +132,9 @@ tracker_due(TimestampTz now, bool urgent)
 
 	hash_seq_init(&scan, streams);
 	while ((tracked = hash_seq_search(&scan)))
-		if (tracked->stream.has_retention && tracked->stream.time.attnum &&
-			tracked->next_try <= ready && tracked->retention.oldest < cutoff(tracked, now) &&
+		if (tracked->stream.has_retention && !tracked->stream.sharded &&
+			tracked->stream.time.attnum && tracked->next_try <= ready &&
+			tracked->retention.oldest < cutoff(tracked, now) &&
 			(!due || tracked->next_try < due->next_try))
 			due = tracked;
 	return due;
@@ -146,7 +147,7 @@ tracker_retain(Tracked *tracked, TimestampTz now)
 	const Stream *stream = stream_find(tracked->relation);
 	bool more = false;
 
-	if (stream && stream->has_retention && stream->time.attnum &&
+	if (stream && stream->has_retention && !stream->sharded && stream->time.attnum &&
 		stream->event_clock == tracked->stream.event_clock)
 	{
 		tracked->stream = *stream;

@@ -7,7 +7,7 @@
 
 #include "postmaster/bgworker.h"
 
-/* The role is "launcher", "coordinator", "evaluator", "receiver" or "poller". */
+/* The role is "launcher", "coordinator", "evaluator", "receiver", "poller" or "steward". */
 extern void worker_describe(BackgroundWorker *worker, const char *role, Datum argument);
 
 /* Connect, with the settings that the engine relies on whatever the database's owner has set. */
@@ -22,5 +22,6 @@ extern void worker_sleep(long timeout);
 PGDLLEXPORT void tornado_launcher_main(Datum argument);
 PGDLLEXPORT void tornado_coordinator_main(Datum database);
 PGDLLEXPORT void tornado_evaluator_main(Datum segment);
+PGDLLEXPORT void tornado_steward_main(Datum database);
 
 #endif

@@ -28,6 +28,7 @@ typedef struct Announcement
 	int64 query;
 	const char *data;
 	int length;
+	int32 node;
 	uint32 checksum; /* CRC-32C, which is the same on every machine that a dump may go to */
 } Announcement;
 
@@ -47,7 +48,7 @@ typedef struct Sum
 #define SH_HASH_KEY(table, key) hash_combine((key).checksum, murmurhash32((uint32) (key).query))
 #define SH_EQUAL(table, a, b)                                                                      \
 	((a).checksum == (b).checksum && (a).query == (b).query && (a).length == (b).length &&         \
-	 memcmp((a).data, (b).data, (a).length) == 0)
+	 (a).node == (b).node && memcmp((a).data, (b).data, (a).length) == 0)
 #define SH_SCOPE static inline
 #define SH_DECLARE
 #define SH_DEFINE
@@ -107,7 +108,8 @@ look_up(Announcer *announcer, Sum *sum)
 
 		slot_getallattrs(slot);
 		data = DatumGetTextPP(slot->tts_values[ANNOUNCED_DATA]);
-		if ((int) VARSIZE_ANY_EXHDR(data) != sum->key.length ||
+		if (DatumGetInt32(slot->tts_values[ANNOUNCED_NODE]) != sum->key.node ||
+			(int) VARSIZE_ANY_EXHDR(data) != sum->key.length ||
 			memcmp(VARDATA_ANY(data), sum->key.data, sum->key.length) != 0)
 			continue;
 		sum->stored = DatumGetInt64(slot->tts_values[ANNOUNCED_COUNT]);
@@ -116,10 +118,11 @@ look_up(Announcer *announcer, Sum *sum)
 }
 
 bool
-announcer_count(Announcer *announcer, int64 query, const char *data, int length, bool adds)
+announcer_count(Announcer *announcer, int64 query, int32 node, const char *data, int length,
+				bool adds)
 {
 	MemoryContext caller = MemoryContextSwitchTo(announcer->context);
-	Announcement key = {query, data, length};
+	Announcement key = {query, data, length, node};
 	bool counts;
 	bool found;
 	Sum *sum;
@@ -163,6 +166,7 @@ store_sum(Announcer *announcer, Sum *sum, CatalogIndexState indexes)
 	}
 	values[ANNOUNCED_QUERY] = Int64GetDatum(sum->key.query);
 	values[ANNOUNCED_CHECKSUM] = UInt32GetDatum(sum->key.checksum);
+	values[ANNOUNCED_NODE] = Int32GetDatum(sum->key.node);
 	values[ANNOUNCED_COUNT] = Int64GetDatum(sum->stored + sum->change);
 	values[ANNOUNCED_DATA] =
 		PointerGetDatum(cstring_to_text_with_len(sum->key.data, sum->key.length));

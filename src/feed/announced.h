@@ -17,10 +17,11 @@ extern Announcer *announcer_create(void);
 
 /*
  * Count an add or a remove; false for the remove of a row that is not announced.  That happens only
- * if a function gives two results for one row, as PostGIS's can for an invalid geometry.
+ * if a function gives two results for one row, as PostGIS's can for an invalid geometry.  A hub
+ * counts each node's rows apart, and its own under node 0.
  */
-extern bool announcer_count(Announcer *announcer, int64 query, const char *data, int length,
-							bool adds);
+extern bool announcer_count(Announcer *announcer, int64 query, int32 node, const char *data,
+							int length, bool adds);
 extern void announcer_flush(Announcer *announcer);
 
 /* Set up a scan of a query's rows.  The snapshot may be NULL. */

@@ -21,6 +21,7 @@
 #include "feed/feed.h"
 #include "feed/json.h"
 #include "feed/merge.h"
+#include "feed/outbox.h"
 #include "feed/status.h"
 
 /* Kilobytes; a full round of ordinary results stays in memory whatever work_mem is. */
@@ -38,6 +39,7 @@ struct Merge
 {
 	Sorted input;
 	FeedWriter *feed;
+	StringInfoData outbox; /* in place of the feed, for the queries of a hub */
 	Announcer *announcer;
 	Actor *actor;
 	HTAB *statuses; /* of the queries that raised an error or ended in this round */
@@ -128,6 +130,12 @@ has_ended(const Merge *merge, const QueryRef *query)
 static void
 append(Merge *merge, const QueryRef *query, FeedOp op, const char *data, int length)
 {
+	if (query_is_hubs(query->id))
+	{
+		outbox_add_result(&merge->outbox,
+						  &(NodeResult){-query->id, query->version, op, data, length});
+		return;
+	}
 	if (!merge->feed)
 		merge->feed = feed_begin();
 	feed_append(merge->feed, query, op, data, length);
@@ -154,8 +162,18 @@ deliver_notice(Merge *merge, const QueryResult *result, FeedOp op, const char *r
 		status->last_error = pnstrdup(result->data, result->length);
 	}
 	appendStringInfoChar(&data, '}');
-	append(merge, &result->query, op, data.data, data.len);
+	if (query_is_hubs(result->query.id))
+		append(merge, &result->query, op, result->data, result->length);
+	else
+		append(merge, &result->query, op, data.data, data.len);
 	pfree(data.data);
+}
+
+static void
+deliver_error(Merge *merge, const QueryResult *error)
+{
+	status_of(merge, error->query.id)->errors++;
+	deliver_notice(merge, error, FEED_ERROR, NULL);
 }
 
 /* Act on the source that a row names; false if there is none that the query may act on. */
@@ -175,22 +193,19 @@ act(Merge *merge, const QueryResult *row, FeedOp op, QueryResult *error)
 
 /* A row whose action fails is skipped, unless the feed has to add up to an answer. */
 static void
-deliver_row(Merge *merge, const QueryResult *row, FeedOp op)
+deliver_row(Merge *merge, int32 node, const QueryResult *row, FeedOp op)
 {
 	QueryResult error;
 	bool acted;
 
-	if (row->query.changes &&
-		!announcer_count(merge->announcer, row->query.id, row->data, row->length, op == FEED_ADD))
+	if (row->query.changes && !announcer_count(merge->announcer, row->query.id, node, row->data,
+											   row->length, op == FEED_ADD))
 		return;
 	acted = !row->query.action || act(merge, row, op, &error);
 	if (acted || row->query.changes)
 		append(merge, &row->query, op, row->data, row->length);
 	if (!acted)
-	{
-		status_of(merge, row->query.id)->errors++;
-		deliver_notice(merge, &error, FEED_ERROR, NULL);
-	}
+		deliver_error(merge, &error);
 }
 
 static void
@@ -231,10 +246,13 @@ read_announced(Merge *merge, const QueryResult *reset, Sorted *announced)
 	announced_scan(&scan, reset->query.id, NULL);
 	while (catalog_next(&scan))
 	{
-		char *data = TextDatumGetCString(scan.values[ANNOUNCED_DATA]);
 		uint64 start = 0;
 		const void *item;
+		char *data;
 
+		if (DatumGetInt32(scan.values[ANNOUNCED_NODE]) != 0)
+			continue;
+		data = TextDatumGetCString(scan.values[ANNOUNCED_DATA]);
 		remove.data = data;
 		remove.length = (int) strlen(data);
 		if (reset->query.action && !has_ended(merge, &reset->query))
@@ -291,11 +309,11 @@ net_row(Merge *merge, Sorted *announced, const QueryResult *group)
 	if (has_ended(merge, &row.query))
 		sum = 0;
 	for (; sum < 0 && row.query.changes; sum++)
-		deliver_row(merge, &row, FEED_REMOVE);
+		deliver_row(merge, 0, &row, FEED_REMOVE);
 	for (; sum > 0; sum--)
 	{
 		if (!row.query.changes || (is_last && spool_size(merge->adds) == 0))
-			deliver_row(merge, &row, FEED_ADD);
+			deliver_row(merge, 0, &row, FEED_ADD);
 		else
 			result_write(merge->adds, &row);
 	}
@@ -335,7 +353,7 @@ merge_rows(Merge *merge, const QueryResult *group)
 		QueryResult row;
 
 		result_read(result_key(item), &row);
-		deliver_row(merge, &row, FEED_ADD);
+		deliver_row(merge, 0, &row, FEED_ADD);
 	}
 	spool_truncate(merge->adds, 0);
 }
@@ -356,14 +374,12 @@ merge_notices(Merge *merge, const QueryResult *group)
 		else if (!has_ended(merge, &notice.query) &&
 				 !(in_group(input, group, RESULT_ERROR) &&
 				   result_compare_data(&input->result, &notice) == 0))
-		{
-			status_of(merge, notice.query.id)->errors++;
-			deliver_notice(merge, &notice, FEED_ERROR, NULL);
-		}
+			deliver_error(merge, &notice);
 		pfree(key);
 	}
 }
 
+/* A query of a hub leaves no feed to be read, and may be given to the node again. */
 static void
 write_statuses(const Merge *merge)
 {
@@ -372,20 +388,65 @@ write_statuses(const Merge *merge)
 
 	hash_seq_init(&scan, merge->statuses);
 	while ((status = hash_seq_search(&scan)))
-		status_write(status);
+		if (query_is_hubs(status->query) && status->ended_version == PG_INT32_MAX)
+			status_delete(status->query);
+		else
+			status_write(status);
+}
+
+/* A round without results needs none of this. */
+static void
+open_merge(Merge *merge)
+{
+	if (merge->announcer)
+		return;
+	merge->announcer = announcer_create();
+	merge->actor = actor_create();
+	merge->adds = spool_create();
+	merge->scratch = spool_create();
+}
+
+void
+merge_deliver(Merge *merge, int32 node, const QueryResult *result)
+{
+	open_merge(merge);
+	if (result->kind == RESULT_ERROR)
+		deliver_error(merge, result);
+	else if (result->kind == RESULT_FAILED)
+		end_query(merge, result);
+	else
+		deliver_row(merge, node, result, result->kind == RESULT_ADD ? FEED_ADD : FEED_REMOVE);
+}
+
+void
+merge_withdraw(Merge *merge, int32 node, const QueryRef *query)
+{
+	CatalogScan scan;
+
+	open_merge(merge);
+	announcer_flush(merge->announcer);
+	announced_scan(&scan, query->id, NULL);
+	while (catalog_next(&scan))
+	{
+		int32 finder = DatumGetInt32(scan.values[ANNOUNCED_NODE]);
+		char *data = TextDatumGetCString(scan.values[ANNOUNCED_DATA]);
+		QueryResult remove = {0, 0, RESULT_REMOVE, *query, data, (int) strlen(data)};
+
+		if (finder != 0 && (node == EVERY_NODE || node == finder))
+			for (int64 i = 0; i < DatumGetInt64(scan.values[ANNOUNCED_COUNT]); i++)
+				deliver_row(merge, finder, &remove, FEED_REMOVE);
+		pfree(data);
+	}
+	catalog_end(&scan);
 }
 
 MergeOutcome
 merge_end(Merge *merge)
 {
 	merge->outcome.first_expiry = DT_NOEND;
-	if (!merge->input.sort)
+	if (!merge->input.sort && !merge->announcer)
 		return merge->outcome;
-	merge->announcer = announcer_create();
-	merge->actor = actor_create();
-	merge->adds = spool_create();
-	merge->scratch = spool_create();
-
+	open_merge(merge);
 	sorted_start(&merge->input);
 	while (merge->input.key)
 	{
@@ -402,6 +463,7 @@ merge_end(Merge *merge)
 		write_statuses(merge);
 	if (merge->feed)
 		merge->outcome.first_expiry = feed_end(merge->feed);
-	merge->outcome.wrote = merge->feed != NULL;
+	outbox_flush_results(&merge->outbox);
+	merge->outcome.wrote = merge->feed || merge->outbox.data;
 	return merge->outcome;
 }

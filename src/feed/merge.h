@@ -24,4 +24,10 @@ extern Merge *merge_begin(void);
 extern void merge_add(Merge *merge, const void *item);
 extern MergeOutcome merge_end(Merge *merge);
 
+#define EVERY_NODE 0
+
+/* For a hub, ahead of what is added: deliver a node's result as it is, or take its rows back. */
+extern void merge_deliver(Merge *merge, int32 node, const QueryResult *result);
+extern void merge_withdraw(Merge *merge, int32 node, const QueryRef *query);
+
 #endif

@@ -61,7 +61,7 @@ build(void *arg)
 	ListCell *cell;
 
 	blame_check(pipeline->identity.suspect);
-	plan = pipeline->plan = plan_shape(pipeline->shape);
+	plan = pipeline->plan = plan_to_run(pipeline->shape);
 	frame_init(pipeline);
 	for (int i = 0; i < plan->ninputs; i++)
 		side_init(pipeline, i);
@@ -217,7 +217,7 @@ revalidate(Pipeline *pipeline)
 		return;
 	if (shape->owner != pipeline->identity.role ||
 		!same_strings(shape_identity(shape).settings, pipeline->identity.settings) ||
-		!plan_equal(plan_shape(shape), pipeline->plan) ||
+		!plan_equal(plan_to_run(shape), pipeline->plan) ||
 		(pipeline->redefined && !pipeline->general))
 		registry_start_over("the plan of a query has changed");
 	if (pipeline->general && shape->changes)

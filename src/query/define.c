@@ -18,7 +18,9 @@
 #include "base/catalog.h"
 #include "base/execute.h"
 #include "query/define.h"
+#include "query/shard.h"
 #include "stream/follow.h"
+#include "stream/shards.h"
 #include "stream/stream.h"
 
 /* Queries come by the million, in a few shapes; planning each would take longer than storing it. */
@@ -54,6 +56,7 @@ find_tables(Shape *shape, const Survey *survey)
 			shape->followed = list_append_unique_oid(shape->followed, relation);
 		if (stream_find(relation))
 			shape->streams = list_append_unique_oid(shape->streams, relation);
+		shape->sharded |= stream_is_sharded(relation);
 	}
 	if (!shape->streams)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
@@ -183,6 +186,8 @@ define_plan(const Request *request)
 		require_followable(survey);
 
 	plan = plan_shape(shape);
+	if (shape->sharded)
+		shard_check(plan);
 	shape->indexed = !plan->general;
 	if (plan->general)
 	{
@@ -204,6 +209,8 @@ follow_tables(const Shape *shape)
 	{
 		Oid relation = lfirst_oid(cell);
 
+		if (stream_is_sharded(relation))
+			continue;
 		if (!follow_is_active(relation) &&
 			pg_class_aclcheck(relation, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
 			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -290,6 +297,8 @@ plan_and_remember(const Request *request)
 	MemoryContextSwitchTo(caller);
 	follow_tables(entry.plan->shape);
 	shape_store(unconstify(Shape *, entry.plan->shape));
+	if (entry.plan->shape->sharded)
+		shard_share(entry.plan);
 
 	next = (next + 1) % CACHED_PLANS;
 	if (remembered[next].context)

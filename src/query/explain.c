@@ -17,6 +17,7 @@
 #include "query/define.h"
 #include "query/lookup.h"
 #include "query/params.h"
+#include "query/shard.h"
 #include "stream/clock.h"
 
 typedef struct Explainer
@@ -170,6 +171,10 @@ put_plan(Explainer *explainer)
 
 	put_line(explainer, 0, plan->general ? "strategy: general" : "strategy: indexed");
 	put_line(explainer, 0, plan->shape->changes ? "emit: changes" : "emit: matches");
+	if (plan->shape->sharded)
+		put_line(explainer, 0,
+				 shard_is_ranked(plan) ? "on each node; the hub chooses among their nearest"
+									   : "on each node; the hub adds their results up");
 	if (plan->shape->action.kind != ACTION_NONE)
 		put_line(explainer, 0,
 				 plan->shape->action.kind == ACTION_ACTIVATE ? "action: activate"

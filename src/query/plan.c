@@ -20,6 +20,7 @@
 #include "base/execute.h"
 #include "query/masters.h"
 #include "query/planner.h"
+#include "query/shard.h"
 
 typedef struct InputSearch
 {
@@ -259,6 +260,17 @@ plan_shape(const Shape *shape)
 	if (!plan->general)
 		plan_routes(plan);
 	return plan->general ? plan_general(shape, survey, plan->general) : plan;
+}
+
+ShapePlan *
+plan_to_run(const Shape *shape)
+{
+	ShapePlan *plan = plan_shape(shape);
+
+	if (!shape->sharded)
+		return plan;
+	shard_check(plan);
+	return start_plan(shape, plan->survey);
 }
 
 bool

@@ -242,6 +242,9 @@ typedef struct ShapePlan
 /* As the current role, whose privileges are checked if the plan is indexed. */
 extern ShapePlan *plan_shape(const Shape *shape);
 
+/* What evaluators run.  For a sharded shape they only hold the queries, to fail them if need be. */
+extern ShapePlan *plan_to_run(const Shape *shape);
+
 /* Would the two evaluate the same? */
 extern bool plan_equal(const ShapePlan *a, const ShapePlan *b);
 
@@ -249,7 +252,8 @@ extern bool plan_equal(const ShapePlan *a, const ShapePlan *b);
 static inline bool
 plan_tracks_all(const ShapePlan *plan)
 {
-	return plan->shape->changes || (plan->nearest && plan->nearest->keeps_state);
+	return (plan->shape->changes && !plan->shape->sharded) ||
+		   (plan->nearest && plan->nearest->keeps_state);
 }
 
 /* Does it remember results, which are known only from having joined every change? */

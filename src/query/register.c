@@ -26,6 +26,7 @@
 #include "base/arguments.h"
 #include "base/compat.h"
 #include "base/registry.h"
+#include "feed/outbox.h"
 #include "query/define.h"
 #include "query/limits.h"
 #include "query/lookup.h"
@@ -100,9 +101,8 @@ advise(const text *name, const ShapePlan *plan, const Lifted *lifted)
 				errhint("For metres, cast to geography or use tornado.within_distance()."));
 }
 
-/* Write a query's row, in place of the scan's if that is at one. */
-static void
-store_query(CatalogScan *row, const ShapePlan *plan, const Lifted *lifted)
+void
+query_store(CatalogScan *row, const ShapePlan *plan, const Lifted *lifted)
 {
 	Relation catalog = table_open(RelationGetRelid(row->table), RowExclusiveLock);
 	int64 old_shape = row->tuple ? DatumGetInt64(row->values[QUERY_SHAPE]) : 0;
@@ -110,6 +110,7 @@ store_query(CatalogScan *row, const ShapePlan *plan, const Lifted *lifted)
 
 	row->values[QUERY_SHAPE] = Int64GetDatum(plan->shape->id);
 	row->values[QUERY_CHANGES] = BoolGetDatum(plan->shape->changes);
+	row->values[QUERY_SHARDED] = BoolGetDatum(plan->shape->sharded);
 	row->values[QUERY_ARGUMENTS] = catalog_text_array(arguments_to_text(lifted->values));
 	tuple = heap_form_tuple(RelationGetDescr(catalog), row->values, row->nulls);
 	capture_query(catalog, row->tuple, tuple);
@@ -285,7 +286,7 @@ tornado_register_query(PG_FUNCTION_ARGS)
 		stop_acting(&caller);
 		advise(name, plan, &request.lifted);
 		describe_query(fcinfo, &row, params, signature);
-		store_query(&row, plan, &request.lifted);
+		query_store(&row, plan, &request.lifted);
 	}
 	else if (DatumGetInt64(row.values[QUERY_SIGNATURE]) != signature)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
@@ -331,7 +332,7 @@ tornado_set_params(PG_FUNCTION_ARGS)
 	stop_acting(&caller);
 
 	row.values[QUERY_PARAMS] = merged;
-	store_query(&row, plan, &request.lifted);
+	query_store(&row, plan, &request.lifted);
 	catalog_end(&row);
 	PG_RETURN_VOID();
 }
@@ -346,9 +347,17 @@ remove_query(CatalogScan *row)
 	values[RETIRED_ID] = row->values[QUERY_ID];
 	values[RETIRED_NAME] = row->values[QUERY_NAME];
 	values[RETIRED_OWNER] = ObjectIdGetDatum(shape_owner(DatumGetInt64(row->values[QUERY_SHAPE])));
-	catalog_insert("retired_query", values, nulls);
+	if (!query_is_hubs(DatumGetInt64(row->values[QUERY_ID])))
+		catalog_insert("retired_query", values, nulls);
 	capture_query(row->table, row->tuple, NULL);
 	catalog_delete(row);
+}
+
+void
+query_remove(CatalogScan *row)
+{
+	remove_query(row);
+	(void) shape_release(DatumGetInt64(row->values[QUERY_SHAPE]));
 }
 
 Datum
@@ -359,10 +368,7 @@ tornado_unregister_query(PG_FUNCTION_ARGS)
 	require_argument(fcinfo, 0, "name");
 	PreventCommandIfReadOnly("unregister_query()");
 	if (query_open(&row, PG_GETARG_TEXT_PP(0), true))
-	{
-		remove_query(&row);
-		(void) shape_release(DatumGetInt64(row.values[QUERY_SHAPE]));
-	}
+		query_remove(&row);
 	else if (!PG_GETARG_FLAG(1))
 		query_report_missing(PG_GETARG_TEXT_PP(0));
 	catalog_end(&row);

@@ -169,6 +169,7 @@ shape_load(int64 id)
 		shape->changes = DatumGetBool(row.values[SHAPE_CHANGES]);
 		shape->indexed = DatumGetBool(row.values[SHAPE_INDEXED]);
 		shape->needs_past = DatumGetBool(row.values[SHAPE_NEEDS_PAST]);
+		shape->sharded = DatumGetBool(row.values[SHAPE_SHARDED]);
 		shape->action.kind = (ActionKind) DatumGetChar(row.values[SHAPE_ACTION]);
 		shape->names = catalog_text_list(row.values[SHAPE_PARAMETERS]);
 		shape->settings = catalog_text_list(row.values[SHAPE_SETTINGS]);
@@ -206,10 +207,11 @@ static bool
 same_shape(const Shape *a, const Shape *b)
 {
 	return a->owner == b->owner && a->changes == b->changes && a->indexed == b->indexed &&
-		   a->action.kind == b->action.kind && equal(a->query, b->query) &&
-		   equal(a->types, b->types) && equal(a->streams, b->streams) &&
-		   equal(a->masters, b->masters) && equal(a->followed, b->followed) &&
-		   same_strings(a->names, b->names) && same_strings(a->settings, b->settings);
+		   a->sharded == b->sharded && a->action.kind == b->action.kind &&
+		   equal(a->query, b->query) && equal(a->types, b->types) &&
+		   equal(a->streams, b->streams) && equal(a->masters, b->masters) &&
+		   equal(a->followed, b->followed) && same_strings(a->names, b->names) &&
+		   same_strings(a->settings, b->settings);
 }
 
 void
@@ -286,6 +288,7 @@ shape_store(Shape *shape)
 	values[SHAPE_STREAMS] = catalog_regclass_array(shape->streams);
 	values[SHAPE_MASTERS] = catalog_regclass_array(shape->masters);
 	values[SHAPE_NEEDS_PAST] = BoolGetDatum(shape->needs_past);
+	values[SHAPE_SHARDED] = BoolGetDatum(shape->sharded);
 	values[SHAPE_ACTION] = CharGetDatum((char) shape->action.kind);
 	catalog_insert("shape_catalog", values, nulls);
 }
@@ -351,6 +354,11 @@ shape_forget(int64 id)
 	if (catalog_find(&row, "shape_catalog", NULL, Int64GetDatum(id)))
 	{
 		followed = catalog_regclass_list(row.values[SHAPE_FOLLOWED]);
+		if (DatumGetBool(row.values[SHAPE_SHARDED]))
+		{
+			catalog_remove("shared_shape", Int64GetDatum(id));
+			journal_mark(RECORD_NODES, QUERY_RELATION, true);
+		}
 		catalog_delete(&row);
 	}
 	catalog_end(&row);

@@ -21,6 +21,7 @@ typedef struct Shape
 	bool changes;
 	bool indexed;
 	bool needs_past;
+	bool sharded;
 	Action action; /* only its kind, until it has been loaded */
 	List *settings;
 	List *followed;

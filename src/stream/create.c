@@ -29,6 +29,7 @@
 #include "stream/create.h"
 #include "stream/follow.h"
 #include "stream/journal.h"
+#include "stream/shards.h"
 #include "stream/views.h"
 
 enum
@@ -182,6 +183,9 @@ read_arguments(FunctionCallInfo fcinfo, Relation relation)
 				errmsg("retention needs a time column"),
 				errdetail("Table \"%s\" has no column of type timestamptz or timestamp.",
 						  RelationGetRelationName(relation)));
+	stream->sharded = shards_are_foreign(stream->relation);
+	if (stream->sharded)
+		shards_check(stream, false);
 	return stream;
 }
 
@@ -203,7 +207,8 @@ static bool
 same_stream(const Stream *a, const Stream *b)
 {
 	return same_views(a, b) && a->text.attnum == b->text.attnum &&
-		   a->event_clock == b->event_clock && a->has_retention == b->has_retention &&
+		   a->event_clock == b->event_clock && a->sharded == b->sharded &&
+		   a->has_retention == b->has_retention &&
 		   DatumGetBool(DirectFunctionCall2(interval_eq, IntervalPGetDatum(&a->retention),
 											IntervalPGetDatum(&b->retention)));
 }
@@ -297,6 +302,8 @@ replace_stream(Stream *stream, Stream *old)
 		clock_start(stream);
 		journal_mark(RECORD_RELOAD, stream->relation, 0);
 	}
+	if (stream->sharded != (old && old->sharded))
+		shards_move_queries(stream);
 }
 
 Datum
@@ -327,7 +334,8 @@ tornado_create_stream(PG_FUNCTION_ARGS)
 			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 			errmsg("%s is already a stream, with other arguments", catalog_qualified_name(table)),
 			errhint("Pass replace => true to change it."));
-	follow_start(table);
+	if (!stream->sharded)
+		follow_start(table);
 	if (!old || PG_GETARG_FLAG(ARG_REPLACE))
 		blame_forgive((Suspect){SUSPECT_RETENTION, table});
 	if (!old || !same_stream(stream, old) || (old->object.attnum && lacks_view(old)))

@@ -18,6 +18,7 @@
 #include "stream/ddl.h"
 #include "stream/follow.h"
 #include "stream/journal.h"
+#include "stream/shards.h"
 #include "stream/views.h"
 
 static Oid
@@ -269,6 +270,7 @@ object_renamed(const RenameStmt *command)
 void
 ddl_command_ended(Node *command)
 {
+	shards_check_command(command);
 	if (IsA(command, CreateStmt))
 		table_created((CreateStmt *) command);
 	else if (IsA(command, AlterTableStmt))

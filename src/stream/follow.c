@@ -26,6 +26,7 @@
 
 #include "base/catalog.h"
 #include "stream/follow.h"
+#include "stream/shards.h"
 
 typedef struct CaptureTrigger
 {
@@ -207,7 +208,7 @@ follow_repair(Oid relation)
 	foreach(cell, find_all_inheritors(relation, NoLock, NULL))
 		is_whole &= get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE ||
 					OidIsValid(own_trigger(lfirst_oid(cell), false));
-	if (is_whole)
+	if (is_whole || stream_is_sharded(relation))
 		return false;
 	follow_start(relation);
 	follow_partition(relation);
@@ -267,7 +268,8 @@ is_needed(Oid relation, bool for_past)
 	bool is_stream = catalog_find(&scan, "stream_catalog", NULL, ObjectIdGetDatum(relation));
 
 	catalog_end(&scan);
-	return is_stream || list_member_oid(tables_of_shapes(true, for_past), relation);
+	return is_stream ? !stream_is_sharded(relation)
+					 : list_member_oid(tables_of_shapes(true, for_past), relation);
 }
 
 static void

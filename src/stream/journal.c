@@ -109,13 +109,19 @@ journal_rows(const Record *header, HeapTuple old_tuple, uint32 old_layout, HeapT
 }
 
 void
+journal_add(Record *record)
+{
+	record->order = GetCurrentCommandId(false);
+	begin_record(record->order);
+	spool_copy(journal->spool, record);
+}
+
+void
 journal_mark(RecordKind kind, Oid relation, int64 value)
 {
-	CommandId command = GetCurrentCommandId(false);
-	ValueRecord record = {{sizeof(ValueRecord), command, kind, relation}, value};
+	ValueRecord record = {{sizeof(ValueRecord), 0, kind, relation}, value};
 
-	begin_record(command);
-	spool_copy(journal->spool, &record);
+	journal_add(&record.header);
 }
 
 void

@@ -21,6 +21,9 @@ extern void journal_rows(const Record *header, HeapTuple old_tuple, uint32 old_l
 /* A record without rows, made by the current command. */
 extern void journal_mark(RecordKind kind, Oid relation, int64 value);
 
+/* Any other, likewise; its order is set. */
+extern void journal_add(Record *record);
+
 /* Tells whether anything was recorded or taken back in between two calls. */
 extern uint64 journal_count;
 

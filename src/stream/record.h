@@ -38,6 +38,8 @@ typedef enum RecordKind
 	RECORD_STREAM,		/* the stream was created, changed or dropped */
 	RECORD_RETIRED,		/* a ValueRecord: no later change needs this shape */
 	RECORD_MODEL,		/* a ValueRecord: a model has changed, as this row of model_past tells */
+	RECORD_NODES, /* a ValueRecord: the hub or its nodes have changed; true if those need set-up */
+	RECORD_MESSAGE, /* a MessageRecord, of cluster/relay.h */
 
 	/* never stored: from the coordinator to evaluators */
 	RECORD_PART = 1000, /* a PartRecord: where the records that follow come from */

@@ -49,6 +49,7 @@ read_stream(const CatalogScan *scan)
 	if (stream->has_retention)
 		stream->retention = *DatumGetIntervalP(scan->values[STREAM_RETENTION]);
 	stream->event_clock = DatumGetBool(scan->values[STREAM_EVENT_CLOCK]);
+	stream->sharded = DatumGetBool(scan->values[STREAM_SHARDED]);
 	if (!scan->nulls[STREAM_LATEST_VIEW])
 		stream->latest_view = DatumGetObjectId(scan->values[STREAM_LATEST_VIEW]);
 	if (!scan->nulls[STREAM_MOVES_VIEW])
@@ -132,6 +133,7 @@ stream_store(const Stream *stream)
 	row.values[STREAM_RETENTION] = IntervalPGetDatum(&stream->retention);
 	row.nulls[STREAM_RETENTION] = !stream->has_retention;
 	row.values[STREAM_EVENT_CLOCK] = BoolGetDatum(stream->event_clock);
+	row.values[STREAM_SHARDED] = BoolGetDatum(stream->sharded);
 	row.values[STREAM_LATEST_VIEW] = ObjectIdGetDatum(stream->latest_view);
 	row.nulls[STREAM_LATEST_VIEW] = !OidIsValid(stream->latest_view);
 	row.values[STREAM_MOVES_VIEW] = ObjectIdGetDatum(stream->moves_view);

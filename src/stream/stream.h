@@ -27,6 +27,7 @@ typedef struct Stream
 	bool has_retention;
 	Interval retention;
 	bool event_clock;
+	bool sharded; /* see shards.h */
 	Oid latest_view;
 	Oid moves_view;
 } Stream;

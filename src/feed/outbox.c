@@ -1,0 +1,101 @@
+/*
+ * outbox.c
+ *	  Messages between a hub and its nodes, which logical replication carries.
+ *
+ * A message is a row that its own transaction deletes again.  Only the insertion is published, and
+ * the receiver's trigger keeps it from being stored there.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "libpq/pqformat.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+
+#include "base/catalog.h"
+#include "base/compat.h"
+#include "feed/outbox.h"
+
+/* As much as fits in a page, here and in the hub's inbox. */
+#define BODY_SIZE (BLCKSZ - 192)
+
+/* A result less its data. */
+#define RESULT_SIZE 17
+
+HubLink
+hub_link_read(void)
+{
+	HubLink link = {0};
+	CatalogScan row;
+
+	catalog_scan(&row, "hub_link", NULL, NULL);
+	if (catalog_next(&row))
+		link = (HubLink){DatumGetInt64(row.values[HUB_LINK_NODE]),
+						 DatumGetInt64(row.values[HUB_LINK_LAYOUT]),
+						 DatumGetInt64(row.values[HUB_LINK_MARKER])};
+	catalog_end(&row);
+	return link;
+}
+
+void
+outbox_send(int64 node, MessageKind kind, const StringInfoData *body)
+{
+	Relation table = table_open(catalog_relation("outbox"), RowExclusiveLock);
+	text *bytes = cstring_to_text_with_len(body->data, body->len);
+	Datum values[OUTBOX_COLUMNS] = {Int64GetDatum(node), Int16GetDatum(MESSAGE_FORMAT),
+									CharGetDatum((char) kind), PointerGetDatum(bytes)};
+	bool nulls[OUTBOX_COLUMNS] = {0};
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(table), values, nulls);
+
+	simple_heap_insert(table, tuple);
+	CommandCounterIncrement();
+	simple_heap_delete(table, &tuple->t_self);
+	table_close(table, NoLock);
+	heap_freetuple(tuple);
+	pfree(bytes);
+	ForceSyncCommit();
+}
+
+void
+outbox_add_result(StringInfo body, const NodeResult *result)
+{
+	if (!body->data)
+		initStringInfo(body);
+	if (body->len + RESULT_SIZE + result->length > BODY_SIZE)
+		outbox_flush_results(body);
+	pq_sendint64(body, result->run);
+	pq_sendint32(body, result->version);
+	pq_sendint8(body, result->op);
+	pq_sendint32(body, result->length);
+	if (result->length > 0)
+		appendBinaryStringInfo(body, result->data, result->length);
+}
+
+/* A node that has left its hub has nobody to tell. */
+void
+outbox_flush_results(StringInfo body)
+{
+	int64 node;
+
+	if (body->len == 0)
+		return;
+	node = hub_link_read().node;
+	if (node != 0)
+		outbox_send(node, MESSAGE_RESULTS, body);
+	resetStringInfo(body);
+}
+
+NodeResult
+outbox_read_result(StringInfo body)
+{
+	NodeResult result;
+
+	result.run = pq_getmsgint64(body);
+	result.version = (int32) pq_getmsgint(body, sizeof(int32));
+	result.op = (FeedOp) pq_getmsgbyte(body);
+	result.length = (int) pq_getmsgint(body, sizeof(int32));
+	result.data = pq_getmsgbytes(body, result.length);
+	return result;
+}
