@@ -9,6 +9,7 @@
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "parser/parse_func.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -20,6 +21,9 @@
 #include "stream/journal.h"
 #include "stream/shards.h"
 #include "stream/views.h"
+
+/* The table, if this session's last command created one of our triggers on it. */
+static Oid just_given_trigger;
 
 static Oid
 named_relation(const RangeVar *name)
@@ -168,13 +172,12 @@ table_altered(Oid relation, const AlterTableCmd *command)
 		case AT_EnableTrigUser:
 			follow_fire_always(relation);
 			break;
-		case AT_AddColumn:
 		case AT_EnableAlwaysTrig:
-
-			/*
-			 * Not otherwise, since a restore enables triggers, and must not set the engine off
-			 * halfway.
-			 */
+			/* A restore enables each trigger that it creates, and must not set the engine off. */
+			if (relation != just_given_trigger && follow_needs_past(relation))
+				reload(relation);
+			break;
+		case AT_AddColumn:
 			if (follow_needs_past(relation))
 				reload(relation);
 			break;
@@ -267,6 +270,14 @@ object_renamed(const RenameStmt *command)
 	}
 }
 
+static bool
+creates_capture_trigger(Node *command)
+{
+	return IsA(command, CreateTrigStmt) &&
+		   LookupFuncName(((CreateTrigStmt *) command)->funcname, 0, NULL, true) ==
+			   catalog_function("capture", 0, NULL);
+}
+
 void
 ddl_command_ended(Node *command)
 {
@@ -279,6 +290,9 @@ ddl_command_ended(Node *command)
 		object_renamed((RenameStmt *) command);
 	else if (IsA(command, AlterEnumStmt) && ((AlterEnumStmt *) command)->oldVal)
 		reload_users_of_types();
+	just_given_trigger = creates_capture_trigger(command)
+							 ? named_relation(((CreateTrigStmt *) command)->relation)
+							 : InvalidOid;
 }
 
 /* Tools that compare schemas drop the triggers that they do not know; refusing would stop them. */

@@ -48,6 +48,17 @@ carries_on($node, 'restored', 2, 'they resume in a restored database');
 is($node->safe_psql('restored', 'SELECT DISTINCT owner, last_error FROM tornado.sources'),
 	'keeper|', 'with their owner, and without an error');
 
+# Until its grants and its last catalog are back, queries and sources would fail.
+my $script = (run_command([ qw(pg_restore -f -), $dump ]))[0];
+$node->safe_psql('postgres', 'DROP DATABASE restored; CREATE DATABASE restored TEMPLATE template0');
+like(
+	$node->safe_psql(
+		'restored', "$script\nSELECT (SELECT count(*) FROM tornado.inbox) + count(*) FROM pg_stat_activity
+		WHERE datname = current_database() AND backend_type LIKE 'tornado%'"),
+	qr/^0\z/m,
+	'nothing starts while the restoring session lasts');
+carries_on($node, 'restored', 2, 'but after it');
+
 $node->safe_psql('postgres', 'DROP DATABASE restored; CREATE DATABASE cloned TEMPLATE first');
 carries_on($node, 'cloned', 3, 'and in a clone');
 $node->safe_psql('postgres', 'DROP DATABASE cloned; ALTER DATABASE first RENAME TO renamed');
