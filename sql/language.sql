@@ -67,6 +67,8 @@ FROM unnest(ARRAY[
     'SELECT distance(0, 0, 3, 2 + 2)']) statement;
 SELECT tornado.execute(format('SELECT CONTAINS(%L, %I)', repeat('x', 100), repeat('X', 100)));
 
+SELECT tornado.translate('REGISTER QUERY "it''s" AS SELECT $$a$$ AS a, RELATED(T.text, "id") AS b$q1 FROM Tweets T');
+
 -- Plain SQL stays as it is.
 SELECT count(*), bool_and(tornado.translate(statement) = statement) FROM unnest(ARRAY[
     E'SELECT (ARRAY[1, 2])[1], ''[1min]'' /* TS JOIN */ -- kNN.k\n, $x$"$x$ AS "select"',

@@ -26,6 +26,7 @@ typedef struct Piece
 	bool is_copy;	  /* it stands for the token; otherwise it is SQL that the token gave rise to */
 	const char *text; /* in place of the token's own; NULL if that stays */
 	bool is_dropped;
+	bool names_column; /* it begins a reference that is a whole target, without AS */
 	Purpose purpose;
 	int offset; /* where it was last rendered */
 } Piece;

@@ -10,6 +10,7 @@
 
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
@@ -38,7 +39,6 @@ typedef struct Resolver
 	Jsonb *params;
 	char *sql; /* as the parser gets it */
 	List *stars;
-	List *unnamed; /* the ColumnRefs that are whole targets without AS */
 } Resolver;
 
 static Piece *
@@ -64,7 +64,7 @@ replace(Resolver *resolver, const ColumnRef *reference, const char *sql)
 static void
 replace_value(Resolver *resolver, const ColumnRef *reference, const char *sql)
 {
-	if (list_member_ptr(resolver->unnamed, reference))
+	if (piece_at(resolver, reference->location)->names_column)
 		sql = psprintf("%s AS %s", sql, quote_identifier(strVal(llast(reference->fields))));
 	replace(resolver, reference, sql);
 }
@@ -111,17 +111,15 @@ static const char *
 parameter_key(Jsonb *params, const char *word)
 {
 	JsonbIterator *iterator = JsonbIteratorInit(&params->root);
+	size_t length = strlen(word);
 	const char *found = NULL;
 	JsonbIteratorToken kind;
 	JsonbValue value;
 
 	while ((kind = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE)
-	{
-		char *key = kind == WJB_KEY ? pnstrdup(value.val.string.val, value.val.string.len) : NULL;
-
-		if (key && (found ? strcmp(key, word) : pg_strcasecmp(key, word)) == 0)
-			found = key;
-	}
+		if (kind == WJB_KEY && (size_t) value.val.string.len == length &&
+			(found ? strncmp : pg_strncasecmp)(value.val.string.val, word, length) == 0)
+			found = pnstrdup(value.val.string.val, length);
 	return found;
 }
 
@@ -305,6 +303,7 @@ resolve_column(ParseState *state, ColumnRef *reference)
 	const Piece *piece = piece_at(resolver, reference->location);
 	ListCell *cell;
 
+	CHECK_FOR_INTERRUPTS();
 	if (IsA(llast(reference->fields), A_Star))
 	{
 		foreach(cell, resolver->stars)
@@ -331,7 +330,7 @@ note_target(Resolver *resolver, SelectStmt *select, ResTarget *target)
 		return;
 	if (!IsA(linitial(reference->fields), A_Star))
 	{
-		resolver->unnamed = lappend(resolver->unnamed, reference);
+		piece_at(resolver, reference->location)->names_column = true;
 		return;
 	}
 	star = palloc(sizeof(Star));

@@ -143,10 +143,14 @@ read_statement(const char *source, Jsonb *params)
 static char *
 dollar_quoted(const char *text)
 {
+	char *closed = psprintf("%s$", text);
 	char *tag = "$$";
 
-	for (int i = 1; strstr(psprintf("%s$", text), tag); i++)
+	for (int i = 1; strstr(closed, tag); i++)
+	{
+		CHECK_FOR_INTERRUPTS();
 		tag = psprintf("$q%d$", i);
+	}
 	return psprintf("%s%s%s", tag, text, tag);
 }
 
