@@ -67,6 +67,7 @@ CREATE VIEW tornado.streams WITH (security_barrier) AS
 SELECT relation AS stream, location_column, text_column, time_column, object_column, retention,
        CASE WHEN event_clock THEN 'event' ELSE 'wall' END AS clock,
        tornado.backlog(relation) AS backlog, tornado.backlog_age(relation) AS backlog_age
-FROM tornado.stream_catalog;
+FROM tornado.stream_catalog
+WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = relation AND relnamespace = 'tornado'::regnamespace);
 COMMENT ON VIEW tornado.streams IS 'the streams of this database';
 GRANT SELECT ON tornado.streams TO PUBLIC;

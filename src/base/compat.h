@@ -73,6 +73,18 @@
 #define walrcv_connect_logical(address, name, error) walrcv_connect(address, true, name, error)
 #endif
 
+/* PostgreSQL 16 tells which indexes an update concerns; without a BRIN that is all or none. */
+#if PG_VERSION_NUM >= 160000
+#define heap_update_simply(table, tid, tuple)                                                      \
+	simple_heap_update(table, tid, tuple, &(TU_UpdateIndexes){TU_All})
+#define insert_index_tuples(target, slot, estate)                                                  \
+	ExecInsertIndexTuples(target, slot, estate, false, false, NULL, NIL, false)
+#else
+#define heap_update_simply(table, tid, tuple) simple_heap_update(table, tid, tuple)
+#define insert_index_tuples(target, slot, estate)                                                  \
+	ExecInsertIndexTuples(target, slot, estate, false, false, NULL, NIL)
+#endif
+
 /* PostgreSQL 16 moved a relation's permission checks out of its range table entry. */
 #if PG_VERSION_NUM >= 160000
 #define tuplesort_copy_next_datum(sort, value)                                                     \

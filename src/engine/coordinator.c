@@ -39,6 +39,7 @@
 #include "engine/turns.h"
 #include "engine/worker.h"
 #include "feed/feed.h"
+#include "fusion/fuser.h"
 
 /* Of batches.  Enough to spread a commit's cost thin, and little enough to stay in the caches. */
 #define ROUND_SIZE ((Size) 2 * 1024 * 1024)
@@ -53,6 +54,7 @@ typedef struct Sync
 	XLogRecPtr lsn; /* what had committed is numbered below this */
 	TimestampTz at;
 	bool cleaned; /* it is the deletions of retention that remain to be evaluated */
+	bool fused;	  /* it has waited a round for the news of fusions */
 } Sync;
 
 static struct
@@ -228,7 +230,7 @@ consume(Dispatch *dispatch, Size room)
 	{
 		const Record *record;
 
-		if (size >= room)
+		if (size >= room || fuser_ends_round())
 		{
 			pending->position.part = reader.part.position.part;
 			is_whole = false;
@@ -269,7 +271,8 @@ run_round(void)
 	discover();
 	dispatch_begin(&dispatch);
 	migration_begin_round(&dispatch);
-	for (Size size = 0; size < ROUND_SIZE && !is_drained();)
+	dispatch_fusion_news(&dispatch);
+	for (Size size = 0; size < ROUND_SIZE && !is_drained() && !fuser_ends_round();)
 		size += consume(&dispatch, ROUND_SIZE - size);
 	dispatch_exchange(&dispatch, is_drained() ? now : dispatch_wall,
 					  coordinator.sync.ticket != 0 || adapt_is_asked());
@@ -359,6 +362,11 @@ serve_sync(void)
 		(!is_drained() && (coordinator.queue[coordinator.head].position.lsn <= sync->lsn ||
 						   dispatch_wall < sync->at)))
 		return;
+	if (!sync->fused && fuser_has_news())
+	{
+		sync->fused = true;
+		return;
+	}
 	while (!sync->cleaned && clean_up(sync->at, true))
 		cleaned = true;
 	if (cleaned)
@@ -449,7 +457,7 @@ tornado_coordinator_main(Datum database)
 		adapt(coordinator.entry, coordinator.sync.ticket != 0);
 		serve_sync();
 		report_sync();
-		is_busy = keep_up(start) || !is_drained();
+		is_busy = keep_up(start) || !is_drained() || fuser_has_news();
 		pgstat_report_stat(false);
 		if (!is_busy && !await_work() && tracker_count() == 0 &&
 			coordinator.next_trim == DT_NOEND && !hub_nodes)

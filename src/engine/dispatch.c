@@ -20,6 +20,7 @@
 #include "engine/pool.h"
 #include "engine/tracker.h"
 #include "feed/status.h"
+#include "fusion/fuser.h"
 #include "model/model.h"
 #include "operator/queries.h"
 #include "stream/clock.h"
@@ -34,6 +35,8 @@ dispatch_due(void)
 {
 	return failed ? DT_NOBEGIN : expiry_due();
 }
+
+static void dispatch_change(Dispatch *dispatch, const Record *record);
 
 static void
 send_record(Dispatch *dispatch, SlotSet slots, const void *record)
@@ -94,10 +97,45 @@ end_queries(Dispatch *dispatch, TimestampTz now)
 	}
 }
 
+static void
+send_layout(Dispatch *dispatch, const Record *record)
+{
+	MemoryContext caller = MemoryContextSwitchTo(dispatch->context);
+
+	layout_set_add(&dispatch->layouts, (const LayoutRecord *) record);
+	MemoryContextSwitchTo(caller);
+	pool_send(EVERY_SLOT, record);
+}
+
+/* What a fusion makes of a change has that change's number. */
+static void
+send_fused(Record *record, void *arg)
+{
+	Dispatch *dispatch = arg;
+
+	record->order = dispatch->number;
+	if (record->kind == RECORD_LAYOUT)
+		send_layout(dispatch, record);
+	else
+		dispatch_change(dispatch, record);
+}
+
 void
 dispatch_begin(Dispatch *dispatch)
 {
-	*dispatch = (Dispatch){.merge = merge_begin(), .scratch = spool_create()};
+	*dispatch = (Dispatch){
+		.merge = merge_begin(), .scratch = spool_create(), .context = CurrentMemoryContext};
+	fuser_begin(send_fused, dispatch);
+}
+
+void
+dispatch_fusion_news(Dispatch *dispatch)
+{
+	if (!fuser_has_news())
+		return;
+	send_part(dispatch, dispatch->position, dispatch_wall);
+	dispatch->number++;
+	fuser_send_news();
 }
 
 void
@@ -202,8 +240,7 @@ dispatch_record(Dispatch *dispatch, const Record *record)
 	switch (record->kind)
 	{
 		case RECORD_LAYOUT:
-			layout_set_add(&dispatch->layouts, (const LayoutRecord *) record);
-			pool_send(EVERY_SLOT, record);
+			send_layout(dispatch, record);
 			break;
 		case RECORD_WIPED:
 			break;
@@ -235,6 +272,7 @@ dispatch_record(Dispatch *dispatch, const Record *record)
 				dispatch_change(dispatch, record);
 			break;
 	}
+	fuser_pass(record, &dispatch->position, &dispatch->layouts);
 	dispatch->position.record++;
 }
 
@@ -257,6 +295,7 @@ dispatch_end(Dispatch *dispatch)
 
 	relay_deliver(&dispatch->relay, &outcome);
 	node_answer();
+	fuser_end();
 	tracker_store();
 	if (outcome.wrote && pool_is_timed())
 		clock_store(WALL_CLOCK, dispatch_wall);

@@ -20,12 +20,16 @@ typedef struct Dispatch
 	LayoutSet layouts;
 	bool sent;		/* anything that an evaluator must see */
 	bool broadcast; /* queries have changed, so what evaluators need is not known */
+	MemoryContext context;
 } Dispatch;
 
 /* The wall clock as of the last change; it never goes back. */
 extern TimestampTz dispatch_wall;
 
 extern void dispatch_begin(Dispatch *dispatch);
+
+/* Before the round's first change: what the last round's fusions have left to be told. */
+extern void dispatch_fusion_news(Dispatch *dispatch);
 
 /* Records from this position on follow, written at this time. */
 extern void dispatch_part(Dispatch *dispatch, const Pending *part);

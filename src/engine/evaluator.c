@@ -132,6 +132,11 @@ read_change(const Record *record, const LayoutSet *layouts, const PartRecord *pa
 	}
 	change.old_row = layout_set_read(layouts, record_old_image(record));
 	change.new_row = layout_set_read(layouts, record_new_image(record));
+	if (record->kind == RECORD_UPDATE)
+		for (const Image *image = image_after(record_new_image(record));
+			 (const char *) image < (const char *) record + record->size;
+			 image = image_after(image))
+			change.earlier_rows = lappend(change.earlier_rows, layout_set_read(layouts, image));
 	return change;
 }
 

@@ -15,6 +15,7 @@
 #include "base/registry.h"
 #include "engine/pool.h"
 #include "engine/worker.h"
+#include "fusion/fuser.h"
 
 #define PATIENCE_MS 1000
 
@@ -248,6 +249,8 @@ pool_await(void)
 		SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, catalog_extension(), 0);
 		if (LockHasWaiters(&tag, AccessShareLock, false))
 			registry_start_over("a command waits to change the extension");
+		if (fuser_is_in_the_way())
+			registry_start_over("a command waits to change a deduplicated stream");
 	}
 }
 

@@ -11,6 +11,7 @@
 #include "engine/known.h"
 #include "engine/leftovers.h"
 #include "engine/startup.h"
+#include "fusion/fuser.h"
 #include "stream/clock.h"
 
 typedef struct Startup
@@ -42,6 +43,7 @@ startup_brief(Dispatch *dispatch, TimestampTz first)
 	dispatch_wall = Max(clock_load(WALL_CLOCK, NULL), first);
 	dispatch_part(dispatch, &(Pending){.at = dispatch_wall});
 	dispatch_streams(dispatch);
+	fuser_load(&dispatch->position);
 	known_queries(exchange, &startup);
 	exchange((char *) &reload, sizeof(reload), &startup);
 }

@@ -23,6 +23,7 @@
 #include "base/registry.h"
 #include "engine/utility.h"
 #include "engine/worker.h"
+#include "fusion/fusion.h"
 #include "source/roster.h"
 
 /* The command itself waits a while longer, and then says who is in its way. */
@@ -147,6 +148,13 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 			 completion);
 		if (commits_prepared && OidIsValid(catalog_extension()))
 			roster_announce();
+
+		/* No event trigger fires for this. */
+		if (IsA(command, ReassignOwnedStmt) && OidIsValid(catalog_extension()))
+		{
+			CommandCounterIncrement();
+			fusion_follow_privileges();
+		}
 		return;
 	}
 	PG_ENSURE_ERROR_CLEANUP(resume_workers, PointerGetDatum(paused));

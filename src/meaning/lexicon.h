@@ -9,7 +9,7 @@
 #define TORNADO_LEXICON_H
 
 #include "meaning/vector.h"
-#include "meaning/wordmap.h"
+#include "text/wordmap.h"
 
 typedef struct Lexicon Lexicon;
 

@@ -7,7 +7,7 @@
 
 #include "base/compat.h"
 #include "meaning/lexicon.h"
-#include "meaning/wordmap.h"
+#include "text/wordmap.h"
 #include "text/text.h"
 
 typedef struct Model

@@ -16,7 +16,7 @@
 
 #include "base/arguments.h"
 #include "base/catalog.h"
-#include "meaning/wordmap.h"
+#include "text/wordmap.h"
 #include "model/feature_sum.h"
 #include "model/model.h"
 #include "stream/views.h"

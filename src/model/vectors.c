@@ -9,7 +9,7 @@
 
 #include "utils/memutils.h"
 
-#include "meaning/wordmap.h"
+#include "text/wordmap.h"
 #include "model/model.h"
 #include "model/vector_file.h"
 

@@ -7,7 +7,7 @@
 
 #include "nodes/pg_list.h"
 
-#include "meaning/wordmap.h"
+#include "text/wordmap.h"
 #include "model/feature_sum.h"
 
 typedef enum PartOfSpeech

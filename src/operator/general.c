@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "fusion/fusion.h"
 #include "operator/execution.h"
 #include "operator/general.h"
 #include "operator/table.h"
@@ -277,6 +278,45 @@ try_run(Run *run, bool subtracts)
 	return succeeded;
 }
 
+/* How many results a row of a master gives by itself; none if it raises an error. */
+static int64
+count_results(Run *run, const Row *row)
+{
+	Spool *results = run->general->pipeline->round->results;
+	uint64 mark = spool_size(results);
+	uint64 position = mark;
+	Change change = *(Change *) list_nth(run->general->changes, run->first);
+	int64 count = 0;
+
+	change.new_row = row;
+	for (int n = 0; n < run->execution.nstand_ins; n++)
+		run->execution.stand_ins[n] =
+			(StandIn){run->execution.stand_ins[n].side, NULL, list_make1(&change), 0, 1};
+	if (execute(run, 1))
+		while (spool_read(results, &position))
+			count++;
+	spool_truncate(results, mark);
+	return count;
+}
+
+/* An update of a fusion is news only if the cluster gives more results than it has ever done. */
+static bool
+is_restated(Run *run, const Change *change)
+{
+	int64 count;
+	ListCell *cell;
+
+	if (run->general->use != USE_ALONE || !change->old_row || !fusion_is_copy(change->relation))
+		return false;
+	count = count_results(run, change->new_row);
+	foreach(cell, count > 0
+					  ? lcons(unconstify(Row *, change->old_row), list_copy(change->earlier_rows))
+					  : NIL)
+		if (count_results(run, lfirst(cell)) >= count)
+			return true;
+	return false;
+}
+
 /* Halve the changes until the one that raises an error is alone. */
 static void
 match_changes(Run *run, int first, int count)
@@ -292,7 +332,8 @@ match_changes(Run *run, int first, int count)
 	run->first = first;
 	run->count = count;
 	pipeline->number = last->number;
-	if (frame_doomed(pipeline, INPUT_BIT(QUERIES)) || try_run(run, subtracts) || guard_error.fatal)
+	if (frame_doomed(pipeline, INPUT_BIT(QUERIES)) || is_restated(run, last) ||
+		try_run(run, subtracts) || guard_error.fatal)
 		return;
 	if (count == 1 || general->use == USE_WHOLE)
 		output_error(pipeline, guard_error.message);

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "operator/meter.h"
+#include "operator/fused.h"
 #include "operator/nearest.h"
 #include "operator/objects.h"
 #include "operator/placement.h"
@@ -95,6 +96,8 @@ take_step(Pipeline *pipeline, int64 count, void *arg)
 
 		join_rows(&pipeline->sides[step->input], step, NULL, take_step, &after);
 	}
+	else if (pipeline->restated && fused_has_matched(pipeline))
+		return;
 	else if (pipeline->plan->nearest)
 		nearest_seeker_changed(pipeline, after.count);
 	else if (placement_has_result(pipeline))

@@ -123,8 +123,9 @@ struct Pipeline
 	/* where it is */
 	const Round *round;
 	const Change *change;
-	uint32 number; /* under which results go out */
-	uint64 mark;   /* where the change's results begin */
+	Side *restated; /* the side of a fusion whose update is being matched, or NULL */
+	uint32 number;	/* under which results go out */
+	uint64 mark;	/* where the change's results begin */
 	TimestampTz wall;
 	List *clocks; /* Columns */
 	TimestampTz *seen;

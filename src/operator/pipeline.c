@@ -411,6 +411,11 @@ apply(Pipeline *pipeline, const Change *change)
 			settle(pipeline, false);
 			queries_remove(pipeline, change->value, change->version);
 			break;
+		case RECORD_STORED:
+			if (pipeline->general && pipeline->shape->changes &&
+				list_member_oid(pipeline->shape->followed, change->relation))
+				general_outdate(pipeline->general, true);
+			break;
 		case RECORD_MODEL:
 			change_model(pipeline, change);
 			break;

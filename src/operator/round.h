@@ -18,8 +18,9 @@ typedef struct Change
 	Position position;
 	const Row *old_row;
 	const Row *new_row;
-	int64 value;   /* of a ValueRecord; for RECORD_PART, the wall clock */
-	int32 version; /* of the query that has ended */
+	List *earlier_rows; /* of a fusion's update: those that stood for the cluster before */
+	int64 value;		/* of a ValueRecord; for RECORD_PART, the wall clock */
+	int32 version;		/* of the query that has ended */
 	bool is_metered;
 } Change;
 

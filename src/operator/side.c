@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "operator/fused.h"
 #include "operator/nearest.h"
 #include "operator/objects.h"
 #include "operator/placement.h"
@@ -276,16 +277,21 @@ apply_row(Side *side, const Row *row, int sign, bool joins)
 void
 side_apply(Side *side, const Change *change)
 {
-	const Pipeline *pipeline = side->pipeline;
+	Pipeline *pipeline = side->pipeline;
 	bool joins = !pipeline_is_dormant(pipeline) &&
 				 (plan_tracks_all(pipeline->plan) ||
 				  (side->input->master && (change->new_row || side->objects)));
 
 	if (side->objects)
 		objects_apply(side->objects, change, joins);
-	else if (side->input->kind != INPUT_HISTORY)
+	else if (side->input->kind != INPUT_HISTORY &&
+			 !(side->input->fused && fused_is_unchanged(side, change)))
 	{
-		apply_row(side, change->old_row, -1, joins);
+		bool restates = side->input->fused && change->old_row && !plan_tracks_all(pipeline->plan);
+
+		pipeline->restated = restates ? side : NULL;
+		apply_row(side, change->old_row, -1, joins && !restates);
 		apply_row(side, change->new_row, 1, joins);
+		pipeline->restated = NULL;
 	}
 }

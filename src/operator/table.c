@@ -8,6 +8,9 @@
  * them, as a "ghost".  The difference is taken from the inbox when a read first needs it, and
  * shrinks as the changes pass.  Rows are told apart by their values alone, since tuple ids do not
  * last.
+ *
+ * A fusion's copy is the other way round: the snapshot shows it as it was before the round.  So its
+ * difference starts empty in each round, and grows as the changes pass.
  */
 #include "postgres.h"
 
@@ -46,6 +49,7 @@ struct Table
 
 	/* which rows of the change at this position have passed */
 	Position position;
+	const Change *change; /* of a copy, several of whose changes may have one position */
 	bool passed_old;
 	bool passed_new;
 };
@@ -57,6 +61,15 @@ start_difference(Table *table)
 		AllocSetContextCreate(table->context, "tornado difference", ALLOCSET_START_SMALL_SIZES);
 	table->difference = rowset_create(table->rows_context);
 	table->ghosts = store_create(table->side);
+}
+
+static void
+clear_difference(Table *table)
+{
+	store_destroy(table->ghosts);
+	MemoryContextDelete(table->rows_context);
+	start_difference(table);
+	table->nhidden = 0;
 }
 
 Table *
@@ -121,11 +134,13 @@ set_ghosts(Table *table, const Image *image, int32 count)
 static void
 note_position(Table *table)
 {
-	const Position *position = &table->side->pipeline->change->position;
+	const Change *change = table->side->pipeline->change;
 
-	if (position_compare(&table->position, position) == 0)
+	if (position_compare(&table->position, &change->position) == 0 &&
+		(!table->side->input->fused || table->change == change))
 		return;
-	table->position = *position;
+	table->position = change->position;
+	table->change = change;
 	table->passed_old = table->passed_new = false;
 }
 
@@ -136,7 +151,8 @@ table_pass(Table *table, int sign)
 
 	note_position(table);
 	*(sign < 0 ? &table->passed_old : &table->passed_new) = true;
-	if (!horizon_covers(&table->horizon, table->position.xid))
+	if (table->side->input->fused ? table->round != table->side->pipeline->round->serial
+								  : !horizon_covers(&table->horizon, table->position.xid))
 		return;
 	image = side_pack(table->side);
 	set_ghosts(table, image, count_row(table, image, sign));
@@ -144,16 +160,12 @@ table_pass(Table *table, int sign)
 
 	/* Give back the memory that a backlog has taken. */
 	if (rowset_count(table->difference) == 0 && rowset_limit(table->difference) > KEPT_ROWS)
-	{
-		store_destroy(table->ghosts);
-		MemoryContextDelete(table->rows_context);
-		start_difference(table);
-	}
+		clear_difference(table);
 }
 
-/* Undo a row of a change that is yet to come. */
+/* Count in a row of a change that the snapshot and the pipeline differ by. */
 static void
-undo_row(Table *table, const Row *row, int sign)
+count_in(Table *table, const Row *row, int sign)
 {
 	if (!row)
 		return;
@@ -179,9 +191,28 @@ undo_record(const Record *record, const Position *position, const LayoutSet *lay
 	guard_progress();
 	side_note_absent(table->side, old_row ? old_row : new_row);
 	if (order > 0 || !table->passed_old)
-		undo_row(table, old_row, 1);
+		count_in(table, old_row, 1);
 	if (order > 0 || !table->passed_new)
-		undo_row(table, new_row, -1);
+		count_in(table, new_row, -1);
+}
+
+static void
+redo_round(Table *table)
+{
+	const Pipeline *pipeline = table->side->pipeline;
+
+	if (rowset_count(table->difference) > 0)
+		clear_difference(table);
+	for (const Change *change = pipeline->round->changes; change <= pipeline->change; change++)
+	{
+		if (change->relation != table->side->input->relation)
+			continue;
+		guard_progress();
+		if (change < pipeline->change || table->passed_old)
+			count_in(table, change->old_row, -1);
+		if (change < pipeline->change || table->passed_new)
+			count_in(table, change->new_row, 1);
+	}
 }
 
 /* Account for the transactions that this round's snapshot is the first to show. */
@@ -201,7 +232,11 @@ catch_up(Table *table)
 	context = AllocSetContextCreate(CurrentMemoryContext, "tornado ghosts", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(context);
 	table->haunted = spool_create();
-	inbox_visit(GetActiveSnapshot(), &table->horizon, side->input->relation, undo_record, table);
+	if (side->input->fused)
+		redo_round(table);
+	else
+		inbox_visit(GetActiveSnapshot(), &table->horizon, side->input->relation, undo_record,
+					table);
 
 	/* The ghosts wait until the inbox is closed, since a guard may fail. */
 	MemoryContextSwitchTo(side->scratch);

@@ -17,6 +17,7 @@
 
 #include "base/catalog.h"
 #include "base/execute.h"
+#include "fusion/fusion.h"
 #include "query/define.h"
 #include "query/shard.h"
 #include "stream/follow.h"
@@ -56,6 +57,10 @@ find_tables(Shape *shape, const Survey *survey)
 			shape->followed = list_append_unique_oid(shape->followed, relation);
 		if (stream_find(relation))
 			shape->streams = list_append_unique_oid(shape->streams, relation);
+
+		/* For its clock, and so that it stays a stream. */
+		if (fusion_is_copy(relation))
+			shape->streams = list_append_unique_oid(shape->streams, fusion_find(relation)->stream);
 		shape->sharded |= stream_is_sharded(relation);
 	}
 	if (!shape->streams)
@@ -64,25 +69,36 @@ find_tables(Shape *shape, const Survey *survey)
 				errhint("tornado.create_stream() makes a table a stream."));
 }
 
-/* A view of a stream's objects stands for the stream. */
+/* A view stands for its stream; and a stream that is read only fused, for its copy. */
+static Oid
+master_named(const Survey *survey, Oid relation)
+{
+	const Stream *viewed = stream_of_view(relation);
+	Oid master = viewed ? viewed->relation : relation;
+	const Fusion *fusion = fusion_find(master);
+
+	return fusion && (master == fusion->view || !list_member_oid(survey->relations, master))
+			   ? fusion->copy
+			   : master;
+}
+
 static List *
-resolve_masters(const Shape *shape, List *named)
+resolve_masters(const Shape *shape, const Survey *survey, List *named)
 {
 	List *masters = NIL;
 	ListCell *cell;
 
-	foreach(cell, named)
+	foreach(cell, named ? named : shape->streams)
 	{
-		const Stream *viewed = stream_of_view(lfirst_oid(cell));
-		Oid master = viewed ? viewed->relation : lfirst_oid(cell);
+		Oid master = master_named(survey, lfirst_oid(cell));
 
 		if (!list_member_oid(shape->streams, master))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("master %s is not a stream that the query reads",
-						   catalog_qualified_name(master)));
+						   catalog_qualified_name(lfirst_oid(cell))));
 		masters = list_append_unique_oid(masters, master);
 	}
-	return masters ? masters : shape->streams;
+	return masters;
 }
 
 static bool
@@ -179,7 +195,7 @@ define_plan(const Request *request)
 	foreach(cell, request->lifted.values)
 		shape->types = lappend_oid(shape->types, ((Const *) lfirst(cell))->consttype);
 	find_tables(shape, survey);
-	shape->masters = resolve_masters(shape, request->masters);
+	shape->masters = resolve_masters(shape, survey, request->masters);
 	shape->action.kind = request->action;
 	shape->changes = emits_changes(shape, survey, emit_for_action(request));
 	if (shape->changes)

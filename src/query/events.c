@@ -11,6 +11,7 @@
 #include "commands/event_trigger.h"
 #include "executor/spi.h"
 
+#include "fusion/fusion.h"
 #include "query/events.h"
 #include "query/register.h"
 #include "query/shape.h"
@@ -69,7 +70,10 @@ objects_dropped(void)
 		count += OidIsValid(relations[count]);
 	}
 	if (count > 0)
+	{
 		ddl_relations_dropped(relations, count);
+		fusion_relations_dropped(relations, count);
+	}
 	SPI_finish();
 }
 
@@ -85,9 +89,15 @@ tornado_follow_ddl(PG_FUNCTION_ARGS)
 	if (strcmp(trigger->event, "sql_drop") == 0)
 		objects_dropped();
 	else if (strcmp(trigger->event, "ddl_command_end") == 0)
+	{
 		ddl_command_ended(trigger->parsetree);
+		fusion_command_ended(trigger->parsetree);
+	}
 	else
+	{
 		ddl_command_started(trigger->parsetree);
+		fusion_command_started(trigger->parsetree);
+	}
 	PG_RETURN_VOID();
 }
 

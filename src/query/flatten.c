@@ -25,6 +25,7 @@
 #include "base/catalog.h"
 #include "base/compat.h"
 #include "base/execute.h"
+#include "fusion/fusion.h"
 #include "query/planner.h"
 #include "stream/clock.h"
 #include "stream/follow.h"
@@ -356,6 +357,25 @@ flatten_view(ShapePlan *plan, const RangeTblEntry *rte)
 	return scope_of_input(plan, query, input);
 }
 
+/* That view is a plain one, of a stream of its own. */
+static Scope *
+flatten_fused(ShapePlan *plan, const RangeTblEntry *rte)
+{
+	Relation view = table_open(rte->relid, AccessShareLock);
+	Query *query = copyObjectImpl(get_view_query(view));
+	bool is_plain = RelationHasSecurityInvoker(view) && !RelationIsSecurityView(view);
+	int first = plan->ninputs;
+	Scope *scope;
+
+	table_close(view, NoLock);
+	if (!is_plain)
+		plan_give_up(plan, "It reads a view that was changed.");
+	scope = flatten_query(plan, query, NULL);
+	if (first < plan->ninputs)
+		plan->inputs[first].alias = rte->eref->aliasname;
+	return scope;
+}
+
 static void
 flatten_entry(Scope *scope, int index)
 {
@@ -367,7 +387,8 @@ flatten_entry(Scope *scope, int index)
 	else if (rte->rtekind != RTE_RELATION)
 		plan_give_up(plan, "It has a function or VALUES in FROM.");
 	else if (rte->relkind == RELKIND_VIEW)
-		scope->subqueries[index] = flatten_view(plan, rte);
+		scope->subqueries[index] =
+			fusion_is_view(rte->relid) ? flatten_fused(plan, rte) : flatten_view(plan, rte);
 	else
 		scope->inputs[index] = add_table(
 			plan, list_member_oid(plan->shape->streams, rte->relid) ? INPUT_STREAM : INPUT_TABLE,

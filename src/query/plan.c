@@ -18,6 +18,7 @@
 
 #include "base/compat.h"
 #include "base/execute.h"
+#include "fusion/fusion.h"
 #include "query/masters.h"
 #include "query/planner.h"
 #include "query/shard.h"
@@ -48,6 +49,7 @@ plan_add_input(ShapePlan *plan, InputKind kind, Oid relation, char *alias)
 		.relation = relation,
 		.alias = alias,
 		.master = list_member_oid(plan->shape->masters, relation),
+		.fused = fusion_is_copy(relation),
 	};
 	return plan->ninputs++;
 }

@@ -157,6 +157,7 @@ typedef struct Input
 	Oid relation;
 	char *alias;
 	bool master;
+	bool fused;	  /* it is a fusion's copy */
 	bool sought;  /* by a step */
 	int location; /* the column that says which evaluator a row is for; 0 if none does */
 	List *base;	  /* its columns' places; these tell its rows apart */

@@ -270,8 +270,8 @@ announce(Oid relation)
 }
 
 /* Check the owner before asking for a lock that would hold up the table's writers. */
-static void
-lock_as_owner(Oid relation, LOCKMODE mode)
+void
+stream_lock_as_owner(Oid relation, LOCKMODE mode)
 {
 	const char *name = get_rel_name(relation);
 
@@ -317,7 +317,7 @@ tornado_create_stream(PG_FUNCTION_ARGS)
 
 	require_argument(fcinfo, ARG_STREAM, "stream");
 	PreventCommandIfReadOnly("create_stream()");
-	lock_as_owner(table, ShareUpdateExclusiveLock);
+	stream_lock_as_owner(table, ShareUpdateExclusiveLock);
 	obstacle = follow_obstacle(table);
 	if (obstacle)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -401,10 +401,11 @@ tornado_drop_stream(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("drop_stream()");
 	if (if_exists && !stream_find(table))
 		PG_RETURN_VOID();
-	lock_as_owner(table, AccessExclusiveLock);
+	stream_lock_as_owner(table, AccessExclusiveLock);
 	stream = stream_get(table);
 	refuse_if_queried(table);
 	refuse_if_filled(table);
+	(void) views_drop_fused(table);
 
 	catalog_remove("stream_catalog", ObjectIdGetDatum(table));
 	views_drop(stream);

@@ -49,7 +49,9 @@ follow_obstacle(Oid relation)
 		return "a materialized view";
 	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
 		return "not a table";
-	if (IsCatalogRelationOid(relation) || get_rel_namespace(relation) == catalog_namespace())
+	/* Of ours, only a fusion's copy can be. */
+	if (IsCatalogRelationOid(relation) ||
+		(get_rel_namespace(relation) == catalog_namespace() && !follow_is_active(relation)))
 		return "a system table";
 	if (get_rel_persistence(relation) == RELPERSISTENCE_TEMP)
 		return "a temporary table";

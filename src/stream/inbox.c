@@ -123,15 +123,18 @@ describe(InboxWriter *writer, const Image *image)
 	writer->described = bms_add_member(writer->described, number);
 }
 
+/* A round may have to end after a record that has a fusion reconciled, and can only between
+ * batches. */
 void
 inbox_write(InboxWriter *writer, const Record *record)
 {
-	if (writer->batch.len > (int) sizeof(BatchHeader) &&
-		writer->batch.len + record->size > BATCH_SIZE)
+	if (writer->is_full || (writer->batch.len > (int) sizeof(BatchHeader) &&
+							writer->batch.len + record->size > BATCH_SIZE))
 	{
 		store_batch(writer, writer->next.position.part++);
 		start_batch(writer);
 	}
+	writer->is_full = record->kind == RECORD_RELOAD || record->kind == RECORD_STREAM;
 	describe(writer, record_old_image(record));
 	describe(writer, record_new_image(record));
 	appendBinaryStringInfo(&writer->batch, (const char *) record, (int) record->size);

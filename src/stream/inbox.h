@@ -55,6 +55,7 @@ typedef struct InboxWriter
 	List *layouts;
 	Bitmapset *described; /* the layouts that this batch has */
 	StringInfoData batch;
+	bool is_full;
 } InboxWriter;
 
 typedef struct InboxReader

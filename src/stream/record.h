@@ -30,7 +30,7 @@ typedef enum RecordKind
 	RECORD_LAYOUT = 1,	/* a LayoutRecord */
 	RECORD_INSERT,		/* followed by the new image */
 	RECORD_DELETE,		/* the old image */
-	RECORD_UPDATE,		/* the old image and the new */
+	RECORD_UPDATE,		/* the old image and the new; from a fusion, then earlier ones */
 	RECORD_WIPED,		/* the image of a row that the next RECORD_RELOAD takes away */
 	RECORD_RELOAD,		/* rows came or went in a way that no row trigger sees */
 	RECORD_CLOCK,		/* a ValueRecord: the event clock moves forward to the value */
@@ -44,6 +44,7 @@ typedef enum RecordKind
 	/* never stored: from the coordinator to evaluators */
 	RECORD_PART = 1000, /* a PartRecord: where the records that follow come from */
 	RECORD_KNOWN,		/* the image of a query that was registered before the engine started */
+	RECORD_STORED,		/* the snapshot now shows the last round's changes of a fusion's copy */
 	RECORD_ENDED,		/* an EndedRecord: a query has expired or failed */
 	RECORD_MOVED		/* from here on another partition map holds */
 } RecordKind;

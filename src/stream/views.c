@@ -117,8 +117,8 @@ view_name(const Stream *stream, const char *suffix)
 }
 
 /* The view belongs to the table's owner.  Reading it takes the reader's privileges on the table. */
-static void
-define_view(const Stream *stream, Oid *view, const char *suffix, const char *select)
+void
+views_define_one(const Stream *stream, Oid *view, const char *suffix, const char *select)
 {
 	Oid namespace = get_rel_namespace(stream->relation);
 	const char *owner = GetUserNameFromId(relation_owner(stream->relation), false);
@@ -149,10 +149,10 @@ views_define(Stream *stream)
 	const char *location;
 	const char *path;
 
-	define_view(stream, &stream->latest_view, "latest",
-				psprintf("SELECT DISTINCT ON (s.%s) %s FROM %s s ORDER BY s.%s, %s", object,
-						 view_columns(stream, stream->latest_view, NULL), table, object,
-						 row_order(stream, " DESC")));
+	views_define_one(stream, &stream->latest_view, "latest",
+					 psprintf("SELECT DISTINCT ON (s.%s) %s FROM %s s ORDER BY s.%s, %s", object,
+							  view_columns(stream, stream->latest_view, NULL), table, object,
+							  row_order(stream, " DESC")));
 	if (!stream->location.attnum)
 		return;
 	if (get_attnum(stream->relation, "path") != InvalidAttrNumber)
@@ -163,7 +163,7 @@ views_define(Stream *stream)
 	location = quoted_column(stream, &stream->location);
 	path = psprintf("tornado.path(lag(s.%s) OVER (PARTITION BY s.%s ORDER BY %s), s.%s)", location,
 					object, row_order(stream, ""), location);
-	define_view(
+	views_define_one(
 		stream, &stream->moves_view, "moves",
 		psprintf("SELECT %s FROM %s s", view_columns(stream, stream->moves_view, path), table));
 }
@@ -202,8 +202,8 @@ has_dependents(Oid class, Oid object, Oid except)
 	return found;
 }
 
-static bool
-is_used(Oid view)
+bool
+views_is_used(Oid view)
 {
 	Relation relation = table_open(view, AccessExclusiveLock);
 	bool used = has_dependents(RelationRelationId, view, relation->rd_rules->rules[0]->ruleId) ||
@@ -216,10 +216,18 @@ is_used(Oid view)
 void
 views_drop_unused(Stream *stream)
 {
-	if (OidIsValid(stream->latest_view) && !is_used(stream->latest_view))
+	if (OidIsValid(stream->latest_view) && !views_is_used(stream->latest_view))
 		drop_view(&stream->latest_view);
-	if (OidIsValid(stream->moves_view) && !is_used(stream->moves_view))
+	if (OidIsValid(stream->moves_view) && !views_is_used(stream->moves_view))
 		drop_view(&stream->moves_view);
+}
+
+static void
+report_in_use(Oid view)
+{
+	ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			errmsg("cannot drop view %s because it is in use", catalog_qualified_name(view)),
+			errhint("Unregister the queries, and drop the views, that read it."));
 }
 
 void
@@ -227,17 +235,12 @@ views_drop(Stream *stream)
 {
 	views_drop_unused(stream);
 	if (OidIsValid(stream->latest_view) || OidIsValid(stream->moves_view))
-		ereport(
-			ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-			errmsg("cannot drop view %s because it is in use",
-				   catalog_qualified_name(OidIsValid(stream->latest_view) ? stream->latest_view
-																		  : stream->moves_view)),
-			errhint("Unregister the queries, and drop the views, that read it."));
+		report_in_use(OidIsValid(stream->latest_view) ? stream->latest_view : stream->moves_view);
 }
 
 /* A view keeps its name if the new one is taken, or it was given one by hand. */
-static void
-rename_view(const Stream *stream, Oid view, const char *old_table, const char *suffix)
+void
+views_rename_one(const Stream *stream, Oid view, const char *old_table, const char *suffix)
 {
 	const char *name = view_name(stream, suffix);
 
@@ -252,19 +255,40 @@ rename_view(const Stream *stream, Oid view, const char *old_table, const char *s
 void
 views_rename(const Stream *stream, const char *old_table)
 {
-	rename_view(stream, stream->latest_view, old_table, "latest");
-	rename_view(stream, stream->moves_view, old_table, "moves");
+	views_rename_one(stream, stream->latest_view, old_table, "latest");
+	views_rename_one(stream, stream->moves_view, old_table, "moves");
+}
+
+void
+views_rename_column_of(Oid view, const char *old_name, const char *new_name)
+{
+	if (OidIsValid(view) && get_attnum(view, old_name) != InvalidAttrNumber)
+		catalog_execute_as(GetUserId(),
+						   psprintf("ALTER VIEW %s RENAME COLUMN %s TO %s",
+									catalog_qualified_name(view), quote_identifier(old_name),
+									quote_identifier(new_name)));
 }
 
 void
 views_rename_column(const Stream *stream, const char *old_name, const char *new_name)
 {
-	const Oid views[] = {stream->latest_view, stream->moves_view};
+	views_rename_column_of(stream->latest_view, old_name, new_name);
+	views_rename_column_of(stream->moves_view, old_name, new_name);
+}
 
-	for (size_t i = 0; i < lengthof(views); i++)
-		if (OidIsValid(views[i]) && get_attnum(views[i], old_name) != InvalidAttrNumber)
-			catalog_execute_as(GetUserId(),
-							   psprintf("ALTER VIEW %s RENAME COLUMN %s TO %s",
-										catalog_qualified_name(views[i]),
-										quote_identifier(old_name), quote_identifier(new_name)));
+bool
+views_drop_fused(Oid stream)
+{
+	CatalogScan row;
+	Oid view = catalog_find(&row, "fusion_catalog", NULL, ObjectIdGetDatum(stream))
+				   ? DatumGetObjectId(row.values[FUSION_VIEW])
+				   : InvalidOid;
+
+	catalog_end(&row);
+	if (!OidIsValid(view))
+		return false;
+	if (views_is_used(view))
+		report_in_use(view);
+	drop_view(&view);
+	return true;
 }

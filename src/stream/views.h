@@ -18,6 +18,19 @@ extern void views_drop_unused(Stream *stream);
 extern void views_rename(const Stream *stream, const char *old_table);
 extern void views_rename_column(const Stream *stream, const char *old_name, const char *new_name);
 
+/* The same for one view, <stream>_<suffix>, which may be that of a fusion. */
+extern void views_define_one(const Stream *stream, Oid *view, const char *suffix,
+							 const char *select);
+extern void views_rename_one(const Stream *stream, Oid view, const char *old_table,
+							 const char *suffix);
+extern void views_rename_column_of(Oid view, const char *old_name, const char *new_name);
+
+/* Locks the view. */
+extern bool views_is_used(Oid view);
+
+/* That ends the stream's fusion.  False if it has none. */
+extern bool views_drop_fused(Oid stream);
+
 /*
  * What orders the rows of an object in a table "s": the time, then the primary key or their text.
  */

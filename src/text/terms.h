@@ -5,6 +5,7 @@
 #ifndef TORNADO_TERMS_H
 #define TORNADO_TERMS_H
 
+#include "lib/stringinfo.h"
 #include "tsearch/ts_type.h"
 #include "utils/array.h"
 
@@ -20,6 +21,7 @@ extern TermClauses lexeme_query_clauses(TSQuery query);
 
 /* trigrams.c */
 extern TermList trigrams_of_text(text *document);
+extern void trigrams_for_similarity(StringInfo trigrams, text *document);
 extern TermList trigrams_of_like_pattern(text *pattern);
 extern TermClauses trigram_similarity_clauses(text *pattern, double threshold, bool exclusive);
 extern double trigram_setting(const char *name);

@@ -198,6 +198,19 @@ trigrams_of_text(text *document)
 	return trigram_terms(&trigrams);
 }
 
+/* Append just those that pg_trgm finds, three bytes each.  They may repeat. */
+void
+trigrams_for_similarity(StringInfo trigrams, text *document)
+{
+	const char *bytes = VARDATA_ANY(document);
+	int length = (int) VARSIZE_ANY_EXHDR(document);
+
+	if (plain_trigrams_suffice(bytes, length))
+		append_plain_trigrams(trigrams, bytes, length, true, true);
+	else
+		append_pg_trgm_trigrams(trigrams, document);
+}
+
 /* The trigrams of the pieces between a pattern's wildcards. */
 TermList
 trigrams_of_like_pattern(text *pattern)

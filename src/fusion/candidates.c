@@ -1,0 +1,500 @@
+/*
+ * candidates.c
+ *	  The clusters that a row may join, by the time, place and text of their first rows.
+ *
+ * Time is cut into spans no shorter than the fusion's interval, so a row looks into three at most.
+ *A span is read from the copy when a row first comes near it, which makes late rows and restarts no
+ * special case.  It has a grid, and each cell of that is a crowd.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "common/int.h"
+#include "lib/ilist.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+#include "utils/timestamp.h"
+
+#include "base/arguments.h"
+#include "base/catalog.h"
+#include "base/compat.h"
+#include "fusion/candidates.h"
+#include "geo/geo.h"
+#include "text/terms.h"
+
+/* In bytes.  A longer text is not compared. */
+#define MAX_TEXT (1024 * 1024)
+
+#define MIN_SPAN USECS_PER_SEC
+
+/* A cell is so many times the distance wide, so that most rows need look into only one or two. */
+#define CELL_DISTANCES 8
+#define MIN_CELL 1e-6
+#define METRES_PER_DEGREE 111000.0
+
+/* A location that is in more cells than this is filed in the span's crowd of wide ones. */
+#define MAX_CELLS 4
+
+/* Spans that no row has needed for so long go while more than so much memory is in use. */
+#define IDLE_MS 10000
+#define KEPT_MEMORY ((Size) 64 * 1024 * 1024)
+
+/* A cluster's first row.  Its trigrams and its location follow. */
+typedef struct Candidate
+{
+	Traits traits; /* first, so that a crowd's set is the candidate */
+	int64 cluster; /* 0 once it is removed */
+} Candidate;
+
+typedef struct CellKey
+{
+	int64 x;
+	int64 y;
+} CellKey;
+
+/* The cells of a rectangle, both ends included. */
+typedef struct CellRange
+{
+	CellKey low;
+	CellKey high;
+} CellRange;
+
+typedef struct Cell
+{
+	CellKey key;
+	Crowd crowd;
+	char status;
+} Cell;
+
+/* Of a table from numbers to pointers. */
+typedef struct Numbered
+{
+	int64 number;
+	void *pointer;
+	char status;
+} Numbered;
+
+#define hash_number(number) ((uint32) term_stir(0, number))
+
+#define SH_PREFIX cells
+#define SH_ELEMENT_TYPE Cell
+#define SH_KEY_TYPE CellKey
+#define SH_KEY key
+#define SH_HASH_KEY(table, key) ((uint32) term_stir((key).x, (key).y))
+#define SH_EQUAL(table, a, b) ((a).x == (b).x && (a).y == (b).y)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+#define SH_PREFIX numbered
+#define SH_ELEMENT_TYPE Numbered
+#define SH_KEY_TYPE int64
+#define SH_KEY number
+#define SH_HASH_KEY(table, key) hash_number(key)
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+typedef struct Span
+{
+	dlist_node node;
+	int64 number;
+	MemoryContext context;
+	TimestampTz used;
+	cells_hash *cells;
+	Crowd wide;
+	numbered_hash *clusters; /* the Candidates that are not removed */
+	int64 removed;
+} Span;
+
+struct Candidates
+{
+	MemoryContext context;
+	GeoCall call;
+	double distance;
+	int64 within;
+	float similarity;
+	numbered_hash *spans;
+	dlist_head by_use; /* the latest first */
+	TimestampTz now;   /* as of the last trimming */
+};
+
+typedef struct Search
+{
+	const Candidates *candidates;
+	const Traits *traits;
+	const Candidate *best;
+} Search;
+
+Candidates *
+candidates_create(const Fusion *fusion, const Stream *stream)
+{
+	Candidates *candidates = palloc(sizeof(Candidates));
+	bool is_geography = stream->location.base_type == geo_geography_type();
+
+	*candidates = (Candidates){
+		.context = AllocSetContextCreate(CurrentMemoryContext, "tornado candidates",
+										 ALLOCSET_START_SMALL_SIZES),
+		.call = {GEO_DWITHIN, is_geography ? GEO_SPHERE : GEO_BY_SRID, .surface = GEO_ON_SPHEROID},
+		.distance = fusion->distance,
+		.within = duration_argument(&fusion->within, "within"),
+		.similarity = fusion->similarity,
+		.now = GetCurrentTimestamp(),
+	};
+	candidates_clear(candidates);
+	return candidates;
+}
+
+void
+candidates_clear(Candidates *candidates)
+{
+	MemoryContextReset(candidates->context);
+	candidates->spans = numbered_create(candidates->context, 16, NULL);
+	dlist_init(&candidates->by_use);
+}
+
+static void
+drop_span(Candidates *candidates, Span *span)
+{
+	dlist_delete(&span->node);
+	numbered_delete(candidates->spans, span->number);
+	MemoryContextDelete(span->context);
+}
+
+/* Adding up the memory of many small spans takes time, so it is done only now and then. */
+void
+candidates_trim(Candidates *candidates)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Size used;
+
+	if (!TimestampDifferenceExceeds(candidates->now, now, IDLE_MS / 10))
+		return;
+	candidates->now = now;
+	used = MemoryContextMemAllocated(candidates->context, true);
+	while (used > KEPT_MEMORY && !dlist_is_empty(&candidates->by_use))
+	{
+		const Span *latest = dlist_head_element(Span, node, &candidates->by_use);
+		Span *span = dlist_tail_element(Span, node, &candidates->by_use);
+
+		if (!TimestampDifferenceExceeds(span->used, latest->used, IDLE_MS))
+			break;
+		used -= MemoryContextMemAllocated(span->context, false);
+		drop_span(candidates, span);
+	}
+}
+
+bool
+traits_of(const Members *members, const Member *member, Traits *traits)
+{
+	const int columns[] = {members->location, members->text, members->time};
+	StringInfoData trigrams;
+	text *body;
+
+	for (size_t i = 0; i < lengthof(columns); i++)
+		if (columns[i] < 0 || member->nulls[columns[i]])
+			return false;
+	body = DatumGetTextPP(member->values[members->text]);
+	traits->time = DatumGetTimestampTz(member->values[members->time]);
+	traits->location = PointerGetDatum(PG_DETOAST_DATUM(member->values[members->location]));
+	if (TIMESTAMP_NOT_FINITE(traits->time) || VARSIZE_ANY_EXHDR(body) > MAX_TEXT)
+		return false;
+	initStringInfo(&trigrams);
+	trigrams_for_similarity(&trigrams, body);
+	traits->text = trigram_set_make(trigrams.data, trigrams.len / 3);
+	return true;
+}
+
+static int64
+span_length(const Candidates *candidates)
+{
+	return Min(Max(candidates->within, MIN_SPAN), PG_INT64_MAX / 4);
+}
+
+static int64
+span_number(const Candidates *candidates, TimestampTz time)
+{
+	return time / span_length(candidates) - (time % span_length(candidates) < 0);
+}
+
+/* Any number will do for what is out of range, as long as the order is kept. */
+static int64
+cell_number(double coordinate, double size)
+{
+	return (int64) fmax(fmin(floor(coordinate / size), 1e18), -1e18);
+}
+
+/* Those that a location is in; or that have all that is within the distance of it. */
+static int
+cell_ranges(const Candidates *candidates, Datum location, bool around, CellRange *ranges)
+{
+	GeoFrame frame = candidates->call.frame;
+	bool in_metres = frame == GEO_SPHERE || geo_srid(location) == 4326;
+	double size = candidates->distance * CELL_DISTANCES / (in_metres ? METRES_PER_DEGREE : 1);
+	Rect rects[GEO_MAX_RECTS];
+	int count = around ? geo_reach(location, frame, candidates->distance, rects)
+					   : geo_bounds(location, frame, 0, rects);
+
+	size = fmin(fmax(size, MIN_CELL), DBL_MAX);
+	for (int i = 0; i < count; i++)
+		ranges[i] =
+			(CellRange){{cell_number(rects[i].xmin, size), cell_number(rects[i].ymin, size)},
+						{cell_number(rects[i].xmax, size), cell_number(rects[i].ymax, size)}};
+	return count;
+}
+
+static double
+count_cells(const CellRange *ranges, int count)
+{
+	double cells = 0;
+
+	for (int i = 0; i < count; i++)
+		cells += (double) (ranges[i].high.x - ranges[i].low.x + 1) *
+				 (double) (ranges[i].high.y - ranges[i].low.y + 1);
+	return cells;
+}
+
+static Candidate *
+make_candidate(MemoryContext context, int64 cluster, const Traits *traits)
+{
+	Size text_size = MAXALIGN(sizeof(uint32) * traits->text.count);
+	Size location_size = VARSIZE(DatumGetPointer(traits->location));
+	Candidate *candidate =
+		MemoryContextAllocHuge(context, sizeof(Candidate) + text_size + location_size);
+
+	*candidate = (Candidate){*traits, cluster};
+	candidate->traits.text.trigrams =
+		memcpy(candidate + 1, traits->text.trigrams, sizeof(uint32) * traits->text.count);
+	candidate->traits.location = PointerGetDatum(memcpy(
+		(char *) (candidate + 1) + text_size, DatumGetPointer(traits->location), location_size));
+	return candidate;
+}
+
+static void
+add_to_span(const Candidates *candidates, Span *span, int64 cluster, const Traits *traits)
+{
+	Candidate *candidate = make_candidate(span->context, cluster, traits);
+	CellRange ranges[GEO_MAX_RECTS];
+	int count = cell_ranges(candidates, traits->location, false, ranges);
+	bool found;
+
+	numbered_insert(span->clusters, cluster, &found)->pointer = candidate;
+	if (count_cells(ranges, count) > MAX_CELLS)
+	{
+		crowd_add(&span->wide, &candidate->traits.text, span->context);
+		return;
+	}
+	for (int i = 0; i < count; i++)
+		for (int64 x = ranges[i].low.x; x <= ranges[i].high.x; x++)
+			for (int64 y = ranges[i].low.y; y <= ranges[i].high.y; y++)
+			{
+				Cell *cell = cells_insert(span->cells, (CellKey){x, y}, &found);
+
+				if (!found)
+					cell->crowd = (Crowd){0};
+				crowd_add(&cell->crowd, &candidate->traits.text, span->context);
+			}
+}
+
+static void
+read_span(const Candidates *candidates, const Members *members, Span *span)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext scratch = AllocSetContextCreate(caller, "tornado anchor", ALLOCSET_DEFAULT_SIZES);
+	MemberRange range = {{span->number * span_length(candidates), 0}, {0, PG_INT64_MAX}};
+	const Member *member;
+	MemberScan scan;
+
+	if (pg_add_s64_overflow(range.low[0], span_length(candidates) - 1, &range.high[0]))
+		range.high[0] = PG_INT64_MAX;
+	members_scan(&scan, members, BY_ANCHOR, range, ForwardScanDirection);
+	MemoryContextSwitchTo(scratch);
+	while ((member = members_next(&scan)))
+	{
+		Traits traits;
+
+		if (traits_of(members, member, &traits))
+			add_to_span(candidates, span, member_cluster(member), &traits);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	members_end(&scan);
+	MemoryContextDelete(scratch);
+}
+
+static Span *
+known_span(const Candidates *candidates, int64 number)
+{
+	const Numbered *entry = numbered_lookup(candidates->spans, number);
+
+	return entry ? entry->pointer : NULL;
+}
+
+static Span *
+use_span(Candidates *candidates, const Members *members, int64 number)
+{
+	Span *span = known_span(candidates, number);
+	bool found;
+
+	if (span)
+		dlist_delete(&span->node);
+	else
+	{
+		MemoryContext context =
+			AllocSetContextCreate(candidates->context, "tornado span", ALLOCSET_START_SMALL_SIZES);
+
+		span = MemoryContextAlloc(context, sizeof(Span));
+		*span = (Span){.number = number,
+					   .context = context,
+					   .cells = cells_create(context, 2, NULL),
+					   .clusters = numbered_create(context, 2, NULL)};
+		numbered_insert(candidates->spans, number, &found)->pointer = span;
+		read_span(candidates, members, span);
+	}
+	span->used = candidates->now;
+	dlist_push_head(&candidates->by_use, &span->node);
+	return span;
+}
+
+void
+candidates_add(Candidates *candidates, int64 cluster, const Traits *traits)
+{
+	Span *span = known_span(candidates, span_number(candidates, traits->time));
+
+	if (span)
+		add_to_span(candidates, span, cluster, traits);
+}
+
+/* A crowd cannot lose a set, so a span that is mostly removed ones is read anew. */
+void
+candidates_remove(Candidates *candidates, int64 cluster, TimestampTz anchor)
+{
+	Span *span = known_span(candidates, span_number(candidates, anchor));
+	Numbered *entry = span ? numbered_lookup(span->clusters, cluster) : NULL;
+
+	if (!entry)
+		return;
+	((Candidate *) entry->pointer)->cluster = 0;
+	numbered_delete_item(span->clusters, entry);
+	if (++span->removed > span->clusters->members)
+		drop_span(candidates, span);
+}
+
+/* Locations that PostGIS refuses to compare are not near each other. */
+static bool
+ask_postgis(const Candidates *candidates, const Datum *locations)
+{
+	Oid type = candidates->call.frame == GEO_SPHERE ? geo_geography_type() : geo_geometry_type();
+	Oid function = catalog_function("within_distance", 3, (Oid[]){type, type, FLOAT8OID});
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	volatile bool is_near = false;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		is_near = DatumGetBool(OidFunctionCall3(function, locations[0], locations[1],
+												Float8GetDatum(candidates->distance)));
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		if (geterrcode() == ERRCODE_QUERY_CANCELED || geterrcode() == ERRCODE_OUT_OF_MEMORY)
+			PG_RE_THROW();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	return is_near;
+}
+
+static bool
+is_near(const Candidates *candidates, const Traits *a, const Traits *b)
+{
+	const Datum locations[] = {a->location, b->location};
+	GeoVerdict verdict = geo_decide(&candidates->call, locations, NULL, candidates->distance);
+
+	if (verdict != GEO_UNSURE)
+		return verdict == GEO_YES;
+	return geo_srid(a->location) == geo_srid(b->location) && ask_postgis(candidates, locations);
+}
+
+static void
+consider(TrigramSet *set, void *arg)
+{
+	Search *search = arg;
+	const Candidate *candidate = (const Candidate *) set;
+	TimestampTz earlier = Min(candidate->traits.time, search->traits->time);
+	TimestampTz later = Max(candidate->traits.time, search->traits->time);
+
+	if (candidate->cluster != 0 && (!search->best || candidate->cluster < search->best->cluster) &&
+		(uint64) later - (uint64) earlier <= (uint64) search->candidates->within &&
+		crowd_similarity(set) >= search->candidates->similarity &&
+		is_near(search->candidates, &candidate->traits, search->traits))
+		search->best = candidate;
+}
+
+/* A range may have far more cells than are in use. */
+static void
+search_cells(Search *search, const Span *span, const CellRange *range)
+{
+	cells_iterator iterator;
+	const Cell *cell;
+
+	if (count_cells(range, 1) <= span->cells->members)
+	{
+		for (int64 x = range->low.x; x <= range->high.x; x++)
+			for (int64 y = range->low.y; y <= range->high.y; y++)
+				if ((cell = cells_lookup(span->cells, (CellKey){x, y})))
+					crowd_search(&cell->crowd, consider, search);
+		return;
+	}
+	cells_start_iterate(span->cells, &iterator);
+	while ((cell = cells_iterate(span->cells, &iterator)))
+		if (cell->key.x >= range->low.x && cell->key.x <= range->high.x &&
+			cell->key.y >= range->low.y && cell->key.y <= range->high.y)
+			crowd_search(&cell->crowd, consider, search);
+}
+
+static TimestampTz
+time_before(TimestampTz time, int64 duration)
+{
+	TimestampTz start;
+
+	return pg_sub_s64_overflow(time, duration, &start) ? MIN_TIMESTAMP : Max(start, MIN_TIMESTAMP);
+}
+
+int64
+candidates_find(Candidates *candidates, const Members *members, const Traits *traits,
+				TimestampTz *anchor)
+{
+	int64 first = span_number(candidates, time_before(traits->time, candidates->within));
+	int64 last = span_number(candidates, time_after(traits->time, candidates->within));
+	Search search = {candidates, traits};
+	CellRange ranges[GEO_MAX_RECTS];
+	int count = cell_ranges(candidates, traits->location, true, ranges);
+
+	for (int64 number = first; count > 0 && number <= last; number++)
+	{
+		const Span *span = use_span(candidates, members, number);
+
+		crowd_seek(&traits->text, candidates->similarity);
+		for (int i = 0; i < count; i++)
+			search_cells(&search, span, &ranges[i]);
+		crowd_search(&span->wide, consider, &search);
+		crowd_seek_end();
+	}
+	if (!search.best)
+		return 0;
+	*anchor = search.best->traits.time;
+	return search.best->cluster;
+}

@@ -1,0 +1,33 @@
+/*
+ * fuser.h
+ *	  The coordinator's part in fusion: it turns changes of streams into changes of their copies.
+ */
+#ifndef TORNADO_FUSER_H
+#define TORNADO_FUSER_H
+
+#include "stream/inbox.h"
+
+/* Takes a record for the evaluators, which has no number yet. */
+typedef void (*FusedSender)(Record *record, void *arg);
+
+/* Each round, in the memory context that it keeps. */
+extern void fuser_begin(FusedSender sender, void *arg);
+extern void fuser_end(void);
+
+/* Read the catalog anew: at the start, and after a RECORD_STREAM at this position. */
+extern void fuser_load(const Position *position);
+
+/* After each record of the inbox has been sent. */
+extern void fuser_pass(const Record *record, const Position *position, const LayoutSet *layouts);
+
+/* Must the round end with the batch at hand? */
+extern bool fuser_ends_round(void);
+
+/* What a round leaves for the start of the next to send. */
+extern bool fuser_has_news(void);
+extern void fuser_send_news(void);
+
+/* Does someone wait for a copy that this round has locked? */
+extern bool fuser_is_in_the_way(void);
+
+#endif

@@ -1,0 +1,319 @@
+/*
+ * members.c
+ *	  Reading and writing the rows of a copy, past its triggers.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/heaptoast.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_am.h"
+#include "common/hashfn.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "base/compat.h"
+#include "fusion/members.h"
+
+/* What a value that is moved out of line leaves in its row, with its alignment. */
+#define TOASTED_SIZE 32
+
+static int
+place_of(const Members *members, const StreamColumn *column)
+{
+	for (int i = MEMBER_COLUMNS; column->attnum && i < members->desc->natts; i++)
+		if (members->sources[i].attnum == column->attnum)
+			return i;
+	return -1;
+}
+
+/* False if one is missing, as it is until a restore ends. */
+static bool
+find_indexes(Members *members)
+{
+	for (int i = 0; i < members->target->ri_NumIndices; i++)
+	{
+		Relation index = members->target->ri_IndexRelationDescs[i];
+
+		for (int which = 0; which < COPY_INDEXES; which++)
+			if (index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
+				index->rd_index->indnatts == 2 &&
+				index->rd_index->indkey.values[0] == copy_index_columns[which][0] + 1 &&
+				index->rd_index->indkey.values[1] == copy_index_columns[which][1] + 1)
+				members->indexes[which] = RelationGetRelid(index);
+	}
+	for (int which = 0; which < COPY_INDEXES; which++)
+		if (!OidIsValid(members->indexes[which]))
+			return false;
+	return true;
+}
+
+/* The stream need not be locked: what changes its columns changes the copy's too. */
+Members *
+members_open(const Fusion *fusion, const Stream *stream)
+{
+	Relation table = try_table_open(fusion->copy, RowExclusiveLock);
+	Members *members;
+
+	if (!table)
+		return NULL;
+	members = palloc(sizeof(Members));
+	*members =
+		(Members){table, RelationGetDescr(table), CreateExecutorState(), makeNode(ResultRelInfo)};
+	InitResultRelInfo(members->target, table, 0, NULL, 0);
+	ExecOpenIndices(members->target, false);
+	members->slot = MakeSingleTupleTableSlot(members->desc, &TTSOpsHeapTuple);
+	if (!find_indexes(members))
+	{
+		members_close(members);
+		return NULL;
+	}
+
+	members->sources = palloc0(sizeof(StreamColumn) * members->desc->natts);
+	for (int i = MEMBER_COLUMNS; i < members->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(members->desc, i);
+		StreamColumn source =
+			stream_column(fusion->stream, get_attnum(fusion->stream, NameStr(attribute->attname)));
+
+		if (source.base_type == attribute->atttypid)
+			members->sources[i] = source;
+	}
+	members->location = place_of(members, &stream->location);
+	members->text = place_of(members, &stream->text);
+	members->time = place_of(members, &stream->time);
+	return members;
+}
+
+void
+members_close(Members *members)
+{
+	ExecDropSingleTupleTableSlot(members->slot);
+	ExecCloseIndices(members->target);
+	FreeExecutorState(members->estate);
+	table_close(members->table, NoLock);
+}
+
+static Member *
+allocate_member(const Members *members)
+{
+	int natts = members->desc->natts;
+	Member *member = palloc0(sizeof(Member) + (sizeof(Datum) + sizeof(bool)) * natts);
+
+	member->values = (Datum *) (member + 1);
+	member->nulls = (bool *) (member->values + natts);
+	return member;
+}
+
+Member *
+member_of_row(const Members *members, const Row *row)
+{
+	Member *member = allocate_member(members);
+
+	for (int i = 0; i < members->desc->natts; i++)
+		member->nulls[i] = !row_value(row, members->sources[i].attnum, members->sources[i].type,
+									  &member->values[i]);
+	member_set(member, MEMBER_PRINT, member_print(members, member));
+	return member;
+}
+
+static Member *
+member_in_tuple(const Members *members, HeapTuple tuple, ItemPointerData tid)
+{
+	Member *member = allocate_member(members);
+
+	member->tid = tid;
+	heap_deform_tuple(tuple, members->desc, member->values, member->nulls);
+	for (int i = MEMBER_COLUMNS; i < members->desc->natts; i++)
+		member->nulls[i] |= TupleDescAttr(members->desc, i)->attisdropped;
+	return member;
+}
+
+/* An update or a deletion takes away the values that are out of line. */
+Member *
+member_of_tuple(const Members *members, HeapTuple tuple)
+{
+	return member_in_tuple(members,
+						   HeapTupleHasExternal(tuple) ? toast_flatten_tuple(tuple, members->desc)
+													   : heap_copytuple(tuple),
+						   tuple->t_self);
+}
+
+HeapTuple
+member_tuple(const Members *members, const Member *member)
+{
+	return heap_form_tuple(members->desc, member->values, member->nulls);
+}
+
+Member *
+member_copy(const Members *members, const Member *member)
+{
+	return member_in_tuple(members, member_tuple(members, member), member->tid);
+}
+
+/* A NULL adds nothing, so that neither does a new column. */
+int64
+member_print(const Members *members, const Member *member)
+{
+	uint64 hash = 0;
+
+	for (int i = MEMBER_COLUMNS; i < members->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(members->desc, i);
+		const char *bytes = attribute->attbyval ? (const char *) &member->values[i]
+												: DatumGetPointer(member->values[i]);
+		int size = attribute->attbyval ? (int) sizeof(Datum) : attribute->attlen;
+
+		if (member->nulls[i])
+			continue;
+		if (size == -1)
+		{
+			bytes = (const char *) PG_DETOAST_DATUM_PACKED(member->values[i]);
+			size = (int) VARSIZE_ANY_EXHDR(bytes);
+			bytes = VARDATA_ANY(bytes);
+		}
+		hash = hash_bytes_extended((const unsigned char *) bytes, size, hash + i);
+	}
+	return (int64) hash;
+}
+
+bool
+member_same_column(const Members *members, const Member *a, const Member *b, int column)
+{
+	Form_pg_attribute attribute = TupleDescAttr(members->desc, column);
+
+	if (a->nulls[column] || b->nulls[column])
+		return a->nulls[column] && b->nulls[column];
+	return datum_image_eq(a->values[column], b->values[column], attribute->attbyval,
+						  attribute->attlen);
+}
+
+bool
+member_same_row(const Members *members, const Member *a, const Member *b)
+{
+	for (int i = MEMBER_COLUMNS; i < members->desc->natts; i++)
+		if (!member_same_column(members, a, b, i))
+			return false;
+	return true;
+}
+
+bool
+member_fits(const Members *members, const Member *member)
+{
+	Size size = MAXALIGN(SizeofHeapTupleHeader + BITMAPLEN(members->desc->natts)) +
+				MEMBER_COLUMNS * sizeof(int64);
+
+	for (int i = MEMBER_COLUMNS; i < members->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(members->desc, i);
+		Size end;
+
+		if (member->nulls[i])
+			continue;
+		end = att_align_datum(size, attribute->attalign, attribute->attlen, member->values[i]);
+		end = att_addlength_datum(end, attribute->attlen, member->values[i]);
+		size = attribute->attstorage == TYPSTORAGE_PLAIN ? end : Min(end, size + TOASTED_SIZE);
+	}
+	return size <= MaxHeapTupleSize;
+}
+
+static void
+index_tuple(Members *members, HeapTuple tuple)
+{
+	ExecStoreHeapTuple(tuple, members->slot, false);
+	insert_index_tuples(members->target, members->slot, members->estate);
+	ExecClearTuple(members->slot);
+	ResetPerTupleExprContext(members->estate);
+}
+
+void
+members_insert(Members *members, Member *member)
+{
+	HeapTuple tuple = member_tuple(members, member);
+
+	simple_heap_insert(members->table, tuple);
+	member->tid = tuple->t_self;
+	index_tuple(members, tuple);
+}
+
+/* The row may be of the present command, and then would count as not there yet. */
+void
+members_update(Members *members, Member *member)
+{
+	HeapTuple tuple = member_tuple(members, member);
+
+	CommandCounterIncrement();
+	heap_update_simply(members->table, &member->tid, tuple);
+	member->tid = tuple->t_self;
+	if (!HeapTupleIsHeapOnly(tuple))
+		index_tuple(members, tuple);
+}
+
+void
+members_delete(Members *members, const Member *member)
+{
+	CommandCounterIncrement();
+	simple_heap_delete(members->table, unconstify(ItemPointerData *, &member->tid));
+}
+
+/* The second column of BY_STANDING is an integer, and has no limits. */
+void
+members_scan(MemberScan *scan, const Members *members, CopyIndex index, MemberRange range,
+			 ScanDirection direction)
+{
+	ScanKeyData keys[4];
+	int nkeys = 0;
+
+	for (int i = 0; i < (index == BY_STANDING ? 1 : 2); i++)
+	{
+		AttrNumber column = (AttrNumber) (copy_index_columns[index][i] + 1);
+		bool is_single = range.low[i] == range.high[i];
+
+		ScanKeyInit(&keys[nkeys++], column,
+					is_single ? BTEqualStrategyNumber : BTGreaterEqualStrategyNumber,
+					is_single ? F_INT8EQ : F_INT8GE, Int64GetDatum(range.low[i]));
+		if (!is_single)
+			ScanKeyInit(&keys[nkeys++], column, BTLessEqualStrategyNumber, F_INT8LE,
+						Int64GetDatum(range.high[i]));
+	}
+	*scan = (MemberScan){members, index_open(members->indexes[index], NoLock), NULL, direction,
+						 CurrentMemoryContext};
+	scan->scan = systable_beginscan_ordered(members->table, scan->index, SnapshotSelf, nkeys, keys);
+}
+
+Member *
+members_next(MemberScan *scan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scan->context);
+	HeapTuple tuple = systable_getnext_ordered(scan->scan, scan->direction);
+
+	MemoryContextSwitchTo(caller);
+	CHECK_FOR_INTERRUPTS();
+	return tuple ? member_of_tuple(scan->members, tuple) : NULL;
+}
+
+void
+members_end(MemberScan *scan)
+{
+	systable_endscan_ordered(scan->scan);
+	index_close(scan->index, NoLock);
+}
+
+Member *
+members_first(const Members *members, CopyIndex index, MemberRange range)
+{
+	MemberScan scan;
+	Member *member;
+
+	members_scan(&scan, members, index, range, ForwardScanDirection);
+	member = members_next(&scan);
+	members_end(&scan);
+	return member;
+}
