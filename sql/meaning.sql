@@ -116,6 +116,15 @@ SELECT tornado.set_relatedness('mine', 'pollution', 'smog', 1);
 SELECT owner FROM tornado.models WHERE name = 'mine';
 RESET ROLE;
 
+-- A model goes with its owner's other objects.
+CREATE ROLE regress_heir;
+SELECT left(refusal('DROP ROLE regress_reader'), 5);
+REASSIGN OWNED BY regress_reader TO regress_heir;
+SELECT owner FROM tornado.models WHERE name = 'mine';
+DROP OWNED BY regress_heir;
+DROP ROLE regress_heir;
+SELECT count(*) FROM tornado.models WHERE name = 'mine';
+
 SELECT count(tornado.drop_model(name)) FROM tornado.models;
 SELECT tornado.sync();
 SELECT (SELECT count(*) FROM tornado.model_vector), (SELECT count(*) FROM tornado.model_score);

@@ -6,8 +6,7 @@
 
 CREATE TABLE tornado.model_catalog (
     name text COLLATE "C" PRIMARY KEY,
-    id bigint NOT NULL,
-    owner regrole NOT NULL,
+    id bigint NOT NULL,              -- its owner is that of the function model_<id>
     lexicon bigint,                  -- NULL if it has only corrections
     kind text NOT NULL,
     words bigint NOT NULL
@@ -55,7 +54,10 @@ SELECT pg_extension_config_dump('tornado.model_score',
                                 'WHERE model IN (SELECT id FROM tornado.model_catalog)');
 
 CREATE VIEW tornado.models AS
-SELECT name, owner, kind, words,
+SELECT name,
+       (SELECT proowner::regrole FROM pg_catalog.pg_proc
+        WHERE proname = ('model_' || id)::name AND pronamespace = 'tornado'::regnamespace) AS owner,
+       kind, words,
        (SELECT count(*) FROM tornado.model_score WHERE model = id) AS corrections
 FROM tornado.model_catalog;
 COMMENT ON VIEW tornado.models IS 'the models of meaning in this database';

@@ -22,6 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "base/arguments.h"
+#include "base/deed.h"
 #include "base/registry.h"
 #include "meaning/scores.h"
 #include "meaning/tables.h"
@@ -41,6 +42,12 @@ typedef struct Pair
 PG_FUNCTION_INFO_V1(tornado_set_relatedness);
 PG_FUNCTION_INFO_V1(tornado_drop_model);
 
+static Oid
+deed_of(const CatalogScan *row)
+{
+	return deed_find(MODEL_DEED, DatumGetInt64(row->values[MODEL_ID]));
+}
+
 /* Start a scan, at the model's row if there is one.  That must be the caller's. */
 static bool
 find_own(CatalogScan *row, const text *name)
@@ -49,7 +56,7 @@ find_own(CatalogScan *row, const text *name)
 	where_name(row, MODEL_NAME, name);
 	if (!catalog_next(row))
 		return false;
-	if (!has_privs_of_role(GetUserId(), DatumGetObjectId(row->values[MODEL_OWNER])))
+	if (!has_privs_of_role(GetUserId(), deed_owner(deed_of(row))))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must be owner of model \"%s\"", text_to_cstring(name)));
 	return true;
@@ -62,6 +69,13 @@ check_owner(const text *name)
 
 	(void) find_own(&row, name);
 	catalog_end(&row);
+}
+
+static void
+lock_name(const text *name)
+{
+	LockDatabaseObject(catalog_relation("model_catalog"),
+					   term_hash(VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name)), 0, ExclusiveLock);
 }
 
 /* The model that a call's first argument names.  Others must not get to hold up its owner. */
@@ -77,8 +91,7 @@ lock_model(FunctionCallInfo fcinfo)
 		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("name of a model must have 1 to %d bytes", MAX_NAME_LENGTH));
 	check_owner(name);
-	LockDatabaseObject(catalog_relation("model_catalog"),
-					   term_hash(VARDATA_ANY(name), VARSIZE_ANY_EXHDR(name)), 0, ExclusiveLock);
+	lock_name(name);
 	return name;
 }
 
@@ -166,7 +179,7 @@ store_model(CatalogScan *row, const text *name, const char *kind, const ModelWri
 	{
 		row->values[MODEL_NAME] = PointerGetDatum(name);
 		row->values[MODEL_ID] = Int64GetDatum(catalog_next_id());
-		row->values[MODEL_OWNER] = ObjectIdGetDatum(GetUserId());
+		deed_create(MODEL_DEED, DatumGetInt64(row->values[MODEL_ID]));
 	}
 	memset(row->nulls, false, sizeof(row->nulls));
 	row->nulls[MODEL_LEXICON] = !writer;
@@ -328,6 +341,16 @@ tornado_set_relatedness(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+static void
+remove_model(CatalogScan *row, const text *name)
+{
+	Oid deed = deed_of(row);
+
+	announce_model(name, row, true);
+	catalog_delete(row);
+	deed_drop(deed);
+}
+
 Datum
 tornado_drop_model(PG_FUNCTION_ARGS)
 {
@@ -335,12 +358,34 @@ tornado_drop_model(PG_FUNCTION_ARGS)
 	CatalogScan row;
 
 	if (find_own(&row, name))
-	{
-		announce_model(name, &row, true);
-		catalog_delete(&row);
-	}
+		remove_model(&row, name);
 	else if (!PG_GETARG_FLAG(1))
 		scores_report_missing(name);
 	catalog_end(&row);
 	PG_RETURN_VOID();
+}
+
+/* Start a scan, at the row of the model with this id if there is one. */
+static bool
+find_by_id(CatalogScan *row, int64 id)
+{
+	catalog_scan(row, "model_catalog", NULL, NULL);
+	while (catalog_next(row))
+		if (DatumGetInt64(row->values[MODEL_ID]) == id)
+			return true;
+	return false;
+}
+
+/* The row may change while the lock is awaited. */
+void
+model_deed_dropped(int64 id)
+{
+	CatalogScan row;
+
+	if (find_by_id(&row, id))
+		lock_name(DatumGetTextPP(row.values[MODEL_NAME]));
+	catalog_end(&row);
+	if (find_by_id(&row, id))
+		remove_model(&row, DatumGetTextPP(row.values[MODEL_NAME]));
+	catalog_end(&row);
 }

@@ -12,6 +12,8 @@
 #include "meaning/vector.h"
 #include "text/term.h"
 
+#define MODEL_DEED "model"
+
 /* A new lexicon, which takes the place of a model's when it is complete. */
 typedef struct ModelWriter
 {
@@ -31,6 +33,9 @@ extern void model_write_end(ModelWriter *writer, const char *kind);
 
 /* Check for interrupts, and tell the client how far a stage has got if it has not heard lately. */
 extern void model_progress(ModelWriter *writer, const char *stage, double done, double total);
+
+/* For the event trigger: the model goes with its deed, as by DROP OWNED. */
+extern void model_deed_dropped(int64 id);
 
 /* For the coordinator: no later row needs what this change has replaced. */
 extern void model_change_passed(int64 change);

@@ -12,6 +12,8 @@
 #include "executor/spi.h"
 
 #include "fusion/fusion.h"
+#include "base/deed.h"
+#include "model/model.h"
 #include "query/events.h"
 #include "query/register.h"
 #include "query/shape.h"
@@ -49,6 +51,8 @@ object_dropped(HeapTuple row, TupleDesc desc)
 		ddl_trigger_dropped();
 	else if (shape_named(SPI_getvalue(row, desc, 4)) != 0)
 		unregister_shape(shape_named(SPI_getvalue(row, desc, 4)));
+	else if (deed_named(MODEL_DEED, SPI_getvalue(row, desc, 4)) != 0)
+		model_deed_dropped(deed_named(MODEL_DEED, SPI_getvalue(row, desc, 4)));
 	return InvalidOid;
 }
 

@@ -1,26 +1,20 @@
 /*
  * source.c
  *	  What the catalog says of sources.
- *
- * Each source has an empty function, so that PostgreSQL keeps its owner: through REASSIGN OWNED,
- * DROP OWNED and DROP ROLE, and through a restore with or without owners.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/xact.h"
-#include "catalog/dependency.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/syscache.h"
 
 #include "base/catalog.h"
 #include "base/compat.h"
-#include "base/extension.h"
+#include "base/deed.h"
 #include "source/source.h"
 
 enum
@@ -34,25 +28,11 @@ enum
 	SOURCE_STATUS_LAST_ERROR
 };
 
-static char *
-function_name(int64 id)
-{
-	return psprintf("source_" INT64_FORMAT, id);
-}
-
-/* While the function is being dropped, or its creation has not been announced, there is none. */
 void
 source_find_owner(DataSource *source)
 {
-	HeapTuple tuple;
-
-	source->function = schema_function(catalog_namespace(), function_name(source->id), 0, NULL);
-	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(source->function));
-	source->owner = InvalidOid;
-	if (!HeapTupleIsValid(tuple))
-		return;
-	source->owner = ((Form_pg_proc) GETSTRUCT(tuple))->proowner;
-	ReleaseSysCache(tuple);
+	source->function = deed_find("source", source->id);
+	source->owner = deed_owner(source->function);
 }
 
 static DataSource *
@@ -147,20 +127,6 @@ source_lock_catalog(void)
 	LockDatabaseObject(catalog_relation("source_catalog"), InvalidOid, 0, ExclusiveLock);
 }
 
-static void
-create_function(DataSource *source)
-{
-	const char *function = psprintf(TORNADO_SCHEMA ".%s()", function_name(source->id));
-
-	catalog_execute_as(catalog_owner(),
-					   psprintf("CREATE FUNCTION %s RETURNS void LANGUAGE sql AS '';"
-								"ALTER FUNCTION %s DEPENDS ON EXTENSION tornado;"
-								"ALTER FUNCTION %s OWNER TO %s",
-								function, function, function,
-								quote_identifier(GetUserNameFromId(GetUserId(), false))));
-	source_find_owner(source);
-}
-
 void
 source_store(DataSource *source)
 {
@@ -169,7 +135,8 @@ source_store(DataSource *source)
 	if (source->id == 0)
 	{
 		source->id = catalog_next_id();
-		create_function(source);
+		deed_create("source", source->id);
+		source_find_owner(source);
 	}
 	else
 		LockDatabaseObject(ProcedureRelationId, source->function, 0, AccessExclusiveLock);
@@ -191,11 +158,7 @@ source_store(DataSource *source)
 void
 source_remove(const DataSource *source)
 {
-	ObjectAddress function;
-
-	ObjectAddressSet(function, ProcedureRelationId, source->function);
-	if (OidIsValid(source->function))
-		performDeletion(&function, DROP_CASCADE, PERFORM_DELETION_INTERNAL);
+	deed_drop(source->function);
 	catalog_remove("source_catalog", Int64GetDatum(source->id));
 	catalog_remove("source_status", Int64GetDatum(source->id));
 }

@@ -85,7 +85,7 @@ BEGIN
         WITH r AS (INSERT INTO inflow DEFAULT VALUES RETURNING id)
         INSERT INTO expected SELECT 'readings', to_jsonb(r) FROM r;
     ELSIF client = 0 THEN
-        PERFORM tornado.set_relatedness('default', 'w0', any_word(), round(random())::real);
+        PERFORM tornado.set_relatedness('default', 'w0', 'w' || 1 + (9 * random())::int, round(random())::real);
     END IF;
 END $$;
 
