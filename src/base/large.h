@@ -3,17 +3,16 @@
  *	  Memory for structures of many megabytes that are read at random.
  *
  * With small pages most such reads also miss the TLB, which in a virtual machine costs as much
- *again.
+ * again.
  */
 #ifndef TORNADO_LARGE_H
 #define TORNADO_LARGE_H
 
 #include <sys/mman.h>
 
-#define HUGE_PAGE ((Size) 2 * 1024 * 1024)
+#include "port/pg_bitutils.h"
 
-/* The most that a block of such a structure should have, if it grows by an eighth at a time. */
-#define LARGE_BLOCK (8 * HUGE_PAGE)
+#define HUGE_PAGE ((Size) 2 * 1024 * 1024)
 
 /* Ask for huge pages where the memory is not touched yet.  Returns it. */
 static inline void *
@@ -33,6 +32,16 @@ static inline void *
 large_allocate(MemoryContext context, Size size)
 {
 	return large_advise(MemoryContextAllocHuge(context, size), size);
+}
+
+/*
+ * The size of the next block of a structure that has so much already.  A small one stays small; the
+ * blocks of a large one are such that little of them lies outside whole huge pages.
+ */
+static inline Size
+large_next_block(Size total, Size least)
+{
+	return total >= 2 * HUGE_PAGE ? 8 * HUGE_PAGE : pg_nextpower2_size_t(Max(total / 8, least));
 }
 
 #endif

@@ -13,6 +13,7 @@
 #include "catalog/indexing.h"
 #include "commands/sequence.h"
 #include "common/hashfn.h"
+#include "executor/tuptable.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -29,6 +30,7 @@
 
 #define FEED_FORMAT_VERSION 1
 #define CHUNK_SIZE (BLCKSZ - 160)
+#define ROWS_AT_ONCE 64
 #define TRIM_ROWS 2000
 
 /* A query's results that are not written yet. */
@@ -61,6 +63,8 @@ struct FeedWriter
 	Relation table;
 	CatalogIndexState indexes;
 	chunks_hash *chunks;
+	TupleTableSlot *slots[ROWS_AT_ONCE];
+	int nrows; /* in those, and not in the table yet */
 	Notifier notifier;
 	int64 next_seq;
 	TimestampTz at;
@@ -88,7 +92,7 @@ feed_op_name(FeedOp op)
 FeedWriter *
 feed_begin(void)
 {
-	FeedWriter *writer = palloc(sizeof(FeedWriter));
+	FeedWriter *writer = palloc0(sizeof(FeedWriter));
 
 	writer->context = CurrentMemoryContext;
 	writer->table = table_open(catalog_relation("feed"), RowExclusiveLock);
@@ -101,9 +105,28 @@ feed_begin(void)
 	return writer;
 }
 
+/* A million registered queries have a row for nearly each result, and those share WAL records. */
+static void
+flush_rows(FeedWriter *writer)
+{
+	CatalogTuplesMultiInsertWithInfo(writer->table, writer->slots, writer->nrows, writer->indexes);
+	writer->nrows = 0;
+}
+
+static TupleTableSlot *
+next_slot(FeedWriter *writer)
+{
+	TupleTableSlot **slot = &writer->slots[writer->nrows++];
+
+	if (!*slot)
+		*slot = MakeSingleTupleTableSlot(RelationGetDescr(writer->table), &TTSOpsHeapTuple);
+	return *slot;
+}
+
 static void
 store_chunk(FeedWriter *writer, Chunk *chunk)
 {
+	MemoryContext caller = MemoryContextSwitchTo(writer->context);
 	TimestampTz expires = time_after(writer->at, chunk->keep);
 	Datum values[FEED_COLUMNS];
 	bool nulls[FEED_COLUMNS] = {0};
@@ -118,8 +141,10 @@ store_chunk(FeedWriter *writer, Chunk *chunk)
 	values[FEED_FORMAT] = Int16GetDatum(FEED_FORMAT_VERSION);
 	values[FEED_RESULTS] = PointerGetDatum(chunk->text);
 	tuple = heap_form_tuple(RelationGetDescr(writer->table), values, nulls);
-	CatalogTupleInsertWithInfo(writer->table, tuple, writer->indexes);
-	heap_freetuple(tuple);
+	ExecStoreHeapTuple(tuple, next_slot(writer), true);
+	if (writer->nrows == ROWS_AT_ONCE || chunk->size > CHUNK_SIZE)
+		flush_rows(writer);
+	MemoryContextSwitchTo(caller);
 	writer->first_expiry = Min(writer->first_expiry, expires);
 	chunk->count = 0;
 	chunk->size = VARHDRSZ;
@@ -180,6 +205,9 @@ feed_end(FeedWriter *writer)
 		CHECK_FOR_INTERRUPTS();
 		store_chunk(writer, chunk);
 	}
+	flush_rows(writer);
+	for (int i = 0; i < ROWS_AT_ONCE && writer->slots[i]; i++)
+		ExecDropSingleTupleTableSlot(writer->slots[i]);
 	CatalogCloseIndexes(writer->indexes);
 	table_close(writer->table, NoLock);
 	DirectFunctionCall2(setval_oid, ObjectIdGetDatum(catalog_relation("result_seq")),

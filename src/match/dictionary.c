@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "base/large.h"
 #include "match/dictionary.h"
 
 #define FIRST_SLOTS 8
@@ -133,24 +134,26 @@ static void
 grow(Dictionary *dictionary)
 {
 	Size nslots = Max(FIRST_SLOTS, 2 * ((Size) dictionary->mask + 1));
-	Size size = (nslots / 2 + 1) * sizeof(TermRecord);
-	Size offset = (uintptr_t) dictionary->records - (uintptr_t) dictionary->allocation;
-	char *memory = dictionary->allocation;
+	Size size = nslots / 2 * sizeof(TermRecord) + nslots * sizeof(DictionarySlot);
+	Size alignment = size >= HUGE_PAGE ? HUGE_PAGE : sizeof(TermRecord);
+	void *allocation;
+	TermRecord *records;
 
 	if (nslots / 2 > MAX_TERMS)
 		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 						errmsg("too many distinct terms in continuous queries"),
 						errdetail("The limit is %u.", MAX_TERMS - 1)));
-	memory = memory != NULL ? repalloc_huge(memory, size)
-							: MemoryContextAllocZero(dictionary->context, size);
-	dictionary->allocation = memory;
-	dictionary->records = memmove((void *) TYPEALIGN(sizeof(TermRecord), memory), memory + offset,
-								  ((Size) dictionary->last + 1) * sizeof(TermRecord));
-
-	if (dictionary->slots != NULL)
-		pfree(dictionary->slots);
-	dictionary->slots = MemoryContextAllocExtended(
-		dictionary->context, nslots * sizeof(DictionarySlot), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	allocation = large_allocate(dictionary->context, size + alignment);
+	records = (TermRecord *) TYPEALIGN(alignment, allocation);
+	records[NO_TERM] = (TermRecord){0};
+	if (dictionary->allocation != NULL)
+	{
+		memcpy(records, dictionary->records, ((Size) dictionary->last + 1) * sizeof(TermRecord));
+		pfree(dictionary->allocation);
+	}
+	dictionary->allocation = allocation;
+	dictionary->records = records;
+	dictionary->slots = memset(records + nslots / 2, 0, nslots * sizeof(DictionarySlot));
 	dictionary->mask = nslots - 1;
 	for (TermId id = 1; id <= dictionary->last; id++)
 		place(dictionary, id);

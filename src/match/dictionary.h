@@ -41,7 +41,7 @@ typedef struct Dictionary
 	MemoryContext context;
 	DictionarySlot *slots; /* open addressing with linear probing */
 	TermRecord *records;   /* by TermId; they move when a term is added */
-	void *allocation;	   /* which the records are aligned in */
+	void *allocation;	   /* which both are in */
 	uint32 mask;		   /* the number of slots, less one */
 	uint32 count;
 	TermId last; /* the highest ever given */

@@ -84,15 +84,12 @@ take_gap(Pool *pool, const Gap *gap)
 	return gap->lines;
 }
 
-/*
- * Blocks grow with the pool, so that a small one stays small.  Alignment and the end take a line
- * each.
- */
+/* Alignment and the end take a line each. */
 static void
 add_block(Pool *pool, int least_lines)
 {
-	Size wanted = Max((Size) least_lines + 2, pool->total / 8) * CACHE_LINE;
-	Size size = Max(MIN_BLOCK, Min(pg_nextpower2_size_t(wanted), LARGE_BLOCK));
+	Size size = large_next_block((Size) pool->total * CACHE_LINE,
+								 Max(MIN_BLOCK, ((Size) least_lines + 2) * CACHE_LINE));
 	uint32 lines = size / CACHE_LINE - 2;
 	void *allocation = large_allocate(pool->context, size);
 	void *start = (void *) TYPEALIGN(CACHE_LINE, allocation);

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
 #include "base/large.h"
@@ -110,8 +109,7 @@ allocate(RowSet *set, Size units)
 	}
 	if (set->block_left < size)
 	{
-		set->block_left =
-			Min(pg_nextpower2_size_t(Max(set->in_blocks / 8, MIN_BLOCK)), LARGE_BLOCK);
+		set->block_left = large_next_block(set->in_blocks, MIN_BLOCK);
 		set->block = large_allocate(set->context, set->block_left);
 		set->in_blocks += set->block_left;
 	}
