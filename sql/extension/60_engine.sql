@@ -62,3 +62,10 @@ COMMENT ON VIEW tornado.migrations IS 'the regions that have lately changed thei
 REVOKE ALL ON FUNCTION tornado.evaluator_states, tornado.partition_states FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION tornado.evaluator_states, tornado.partition_states TO pg_monitor;
 GRANT SELECT ON tornado.evaluators, tornado.partitions, tornado.migrations TO pg_monitor;
+
+-- The shapes that wait for a locked table while the others go on.  Like the inbox, it is not dumped.
+CREATE TABLE tornado.parked_shape (
+    shape bigint PRIMARY KEY,
+    first_missed integer NOT NULL,   -- see src/engine/held.c
+    locked oid NOT NULL
+);

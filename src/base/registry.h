@@ -48,6 +48,7 @@ typedef struct EvaluatorEntry
 	Oid database;
 	int slot;
 	EvaluatorRole role;
+	int64 shape; /* that it is at, or was at last */
 	int64 rows;
 	int64 work;
 	int64 memory;

@@ -13,6 +13,7 @@
 
 int tornado_evaluators;
 bool tornado_adaptive;
+int tornado_lock_patience;
 int tornado_query_timeout;
 int tornado_worker_memory;
 int tornado_max_results_per_change;
@@ -55,6 +56,9 @@ define_limits(void)
 	define_limit("tornado.query_timeout",
 				 "Longest time that one evaluation of a continuous query may take.",
 				 &tornado_query_timeout, 60 * 1000, PGC_SIGHUP, GUC_UNIT_MS);
+	define_limit("tornado.lock_patience",
+				 "Longest time that all queries wait for a table that some need.",
+				 &tornado_lock_patience, 1000, PGC_SIGHUP, GUC_UNIT_MS);
 	define_limit("tornado.worker_memory",
 				 "Most memory that a worker may hold for continuous queries.",
 				 &tornado_worker_memory, default_worker_memory(), PGC_SIGHUP, GUC_UNIT_MB);

@@ -29,7 +29,9 @@
 #include "cluster/hub.h"
 #include "cluster/node.h"
 #include "engine/adapt.h"
+#include "engine/held.h"
 #include "engine/migration.h"
+#include "engine/parking.h"
 #include "engine/partitions.h"
 #include "engine/pool.h"
 #include "engine/sources.h"
@@ -107,11 +109,12 @@ sign_on(Oid database)
 	on_shmem_exit(sign_off, (Datum) 0);
 }
 
-/* With the lock held. */
+/* With the lock held.  While shapes are parked it has to wait. */
 static bool
 is_asked_to_sync(void)
 {
-	return coordinator.entry->sync_asked > Max(coordinator.entry->sync_done, coordinator.served);
+	return !any_parked &&
+		   coordinator.entry->sync_asked > Max(coordinator.entry->sync_done, coordinator.served);
 }
 
 /* Whatever wakes us after this is not missed; it comes before the round's snapshot. */
@@ -123,7 +126,7 @@ take_requests(void)
 
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
 	entry->wanted = false;
-	if (node_wants_sync())
+	if (node_wants_sync() && !any_parked)
 		entry->sync_asked = ++registry->tickets;
 	ticket = is_asked_to_sync() ? entry->sync_asked : 0;
 	if (entry->rebalance_asked > entry->rebalance_done)
@@ -268,6 +271,8 @@ run_round(void)
 	Dispatch dispatch;
 
 	begin_transaction("delivering");
+	if (parking_may_end())
+		registry_start_over("queries that were set aside can go on");
 	discover();
 	dispatch_begin(&dispatch);
 	migration_begin_round(&dispatch);
@@ -303,10 +308,21 @@ start_engine(void)
 	coordinator.evaluators = evaluators_wanted();
 	partitions_load(pool_start(
 		tracker_count() > 0 ? turns_share(coordinator.entry, coordinator.evaluators) : 0));
+	parking_load();
+	if (any_parked)
+		coordinator.sync.ticket = 0;
 	discover();
 	dispatch_begin(&dispatch);
+	if (parking_may_end())
+	{
+		held_replay(&dispatch);
+		finish_round(&dispatch);
+		coordinator.entry->healthy = true;
+		registry_start_over("queries that were set aside have caught up");
+	}
 	startup_brief(&dispatch, is_drained() ? now : coordinator.queue[0].at);
 	finish_round(&dispatch);
+	parking_note_start(now);
 	turns_begin(now);
 }
 
@@ -400,7 +416,7 @@ is_wanted(void)
 	LWLockAcquire(registry->lock, LW_SHARED);
 	wanted = coordinator.entry->wanted || is_asked_to_sync();
 	LWLockRelease(registry->lock);
-	return wanted || node_wants_sync() || node_owes_answer();
+	return wanted || (node_wants_sync() && !any_parked) || node_owes_answer();
 }
 
 /* When there is something to do without any write. */
@@ -415,7 +431,7 @@ static bool
 await_work(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz until = TimestampTzPlusMilliseconds(now, POLL_MS);
+	TimestampTz until = TimestampTzPlusMilliseconds(now, any_parked ? PARKED_POLL_MS : POLL_MS);
 
 	until = Min(Min(until, pool_due()), Min(dispatch_due(), hub_due()));
 	while (!is_wanted() && !migration_is_due())
@@ -460,8 +476,9 @@ tornado_coordinator_main(Datum database)
 		is_busy = keep_up(start) || !is_drained() || fuser_has_news();
 		pgstat_report_stat(false);
 		if (!is_busy && !await_work() && tracker_count() == 0 &&
-			coordinator.next_trim == DT_NOEND && !hub_nodes)
+			coordinator.next_trim == DT_NOEND && !hub_nodes && !any_parked)
 			proc_exit(0);
-		turns_offer(coordinator.entry, is_busy || is_wanted() ? DT_NOBEGIN : next_due());
+		turns_offer(coordinator.entry,
+					is_busy || any_parked || is_wanted() ? DT_NOBEGIN : next_due());
 	}
 }

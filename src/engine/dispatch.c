@@ -16,7 +16,9 @@
 #include "cluster/runs.h"
 #include "engine/dispatch.h"
 #include "engine/expiry.h"
+#include "engine/held.h"
 #include "engine/leftovers.h"
+#include "engine/parking.h"
 #include "engine/pool.h"
 #include "engine/tracker.h"
 #include "feed/status.h"
@@ -156,6 +158,12 @@ dispatch_moved(Dispatch *dispatch)
 	send_record(dispatch, EVERY_SLOT, &record);
 }
 
+static bool
+is_holding(const Dispatch *dispatch)
+{
+	return any_parked && !dispatch->replays;
+}
+
 static void
 send_clock(Dispatch *dispatch, const Tracked *tracked)
 {
@@ -171,7 +179,11 @@ dispatch_streams(Dispatch *dispatch)
 	ListCell *cell;
 
 	foreach(cell, tracker_load())
+	{
 		send_clock(dispatch, lfirst(cell));
+		if (is_holding(dispatch))
+			held_add_clock(dispatch, lfirst(cell));
+	}
 }
 
 /* New parameters do not bring back a query that has ended. */
@@ -222,7 +234,11 @@ dispatch_change(Dispatch *dispatch, const Record *record)
 	SlotSet slots = EVERY_SLOT;
 
 	if (tracked && tracker_pass(tracked, record, new_row))
+	{
 		send_clock(dispatch, tracked);
+		if (is_holding(dispatch) && !parking_follows(record->relation))
+			held_add_clock(dispatch, tracked);
+	}
 	if (record->kind == RECORD_CLOCK || record->kind == RECORD_CLOCK_RESET)
 		return;
 	if (!dispatch->broadcast && record->relation != QUERY_RELATION)
@@ -232,11 +248,9 @@ dispatch_change(Dispatch *dispatch, const Record *record)
 	send_record(dispatch, slots, record);
 }
 
-/* Every record takes a number, so that an evaluator can tell its position from that. */
-void
-dispatch_record(Dispatch *dispatch, const Record *record)
+static void
+dispatch_by_kind(Dispatch *dispatch, const Record *record)
 {
-	unconstify(Record *, record)->order = ++dispatch->number;
 	switch (record->kind)
 	{
 		case RECORD_LAYOUT:
@@ -272,7 +286,29 @@ dispatch_record(Dispatch *dispatch, const Record *record)
 				dispatch_change(dispatch, record);
 			break;
 	}
-	fuser_pass(record, &dispatch->position, &dispatch->layouts);
+}
+
+/* Every record takes a number, so that an evaluator can tell its position from that. */
+void
+dispatch_record(Dispatch *dispatch, const Record *record)
+{
+	unconstify(Record *, record)->order = ++dispatch->number;
+	if (!is_holding(dispatch) || !held_take(dispatch, record))
+		dispatch_by_kind(dispatch, record);
+	if (!dispatch->replays)
+		fuser_pass(record, &dispatch->position, &dispatch->layouts);
+	dispatch->position.record++;
+}
+
+void
+dispatch_clock(Dispatch *dispatch, Oid relation, TimestampTz seen)
+{
+	Tracked *tracked = tracker_find(relation);
+
+	if (tracked)
+		tracked->seen = seen;
+	dispatch->number++;
+	send_clock(dispatch, &(Tracked){relation, .seen = seen});
 	dispatch->position.record++;
 }
 
@@ -282,7 +318,7 @@ dispatch_exchange(Dispatch *dispatch, TimestampTz now, bool forced)
 	end_queries(dispatch, now);
 	send_part(dispatch, dispatch->position, now);
 	if (dispatch->sent || forced || pool_due() <= dispatch_wall)
-		pool_exchange(dispatch->merge, forced);
+		pool_exchange(dispatch->merge, (Briefing){.forced = forced, .replays = dispatch->replays});
 	pool_discard();
 	dispatch->sent = false;
 }
@@ -296,8 +332,10 @@ dispatch_end(Dispatch *dispatch)
 	relay_deliver(&dispatch->relay, &outcome);
 	node_answer();
 	fuser_end();
-	tracker_store();
-	if (outcome.wrote && pool_is_timed())
+	held_flush(dispatch);
+	if (!dispatch->replays)
+		tracker_store();
+	if (outcome.wrote && pool_is_timed() && !dispatch->replays)
 		clock_store(WALL_CLOCK, dispatch_wall);
 	leftovers_clear();
 	foreach(cell, outcome.failed)

@@ -18,6 +18,8 @@ typedef struct Dispatch
 	uint32 number;	   /* of the last change */
 	Position position; /* of the last record */
 	LayoutSet layouts;
+	InboxWriter held; /* see held.c */
+	bool replays;
 	bool sent;		/* anything that an evaluator must see */
 	bool broadcast; /* queries have changed, so what evaluators need is not known */
 	MemoryContext context;
@@ -34,6 +36,9 @@ extern void dispatch_fusion_news(Dispatch *dispatch);
 /* Records from this position on follow, written at this time. */
 extern void dispatch_part(Dispatch *dispatch, const Pending *part);
 extern void dispatch_record(Dispatch *dispatch, const Record *record);
+
+/* As a record of its own: put a stream's clock back to where it was, for a replay. */
+extern void dispatch_clock(Dispatch *dispatch, Oid relation, TimestampTz seen);
 
 /* Before anything else of the round: the pool has adopted another map. */
 extern void dispatch_moved(Dispatch *dispatch);

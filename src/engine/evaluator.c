@@ -17,6 +17,7 @@
 #include "engine/evaluator.h"
 #include "engine/known.h"
 #include "engine/monitor.h"
+#include "engine/parking.h"
 #include "operator/queries.h"
 
 /* Results go out in messages of about this size. */
@@ -237,6 +238,7 @@ run_pipeline(Running *running, const Round *round, Reply *reply)
 {
 	Pipeline *pipeline = running->pipeline;
 
+	monitor_note_shape(running->shape);
 	if (!pipeline)
 	{
 		uint64 invalidations = evaluator.invalidations;
@@ -329,7 +331,8 @@ load_share(TimestampTz wall, const EventClock *clocks, Size nclocks, Reply *repl
 	evaluator.round.wall = wall;
 	for (Size i = 0; i < nclocks; i++)
 		set_clock(&evaluator.round, clocks[i]);
-	known_queries(run_beforehand, reply);
+	parking_load();
+	known_queries(NOT_PARKED, run_beforehand, reply);
 	run_beforehand((char *) &reload, sizeof(reload), reply);
 }
 
@@ -407,6 +410,7 @@ evaluator_answer(const Briefing *briefing, const PartitionMap *map, const char *
 	if (map)
 		evaluator.map = *map;
 	round->forced = briefing->forced;
+	round->replays = briefing->replays;
 	round->muted = briefing->muted;
 	round->nslots = briefing->nslots;
 	evaluator.meter = (Meter){evaluator.meter.placed};

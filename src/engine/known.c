@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "engine/known.h"
+#include "engine/parking.h"
 #include "operator/queries.h"
 #include "stream/capture.h"
 
@@ -29,6 +30,7 @@ typedef struct Exception
 
 typedef struct Census
 {
+	int32 first_missed;
 	KnownVisitor visitor;
 	void *arg;
 	Relation catalog;
@@ -107,8 +109,10 @@ send_query(Census *census, HeapTuple tuple, const Exception *exception)
 	bool is_null;
 	Datum version =
 		heap_getattr(tuple, QUERY_VERSION + 1, RelationGetDescr(census->catalog), &is_null);
+	Datum shape = heap_getattr(tuple, QUERY_SHAPE + 1, RelationGetDescr(census->catalog), &is_null);
 
-	if (exception && exception->ended_version >= DatumGetInt32(version))
+	if ((exception && exception->ended_version >= DatumGetInt32(version)) ||
+		parking_first_missed(DatumGetInt64(shape)) != census->first_missed)
 		return;
 	caller = MemoryContextSwitchTo(census->scratch);
 	if (census->count == 0)
@@ -152,13 +156,14 @@ send_queries(Census *census)
 }
 
 void
-known_queries(KnownVisitor visitor, void *arg)
+known_queries(int32 first_missed, KnownVisitor visitor, void *arg)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "tornado known", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	HASHCTL control = {.keysize = sizeof(int64), .entrysize = sizeof(Exception), .hcxt = context};
 	Census census = {
+		.first_missed = first_missed,
 		.visitor = visitor,
 		.arg = arg,
 		.catalog = table_open(catalog_relation("query_catalog"), AccessShareLock),
@@ -170,7 +175,8 @@ known_queries(KnownVisitor visitor, void *arg)
 	};
 
 	initStringInfo(&census.batch);
-	inbox_visit(GetActiveSnapshot(), NULL, QUERY_RELATION, note_waiting, &census);
+	inbox_visit(GetActiveSnapshot(), &(Horizon){context, .sees_held = first_missed != NOT_PARKED},
+				QUERY_RELATION, note_waiting, &census);
 	note_ended(&census);
 	send_queries(&census);
 	send_batch(&census);

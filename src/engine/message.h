@@ -19,6 +19,7 @@ typedef struct Briefing
 	uint32 map_size; /* 0 if the map is as before */
 	uint32 snapshot_size;
 	bool forced;
+	bool replays;
 	bool muted;
 
 	/* The body is records; or EventClocks, to begin anew from the tables at this time. */

@@ -61,6 +61,26 @@ find_evaluator(pid_t pid)
 }
 
 void
+monitor_note_shape(int64 shape)
+{
+	mine->shape = shape;
+}
+
+int64
+monitor_shape_of(pid_t pid)
+{
+	const EvaluatorEntry *entry;
+	int64 shape;
+
+	LWLockAcquire(registry->lock, LW_SHARED);
+	entry = find_evaluator(pid);
+	shape =
+		entry && entry->database == MyDatabaseId && entry->role == ROLE_ACTIVE ? entry->shape : 0;
+	LWLockRelease(registry->lock);
+	return shape;
+}
+
+void
 monitor_succeed(pid_t leaving, pid_t auxiliary)
 {
 	EvaluatorEntry *old;

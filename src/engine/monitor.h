@@ -14,6 +14,11 @@ extern void monitor_join(int slot, bool is_auxiliary);
  */
 extern void monitor_succeed(pid_t leaving, pid_t auxiliary);
 
+extern void monitor_note_shape(int64 shape);
+
+/* 0 unless the process is an active evaluator of this database. */
+extern int64 monitor_shape_of(pid_t pid);
+
 /* A round that began at this time has ended. */
 extern void monitor_count(int rows, int64 work, TimestampTz start);
 

@@ -13,10 +13,12 @@
 
 #include "base/compat.h"
 #include "base/registry.h"
+#include "engine/parking.h"
 #include "engine/pool.h"
 #include "engine/worker.h"
 #include "fusion/fuser.h"
 
+#define LOOK_MS 100
 #define PATIENCE_MS 1000
 
 /* Who needs a relation's rows. */
@@ -243,7 +245,8 @@ pool_await(void)
 	{
 		LOCKTAG tag;
 
-		worker_sleep(PATIENCE_MS);
+		worker_sleep(LOOK_MS);
+		parking_consider(start);
 		if (!TimestampDifferenceExceeds(start, GetCurrentTimestamp(), PATIENCE_MS))
 			continue;
 		SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, catalog_extension(), 0);
@@ -255,16 +258,16 @@ pool_await(void)
 }
 
 void
-pool_exchange(Merge *merge, bool forced)
+pool_exchange(Merge *merge, Briefing briefing)
 {
 	bool has_new_interests = false;
 
+	briefing.nslots = pool.nslots;
 	pool.harvest = (Harvest){merge, CurrentMemoryContext, &pool.load};
 	for (int slot = 0; slot < pool.nslots; slot++)
 	{
 		pool.peers[slot]->harvest = &pool.harvest;
-		peer_brief(pool.peers[slot], (Briefing){.nslots = pool.nslots, .forced = forced},
-				   &pool.map);
+		peer_brief(pool.peers[slot], briefing, &pool.map);
 	}
 	if (pool.follower)
 		peer_post(pool.follower, (Briefing){.nslots = pool.nslots, .muted = true}, &pool.map);

@@ -30,7 +30,7 @@ extern bool pool_routes_by_row(Oid relation);
 extern void pool_send(SlotSet slots, const void *record);
 
 /* Have what is queued evaluated under the active snapshot, and add the results to the merge. */
-extern void pool_exchange(Merge *merge, bool forced);
+extern void pool_exchange(Merge *merge, Briefing briefing);
 extern void pool_discard(void);
 
 /* From now on post each exchange to this muted evaluator too; NULL for none. */

@@ -10,6 +10,7 @@
 
 #include "engine/known.h"
 #include "engine/leftovers.h"
+#include "engine/parking.h"
 #include "engine/startup.h"
 #include "fusion/fuser.h"
 #include "stream/clock.h"
@@ -17,6 +18,7 @@
 typedef struct Startup
 {
 	Dispatch *dispatch;
+	Pending part;
 	MemoryContext context; /* of what that keeps */
 } Startup;
 
@@ -26,7 +28,7 @@ exchange(char *records, Size size, void *arg)
 	const Startup *startup = arg;
 	MemoryContext caller = MemoryContextSwitchTo(startup->context);
 
-	dispatch_part(startup->dispatch, &(Pending){.at = dispatch_wall});
+	dispatch_part(startup->dispatch, &startup->part);
 	for (Size offset = 0; offset < size; offset += ITEM_SIZE(records + offset))
 		dispatch_record(startup->dispatch, (const Record *) (records + offset));
 	dispatch_exchange(startup->dispatch, dispatch_wall, false);
@@ -34,16 +36,21 @@ exchange(char *records, Size size, void *arg)
 }
 
 void
+startup_introduce(Dispatch *dispatch, const Pending *part, int32 first_missed)
+{
+	known_queries(first_missed, exchange, &(Startup){dispatch, *part, CurrentMemoryContext});
+}
+
+void
 startup_brief(Dispatch *dispatch, TimestampTz first)
 {
 	ValueRecord reload = {{sizeof(ValueRecord), 0, RECORD_RELOAD, QUERY_RELATION}};
-	Startup startup = {dispatch, CurrentMemoryContext};
+	Pending part = {.at = Max(clock_load(WALL_CLOCK, NULL), first)};
 
 	leftovers_note_all();
-	dispatch_wall = Max(clock_load(WALL_CLOCK, NULL), first);
-	dispatch_part(dispatch, &(Pending){.at = dispatch_wall});
+	dispatch_part(dispatch, &part);
 	dispatch_streams(dispatch);
 	fuser_load(&dispatch->position);
-	known_queries(exchange, &startup);
-	exchange((char *) &reload, sizeof(reload), &startup);
+	startup_introduce(dispatch, &part, NOT_PARKED);
+	exchange((char *) &reload, sizeof(reload), &(Startup){dispatch, part, CurrentMemoryContext});
 }

@@ -12,4 +12,7 @@
  */
 extern void startup_brief(Dispatch *dispatch, TimestampTz first);
 
+/* Tell the evaluators of some queries, as known_queries() chooses them.  A reload must follow. */
+extern void startup_introduce(Dispatch *dispatch, const Pending *part, int32 first_missed);
+
 #endif

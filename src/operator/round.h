@@ -48,6 +48,7 @@ typedef struct Round
 	int nchanges;
 	List *relations; /* that they concern; QUERY_RELATION if that may be any pipeline */
 	bool forced;	 /* someone waits for everything that is due */
+	bool replays;	 /* the changes that parked shapes have missed */
 	bool muted;		 /* another evaluator gives the results; only failures are kept */
 
 	/* at the start */

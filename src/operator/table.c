@@ -85,6 +85,7 @@ table_reader_create(Side *side)
 	table->scanner = scanner_create(side);
 	start_difference(table);
 	table->horizon.context = context;
+	table->horizon.sees_held = side->pipeline->round->replays;
 	MemoryContextSwitchTo(caller);
 	return table;
 }

@@ -214,7 +214,8 @@ tornado_backlog(PG_FUNCTION_ARGS)
 
 	if (!may_see_backlog(PG_GETARG_OID(0)))
 		PG_RETURN_NULL();
-	inbox_visit(GetActiveSnapshot(), NULL, PG_GETARG_OID(0), count_record, &count);
+	inbox_visit(GetActiveSnapshot(), &(Horizon){CurrentMemoryContext, .sees_held = true},
+				PG_GETARG_OID(0), count_record, &count);
 	PG_RETURN_INT64(count);
 }
 

@@ -146,6 +146,47 @@ inbox_write_end(InboxWriter *writer)
 	store_batch(writer, LAST_PART);
 }
 
+int32
+inbox_next_held_part(void)
+{
+	CatalogScan scan;
+	int32 part;
+
+	catalog_scan(&scan, "inbox", "inbox_pkey", NULL);
+	catalog_where(&scan, INBOX_XID, BTEqualStrategyNumber, F_XID8EQ, xid_datum(HELD_XID));
+	scan.direction = BackwardScanDirection;
+	part = catalog_next(&scan) ? DatumGetInt32(scan.values[INBOX_PART]) + 1 : 0;
+	catalog_end(&scan);
+	return part;
+}
+
+void
+inbox_hold_begin(InboxWriter *writer)
+{
+	*writer = (InboxWriter){HELD_TRANSACTION};
+	writer->next.position.part = inbox_next_held_part();
+	initStringInfo(&writer->batch);
+	start_batch(writer);
+}
+
+void
+inbox_hold_layout(InboxWriter *writer, const LayoutRecord *layout)
+{
+	while (list_length(writer->layouts) <= (int) layout->number)
+		writer->layouts = lappend(writer->layouts, NULL);
+	lfirst(list_nth_cell(writer->layouts, (int) layout->number)) =
+		memcpy(palloc(layout->header.size), layout, layout->header.size);
+	writer->described = bms_del_member(writer->described, (int) layout->number);
+}
+
+void
+inbox_hold_flush(InboxWriter *writer)
+{
+	if (writer->batch.len > (int) sizeof(BatchHeader))
+		store_batch(writer, writer->next.position.part++);
+	start_batch(writer);
+}
+
 static Pending
 scanned_part(const CatalogScan *scan)
 {
@@ -208,6 +249,8 @@ inbox_discover(Snapshot snapshot, Horizon *horizon, int *count)
 {
 	PendingArray found = {.items = palloc(sizeof(Pending) * 16), .capacity = 16};
 
+	if (horizon->sees_held && !horizon_covers(horizon, HELD_XID))
+		found.items[found.count++] = HELD_TRANSACTION;
 	for (int i = 0; i < horizon->nrunning; i++)
 		if (!XidInMVCCSnapshot((TransactionId) horizon->running[i], snapshot))
 			collect(&found, snapshot, horizon->running[i], false);

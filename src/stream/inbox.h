@@ -34,6 +34,10 @@ typedef struct Pending
 	TimestampTz at;
 } Pending;
 
+/* The changes that parked shapes have missed; see engine/held.c.  It has no last part. */
+#define HELD_XID 1
+#define HELD_TRANSACTION ((Pending){.position.xid = HELD_XID})
+
 typedef struct PartRecord
 {
 	Record header; /* its order is that of the part's first record */
@@ -47,6 +51,7 @@ typedef struct Horizon
 	uint64 xmax;
 	int nrunning;
 	uint64 *running; /* sorted */
+	bool sees_held;
 } Horizon;
 
 typedef struct InboxWriter
@@ -77,6 +82,12 @@ extern bool horizon_covers(const Horizon *horizon, uint64 xid);
 extern void inbox_write_begin(InboxWriter *writer, List *layouts);
 extern void inbox_write(InboxWriter *writer, const Record *record);
 extern void inbox_write_end(InboxWriter *writer);
+
+/* For the coordinator.  It sets writer->next.at, and gives the layouts as they come. */
+extern int32 inbox_next_held_part(void);
+extern void inbox_hold_begin(InboxWriter *writer);
+extern void inbox_hold_layout(InboxWriter *writer, const LayoutRecord *layout);
+extern void inbox_hold_flush(InboxWriter *writer);
 
 /* The transactions that the snapshot sees beyond the horizon, in order; advances the horizon. */
 extern Pending *inbox_discover(Snapshot snapshot, Horizon *horizon, int *count);

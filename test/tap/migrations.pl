@@ -8,7 +8,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use TornadoTest qw(start_node stop_node feed summed selected);
 
-my $node = start_node('moving', 'tornado.evaluators' => 4, 'tornado.adaptive' => 'off', restart_after_crash => 'on');
+my $node = start_node('moving', 'tornado.evaluators' => 4, 'tornado.adaptive' => 'off', 'tornado.lock_patience' => 0,
+	 restart_after_crash => 'on');
 my $calm = start_node('calm', 'tornado.evaluators' => 1);
 my $recent = "> tornado.clock('posts') - interval '700 s'";
 my %ordered = (
