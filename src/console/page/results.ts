@@ -101,10 +101,10 @@ export function listResults(layer: Layer | undefined, live: boolean) {
 }
 
 function showTooltip(event?: L.LeafletMouseEvent) {
-  const row = event && rowAt(event.latlng);
+  const row = event?.originalEvent.buttons === 0 ? rowAt(event.latlng) : undefined;
   highlight(row);
   tooltip.hidden = !row;
-  if (!row) return;
+  if (!event || !row) return;
   tooltip.replaceChildren(...describe(row));
   const { x, y } = event.containerPoint;
   const size = map.getSize();
