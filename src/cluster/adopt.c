@@ -121,14 +121,15 @@ report_failure(const Datum *run, const char *message)
 	outbox_flush_results(&body);
 }
 
-/* Replication tries the transaction again. */
+/* Then replication tries the transaction again.  RAISE can give any code, and does not count. */
 static bool
-is_transient(int code)
+is_transient(const ErrorData *error)
 {
-	int category = ERRCODE_TO_CATEGORY(code);
+	int code = error->sqlerrcode;
 
-	return category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK ||
-		   category == ERRCODE_INSUFFICIENT_RESOURCES || code == ERRCODE_LOCK_NOT_AVAILABLE;
+	return (code == ERRCODE_T_R_DEADLOCK_DETECTED || code == ERRCODE_LOCK_NOT_AVAILABLE ||
+			code == ERRCODE_QUERY_CANCELED || code == ERRCODE_DISK_FULL) &&
+		   error->filename && strcmp(error->filename, "pl_exec.c") != 0;
 }
 
 static void
@@ -149,10 +150,10 @@ adopt(const Datum *run)
 	}
 	PG_CATCH();
 	{
-		if (is_transient(geterrcode()))
-			PG_RE_THROW();
 		MemoryContextSwitchTo(scratch);
 		error = CopyErrorData();
+		if (is_transient(error))
+			PG_RE_THROW();
 		FlushErrorState();
 		RollbackAndReleaseCurrentSubTransaction();
 	}

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
@@ -37,6 +38,20 @@ refuse(const char *reason, const char *cure)
 			cure ? errhint("%s", cure) : 0);
 }
 
+/* Replication does not send those, and PostgreSQL 18 then refuses to update the table. */
+static bool
+is_known_by_generated(Relation table)
+{
+	Bitmapset *key = RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_IDENTITY_KEY);
+
+	for (int i = 1; i <= RelationGetNumberOfAttributes(table); i++)
+		if (TupleDescAttr(RelationGetDescr(table), i - 1)->attgenerated &&
+			(table->rd_rel->relreplident == REPLICA_IDENTITY_FULL ||
+			 bms_is_member(i - FirstLowInvalidHeapAttributeNumber, key)))
+			return true;
+	return false;
+}
+
 /* Why logical replication could not keep a copy of one table; NULL if it can. */
 static const char *
 replication_obstacle(Oid relation)
@@ -53,6 +68,8 @@ replication_obstacle(Oid relation)
 			 (form->relreplident != REPLICA_IDENTITY_DEFAULT ||
 			  !OidIsValid(RelationGetReplicaIndex(table))))
 		obstacle = "has no primary key as its replica identity";
+	else if (is_known_by_generated(table))
+		obstacle = "has a generated column in its replica identity";
 	table_close(table, NoLock);
 	return obstacle;
 }
