@@ -270,7 +270,9 @@ CREATE FUNCTION tornado.remove_node(server name, if_exists boolean = false) RETU
 DECLARE
     shard regclass;
 BEGIN
-    UPDATE tornado.node_catalog n SET leaving = true WHERE n.server = server AND NOT n.leaving;
+    -- Without a layout it is not asked for its last results.
+    UPDATE tornado.node_catalog n SET leaving = true, layout = CASE v.state WHEN 'up' THEN n.layout ELSE 0 END
+    FROM tornado.nodes v WHERE n.server = server AND v.server = server AND NOT n.leaving;
     IF NOT FOUND AND if_exists THEN
         RETURN;
     ELSIF NOT FOUND THEN

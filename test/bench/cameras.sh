@@ -9,13 +9,6 @@ sql() {
 	psql -XAtq -F ' ' -v ON_ERROR_STOP=1 -c 'SET client_min_messages = warning' "${@/#/--command=}"
 }
 
-# In seconds, of all of the server's processes, those that have ended too.
-server_cpu() {
-	cat /proc/[0-9]*/stat 2>/dev/null | sed 's/(.*)//' |
-		awk -v server="$(head -1 "$work/data/postmaster.pid")" -v ticks="$(getconf CLK_TCK)" '
-			$1 == server || $3 == server { sum += $13 + $14 + $15 + $16 } END { print sum / ticks }'
-}
-
 # The time, the CPU time, and the simulator's totals.
 sample() {
 	local totals socket
@@ -24,7 +17,7 @@ sample() {
 	printf 'GET /totals HTTP/1.1\r\n\r\n' >&"$socket"
 	totals=$(head -4 <&"$socket" | tail -1)
 	exec {socket}>&-
-	echo "$EPOCHREALTIME $(server_cpu || true) $totals"
+	echo "$EPOCHREALTIME $(server_cpu data || true) $totals"
 }
 
 # measure WAY TRACKED
