@@ -10,6 +10,7 @@
 
 #define SUSPECT_SHAPE "shape"
 #define SUSPECT_SOURCE "source"
+#define SUSPECT_FUSION "fusion"
 #define SUSPECT_RETENTION "retention"
 
 typedef struct Suspect

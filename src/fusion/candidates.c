@@ -10,17 +10,17 @@
 
 #include <math.h>
 
-#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "common/int.h"
 #include "lib/ilist.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 #include "utils/timestamp.h"
 
 #include "base/arguments.h"
 #include "base/catalog.h"
 #include "base/compat.h"
+#include "base/guard.h"
 #include "fusion/candidates.h"
 #include "geo/geo.h"
 #include "text/terms.h"
@@ -116,6 +116,7 @@ typedef struct Span
 struct Candidates
 {
 	MemoryContext context;
+	Suspect suspect;
 	GeoCall call;
 	double distance;
 	int64 within;
@@ -132,6 +133,13 @@ typedef struct Search
 	const Candidate *best;
 } Search;
 
+typedef struct Question
+{
+	const Candidates *candidates;
+	const Datum *locations;
+	bool is_near;
+} Question;
+
 Candidates *
 candidates_create(const Fusion *fusion, const Stream *stream)
 {
@@ -146,6 +154,7 @@ candidates_create(const Fusion *fusion, const Stream *stream)
 		.within = duration_argument(&fusion->within, "within"),
 		.similarity = fusion->similarity,
 		.now = GetCurrentTimestamp(),
+		.suspect = {SUSPECT_FUSION, fusion->stream},
 	};
 	candidates_clear(candidates);
 	return candidates;
@@ -386,35 +395,31 @@ candidates_remove(Candidates *candidates, int64 cluster, TimestampTz anchor)
 		drop_span(candidates, span);
 }
 
+static void
+put_question(void *arg)
+{
+	Question *question = arg;
+	const Candidates *candidates = question->candidates;
+	Oid type = candidates->call.frame == GEO_SPHERE ? geo_geography_type() : geo_geometry_type();
+	Oid function = catalog_function("within_distance", 3, (Oid[]){type, type, FLOAT8OID});
+
+	blame_check(candidates->suspect);
+	question->is_near =
+		DatumGetBool(OidFunctionCall3(function, question->locations[0], question->locations[1],
+									  Float8GetDatum(candidates->distance)));
+}
+
 /* Locations that PostGIS refuses to compare are not near each other. */
 static bool
 ask_postgis(const Candidates *candidates, const Datum *locations)
 {
-	Oid type = candidates->call.frame == GEO_SPHERE ? geo_geography_type() : geo_geometry_type();
-	Oid function = catalog_function("within_distance", 3, (Oid[]){type, type, FLOAT8OID});
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	volatile bool is_near = false;
+	Identity identity = {GetUserId(), .suspect = candidates->suspect};
+	Question question = {candidates, locations};
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		is_near = DatumGetBool(OidFunctionCall3(function, locations[0], locations[1],
-												Float8GetDatum(candidates->distance)));
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		if (geterrcode() == ERRCODE_QUERY_CANCELED || geterrcode() == ERRCODE_OUT_OF_MEMORY)
-			PG_RE_THROW();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
-	return is_near;
+	guard_enter(&identity);
+	(void) guard_run(put_question, &question);
+	guard_leave();
+	return question.is_near;
 }
 
 static bool

@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "base/arguments.h"
+#include "base/blame.h"
 #include "base/catalog.h"
 #include "base/registry.h"
 #include "fusion/copy.h"
@@ -106,6 +107,8 @@ tornado_deduplicate(PG_FUNCTION_ARGS)
 				errmsg("cannot deduplicate %s", catalog_qualified_name(fusion.stream)),
 				errdetail("%s", obstacle(stream)));
 	old = fusion_find(fusion.stream);
+	if (!old || PG_GETARG_FLAG(ARG_REPLACE))
+		blame_forgive((Suspect){SUSPECT_FUSION, fusion.stream});
 	if (old && same_arguments(old, &fusion))
 		PG_RETURN_VOID();
 	if (old && !PG_GETARG_FLAG(ARG_REPLACE))

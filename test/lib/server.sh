@@ -75,11 +75,12 @@ point_at() {
 	END
 }
 
-# Have the server, and no other program, start with the libraries in SERVER_PRELOAD.
+# Have the server, and no other program, start with the libraries in SERVER_PRELOAD.  It goes by the
+# script's name, which pg_ctl restart then runs.
 preload_into() {
 	mv "$1" "$1.real"
 	# shellcheck disable=SC2016
-	printf '#!/bin/sh\nLD_PRELOAD="%s $LD_PRELOAD" exec "%s" "$@"\n' "$SERVER_PRELOAD" "$1.real" >"$1"
+	printf '#!/bin/bash\nLD_PRELOAD="%s $LD_PRELOAD" exec -a "$0" "%s" "$@"\n' "$SERVER_PRELOAD" "$1.real" >"$1"
 	chmod 755 "$1"
 }
 

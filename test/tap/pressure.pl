@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use List::Util qw(max);
 use PostgreSQL::Test::Utils;
 use Test::More;
-use TornadoTest qw(start_node configure stop_node rows private_memory);
+use TornadoTest qw(start_node stop_node rows private_memory);
 
 my $node = start_node('pressed', 'tornado.evaluators' => 1, autovacuum => 'off', max_wal_size => '4GB');
 
@@ -18,22 +18,26 @@ value(
 	SELECT tornado.create_stream('posts'), tornado.create_stream('quiet');
 	SELECT tornado.register_query('all', 'SELECT id, body FROM posts', channel => 'all')});
 
-# The queue holds 8 GB unless the server is told otherwise, so Tornado is given 800 kB of it.
+# Tornado gets some 800 kB of the queue.  Before PostgreSQL 17 that always holds 8 GB.
+my $share = $node->pg_version >= 17 ? 0.75 : 0.0001;
+
+$node->append_conf('postgresql.conf', 'max_notify_queue_pages = 140') if $node->pg_version >= 17;
+$node->append_conf('postgresql.conf', "tornado.notify_queue_share = $share");
+$node->restart;
+
 my $listener = $node->background_psql('postgres');
 my $write = q{INSERT INTO posts SELECT i, NULL, repeat('x', 500) FROM generate_series(1, 500) i; SELECT tornado.sync();};
 
-configure($node, 'tornado.notify_queue_share' => 0.0001);
 $listener->query_safe('LISTEN "all"');
 $listener->query_safe('BEGIN');
 value($write x 10);
 is(value(q{SELECT count(*) FROM tornado.results('all')}), 5000, 'the feed goes on past a listener that is stuck');
-is(value('SELECT pg_notification_queue_usage() BETWEEN 0.00005 AND 0.00011'), 't', 'the queue fills no further than its share');
+is(value("SELECT pg_notification_queue_usage() / $share BETWEEN 0.5 AND 1.1"), 't', 'the queue fills no further than its share');
 
 my @heard = $listener->query_safe('COMMIT') =~ /"seq":(\d+)/g;
 ok(@heard > 500 && @heard < 2000, 'the listener gets what there was room for');
 value(q{INSERT INTO posts VALUES (-1); SELECT tornado.sync()});
 like($listener->query_safe('SELECT 1'), qr/"id":-1/, 'and is notified again once it has moved on');
-configure($node, 'tornado.notify_queue_share' => undef);
 $listener->query_safe('UNLISTEN *');
 
 # Workers report their statistics when they exit at the latest.

@@ -14,6 +14,7 @@ my %changes = (
 	nearest => q{SELECT id FROM cars_latest ORDER BY geom <-> 'SRID=4326;POINT(3.3 1)' LIMIT 2},
 	recent => q{SELECT n, mood FROM cars WHERE t > tornado.clock('cars') - interval '10 min'},
 	related => q{SELECT n FROM cars WHERE tornado.related(body, 'pollution')},
+	fused => 'SELECT n, duplicates FROM cars_fused',
 	counts => 'SELECT id, count(*) FROM cars GROUP BY id');
 
 $old->safe_psql(
@@ -29,6 +30,7 @@ $old->safe_psql(
 			(ARRAY['smog', 'fog', 'soot'])[n % 3 + 1] || ' ' || n AS body, (enum_range(NULL::mood))[n % 2 + 1] AS mood
 		FROM generate_series(1, 4000) n;
 	SELECT tornado.create_stream('cars', object_column => 'id', clock => 'event');
+	SELECT tornado.deduplicate('cars', 1000, '1 min', 0.3);
 	SELECT tornado.set_relatedness('default', 'pollution', 'smog', 0.9);
 	SELECT tornado.create_source('inflow', 'table', 'cars', '{"relation": "inflow", "cursor": "n", "poll": "10 ms"}');
 	SELECT tornado.activate('inflow');
@@ -57,7 +59,7 @@ $old->append_conf('postgresql.conf', "shared_preload_libraries = 'tornado'");
 # PostgreSQL 15.20 gives every column an option that releases before it, such as 18.6, cannot restore.
 my $new = PostgreSQL::Test::Cluster->new('new', install_path => $ENV{TORNADO_UPGRADE_TO});
 $old->safe_psql('postgres', q{UPDATE pg_attribute SET attoptions = NULL WHERE attoptions[1] LIKE 'pg_attver=%'})
-  if slurp_file($new->config_data('--includedir-server') . '/catalog/pg_attribute.h') !~ /pg_attver/;
+  if $ENV{TORNADO_UPGRADE_TO} && slurp_file($new->config_data('--includedir-server') . '/catalog/pg_attribute.h') !~ /pg_attver/;
 stop_node($old);
 
 my $has_checksums = $new->pg_version >= 18 && $old->pg_version < 18;
@@ -83,6 +85,7 @@ $new->safe_psql('postgres', 'INSERT INTO inflow SELECT * FROM reports WHERE n > 
 ok($new->poll_query_until('postgres', 'SELECT count(*) = 4000 FROM cars'), 'the source resumes where it stopped');
 is_deeply([ feed($new, 'arrived') ], [ map { qq(add {"n": $_}) } 1 .. 4000 ], 'each row has arrived once');
 is_deeply([ summed(feed($new, $_)) ], [ selected($new, $changes{$_}) ], "$_ adds up") for sort keys %changes;
+is($new->safe_psql('postgres', 'SELECT sum(duplicates + 1), count(*) < 4000 FROM cars_fused'), '4000|t', 'each row is in one cluster');
 
 is( $new->safe_psql(
 		'postgres', q{

@@ -14,7 +14,7 @@ SELECT tornado.create_stream('posts', object_column => 'car', clock => 'event', 
        tornado.create_stream('readings', retention => '5 s'),
        tornado.set_relatedness('default', 'w0', 'w1', 1),
        tornado.create_source('inflow', 'table', 'readings', '{"relation": "inflow", "cursor": "id", "poll": "50 ms"}');
-SELECT tornado.activate('inflow');
+SELECT tornado.activate('inflow'), tornado.deduplicate('posts', 30000, '1 s', 0.5);
 
 -- The queries that stay, and how far their feeds have been read.
 CREATE TABLE followed (name text, emit text, query text, seq bigint DEFAULT 0);
@@ -28,6 +28,7 @@ INSERT INTO followed VALUES
     ('nearest', 'changes', $$SELECT car FROM posts_latest ORDER BY geom <-> 'SRID=4326;POINT(0 0)' LIMIT 5$$),
     ('window', 'changes', $$SELECT id FROM posts WHERE t > tornado.clock('posts') - interval '2 s' AND car < 20$$),
     ('related', 'changes', $$SELECT id FROM posts WHERE tornado.related(body, 'w0') AND car < 50$$),
+    ('fused', 'changes', 'SELECT id, duplicates FROM posts_fused WHERE duplicates > 0'),
     ('counts', 'changes', 'SELECT car % 5 AS kind, count(*) FROM posts GROUP BY 1');
 SELECT count(tornado.register_query(name, query, emit => emit, keep => :'keep')) FROM followed;
 
