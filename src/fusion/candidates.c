@@ -306,7 +306,7 @@ add_to_span(const Candidates *candidates, Span *span, int64 cluster, const Trait
 				Cell *cell = cells_insert(span->cells, (CellKey){x, y}, &found);
 
 				if (!found)
-					cell->crowd = (Crowd){0};
+					cell->crowd = crowd_make(candidates->similarity);
 				crowd_add(&cell->crowd, &candidate->traits.text, span->context);
 			}
 }
@@ -362,6 +362,7 @@ use_span(Candidates *candidates, const Members *members, int64 number)
 		*span = (Span){.number = number,
 					   .context = context,
 					   .cells = cells_create(context, 2, NULL),
+					   .wide = crowd_make(candidates->similarity),
 					   .clusters = numbered_create(context, 2, NULL)};
 		numbered_insert(candidates->spans, number, &found)->pointer = span;
 		read_span(candidates, members, span);
@@ -492,7 +493,7 @@ candidates_find(Candidates *candidates, const Members *members, const Traits *tr
 	{
 		const Span *span = use_span(candidates, members, number);
 
-		crowd_seek(&traits->text, candidates->similarity);
+		crowd_seek(&traits->text);
 		for (int i = 0; i < count; i++)
 			search_cells(&search, span, &ranges[i]);
 		crowd_search(&span->wide, consider, &search);

@@ -193,7 +193,7 @@ store_member(Clusters *clusters, Cluster *cluster, Member *member)
 		cluster->stored = member_get(member, MEMBER_DUPLICATES);
 }
 
-/* If it has been a row alone so far, that is stored with the coming duplicate counted. */
+/* If it has been a row alone so far, that row has yet to be stored as a member. */
 static Cluster *
 open_candidate(Clusters *clusters, int64 id, TimestampTz anchor)
 {
@@ -206,10 +206,7 @@ open_candidate(Clusters *clusters, int64 id, TimestampTz anchor)
 	if (!first)
 		elog(ERROR, "cluster %lld is missing from \"%s\"", (long long) id,
 			 RelationGetRelationName(clusters->members->table));
-	enlist(clusters, first, id);
-	show(cluster, keep(clusters, first), 1);
-	store_member(clusters, cluster, cluster->shown);
-	member_set(cluster->shown, MEMBER_DUPLICATES, 0);
+	cluster->shown = keep(clusters, first);
 	return cluster;
 }
 
@@ -219,7 +216,10 @@ join_cluster(Clusters *clusters, Cluster *cluster, Member *row)
 	Showing showing = begin_showing(clusters, cluster);
 	Member *shown = cluster->shown;
 	int64 duplicates = member_get(shown, MEMBER_DUPLICATES) + 1;
+	bool was_alone = shown->nulls[MEMBER_CLUSTER];
 
+	if (was_alone)
+		enlist(clusters, shown, cluster->id);
 	enlist(clusters, row, cluster->id);
 	member_set(row, MEMBER_SHOWN, false);
 	if (member_get(row, MEMBER_RANK) < member_get(shown, MEMBER_RANK))
@@ -233,6 +233,8 @@ join_cluster(Clusters *clusters, Cluster *cluster, Member *row)
 	members_insert(clusters->members, row);
 	if (shown == row)
 		cluster->stored = duplicates;
+	else if (was_alone)
+		store_member(clusters, cluster, shown);
 	showing.after = as_shown(clusters, shown);
 	return showing;
 }

@@ -14,13 +14,15 @@ typedef struct TrigramSet
 	int count;
 } TrigramSet;
 
-/* Start with zeroes. */
+typedef struct CrowdIndex CrowdIndex;
+
 typedef struct Crowd
 {
+	double least; /* a little under the threshold */
 	TrigramSet **sets;
 	int count;
 	int room;
-	struct postings_hash *postings; /* once they are many */
+	CrowdIndex *index; /* once they are many */
 } Crowd;
 
 /* For a set that may be similar; crowd_similarity() tells. */
@@ -29,11 +31,13 @@ typedef void (*CrowdVisitor)(TrigramSet *set, void *arg);
 /* Of trigrams as three bytes each, which may repeat.  In CurrentMemoryContext. */
 extern TrigramSet trigram_set_make(const char *bytes, int count);
 
+extern Crowd crowd_make(float threshold);
+
 /* The set is not copied.  What the crowd needs is allocated in the context. */
 extern void crowd_add(Crowd *crowd, TrigramSet *set, MemoryContext context);
 
 /* Between these two calls, the functions below compare with this set. */
-extern void crowd_seek(const TrigramSet *sought, float threshold);
+extern void crowd_seek(const TrigramSet *sought);
 extern void crowd_seek_end(void);
 
 /* Visit at least the sets that reach the threshold. */

@@ -169,11 +169,11 @@ $node->safe_psql(
 	SELECT setseed(${\ rand });
 	CREATE TABLE texts AS
 	SELECT n, ARRAY(SELECT left(md5(floor(random() ^ 2 * 300)::text), 2 + i % 4) FROM generate_series(0, 3 + n % 5) i) AS words
-	FROM generate_series(1, 330) n;
+	FROM generate_series(1, 560) n;
 	INSERT INTO posts
 	SELECT $last_id + 1000 * copy + n, ST_Point(50, 50, 4326), '2000-01-01 00:14',
 		array_to_string(CASE copy WHEN 0 THEN words ELSE words[1 + n % 3:] || left(md5(n::text), n % 7) END, ' ')
-	FROM generate_series(0, 1) copy, texts ORDER BY copy, n});
+	FROM generate_series(0, 1) copy, texts WHERE copy = 0 OR n % 4 = 0 ORDER BY copy, n});
 delete @queries{qw(pairs with_stream nearest)};
 check('a crowd');
 
