@@ -15,9 +15,6 @@
 /* A clause keeps a flag in a number's highest bit. */
 #define MAX_TERMS (1U << 30)
 
-/* How many terms are looked up together. */
-#define BATCH 32
-
 /* Equal bytes in different spaces go to different slots. */
 static inline uint32
 slot_hash(uint32 hash, int space)
@@ -66,43 +63,40 @@ dictionary_find(const Dictionary *dictionary, const Term *term, int space)
 	}
 }
 
-/* dictionary_find_all() for up to BATCH terms. */
-static inline int
-find_batch(const Dictionary *dictionary, const Term *terms, int nterms, TermId *ids)
+void
+dictionary_expect(const Dictionary *dictionary, const Term *terms, int nterms)
 {
-	TermId likely[BATCH];
-	int count = 0;
-
-	for (int i = 0; i < nterms; i++)
+	for (int i = 0; dictionary->count > 0 && i < nterms; i++)
 		__builtin_prefetch(
 			&dictionary->slots[slot_hash(terms[i].hash, terms[i].space) & dictionary->mask]);
-	for (int i = 0; i < nterms; i++)
+}
+
+void
+dictionary_guess(const Dictionary *dictionary, const Term *terms, int nterms, TermId *ids)
+{
+	for (int i = 0; dictionary->count > 0 && i < nterms; i++)
 	{
 		uint32 hash = slot_hash(terms[i].hash, terms[i].space);
 
-		likely[i] = dictionary->slots[seek(dictionary, hash, hash)] & dictionary->mask;
-		__builtin_prefetch(&dictionary->records[likely[i]]);
+		ids[i] = dictionary->slots[seek(dictionary, hash, hash)] & dictionary->mask;
+		__builtin_prefetch(&dictionary->records[ids[i]]);
 	}
-	for (int i = 0; i < nterms; i++)
-	{
-		TermId id = likely[i];
-
-		if (id != NO_TERM && !record_matches(&dictionary->records[id], &terms[i], terms[i].space))
-			id = dictionary_find(dictionary, &terms[i], terms[i].space);
-		__builtin_prefetch(dictionary->records[id].root);
-		ids[count] = id;
-		count += id != NO_TERM;
-	}
-	return count;
 }
 
 int
-dictionary_find_all(const Dictionary *dictionary, const Term *terms, int nterms, TermId *ids)
+dictionary_confirm(const Dictionary *dictionary, const Term *terms, int nterms, TermId *ids)
 {
 	int count = 0;
 
-	for (int i = 0; dictionary->count > 0 && i < nterms; i += BATCH)
-		count += find_batch(dictionary, terms + i, Min(BATCH, nterms - i), ids + count);
+	for (int i = 0; dictionary->count > 0 && i < nterms; i++)
+	{
+		TermId id = ids[i];
+
+		if (id != NO_TERM && !record_matches(&dictionary->records[id], &terms[i], terms[i].space))
+			id = dictionary_find(dictionary, &terms[i], terms[i].space);
+		ids[count] = id;
+		count += id != NO_TERM;
+	}
 	return count;
 }
 

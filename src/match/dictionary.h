@@ -53,8 +53,14 @@ extern TermId dictionary_find(const Dictionary *dictionary, const Term *term, in
 extern TermId dictionary_enter(Dictionary *dictionary, const Term *term, int space);
 extern void dictionary_delete(Dictionary *dictionary, TermId id);
 
-/* Find several terms, waiting for memory for all at once; returns how many ids it wrote. */
-extern int dictionary_find_all(const Dictionary *dictionary, const Term *terms, int nterms,
-							   TermId *ids);
+/*
+ * Finding many terms takes these three stages, each of which prefetches for the next.  The last
+ * leaves the ids of the terms that are there, and returns their number.
+ */
+extern void dictionary_expect(const Dictionary *dictionary, const Term *terms, int nterms);
+extern void dictionary_guess(const Dictionary *dictionary, const Term *terms, int nterms,
+							 TermId *ids);
+extern int dictionary_confirm(const Dictionary *dictionary, const Term *terms, int nterms,
+							  TermId *ids);
 
 #endif

@@ -27,10 +27,10 @@ typedef struct LooseClause
 	TermId list; /* of the terms, or NO_TERM if they are few */
 } LooseClause;
 
-#define ST_SORT sort_ids
+#define ST_SORT matcher_sort_ids
 #define ST_ELEMENT_TYPE TermId
 #define ST_COMPARE(a, b) ((*(a) > *(b)) - (*(a) < *(b)))
-#define ST_SCOPE static
+#define ST_SCOPE
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
@@ -146,7 +146,9 @@ number_clause(Matcher *matcher, uint32 entry, const Rect *rect, const Term *term
 	TermId *ids = matcher_scratch(matcher, &matcher->ids, nterms * sizeof(TermId));
 	Term list;
 
-	if (dictionary_find_all(dictionary, terms, nterms, ids) < nterms)
+	dictionary_expect(dictionary, terms, nterms);
+	dictionary_guess(dictionary, terms, nterms, ids);
+	if (dictionary_confirm(dictionary, terms, nterms, ids) < nterms)
 	{
 		if (!enter)
 			return false;
@@ -155,7 +157,7 @@ number_clause(Matcher *matcher, uint32 entry, const Rect *rect, const Term *term
 	}
 	if (nterms > 1)
 	{
-		sort_ids(ids, nterms);
+		matcher_sort_ids(ids, nterms);
 		nterms = (int) qunique(ids, nterms, sizeof(TermId), compare_ids);
 	}
 	*clause = (LooseClause){rect ? box_of_rect(rect) : BOX_ANY_PLACE, entry, ids, nterms, NO_TERM};
@@ -230,7 +232,7 @@ matcher_reconsider(Matcher *matcher, TermId term, const Clause *key)
 	else
 	{
 		clause.nterms = key->third != NO_TERM ? 3 : 2;
-		sort_ids(ids, clause.nterms);
+		matcher_sort_ids(ids, clause.nterms);
 	}
 	rarest = rarest_term(matcher, &clause);
 	if (2 * term_cost(matcher, rarest) + MOVE_MARGIN < term_cost(matcher, term) &&

@@ -30,11 +30,33 @@ extern void matcher_add(Matcher *matcher, uint32 entry, const Rect *rect, const 
 extern bool matcher_remove(Matcher *matcher, uint32 entry, const Rect *rect, const Term *terms,
 						   int nterms);
 
-/*
- * The entries with a clause that the row satisfies, each once, in no particular order.  The array
- * is the matcher's, and is good until the next call of any kind.
+/* A row, and then the entries with a clause that it satisfies: each once, in no particular order.
  */
-extern int matcher_probe(Matcher *matcher, const Rect *rects, int nrects, const Term *terms,
-						 int nterms, const uint32 **entries);
+typedef struct MatchRow
+{
+	const Rect *rects;
+	int nrects;
+	const Term *terms;
+	int nterms;
+
+	const uint32 *entries; /* the matcher's, and good until its next call of any kind */
+	int nentries;
+} MatchRow;
+
+/* Probing for several rows at once is quicker, since they wait for memory together. */
+#define MATCH_BATCH 16
+
+extern void matcher_probe_rows(Matcher *matcher, MatchRow *rows, int nrows);
+
+static inline int
+matcher_probe(Matcher *matcher, const Rect *rects, int nrects, const Term *terms, int nterms,
+			  const uint32 **entries)
+{
+	MatchRow row = {rects, nrects, terms, nterms};
+
+	matcher_probe_rows(matcher, &row, 1);
+	*entries = row.entries;
+	return row.nentries;
+}
 
 #endif

@@ -1,9 +1,9 @@
 /*
  * probe.c
- *	  Finds the clauses that a row satisfies.
+ *	  Finds the clauses that rows satisfy.
  *
- * The time goes in waiting for memory.  So the trees of all the row's terms are searched together,
- * breadth first, and each node is prefetched well before its turn.
+ * The time goes in waiting for memory.  So the trees of all the terms of several rows are searched
+ *together, breadth first, and each node is prefetched well before its turn.
  */
 #include "postgres.h"
 
@@ -30,12 +30,16 @@
 /* Ranges of second terms are heeded for rows with up to this many terms. */
 #define MAX_RANGE_TERMS 128
 
+/* The terms of a row that has more are sorted. */
+#define FEW_TERMS 32
+
 /* A node to visit. */
 typedef struct Visit
 {
 	const TreeNode *node;
 	TermId term; /* whose tree it is in */
-	int lines;
+	uint16 lines;
+	uint16 row;
 } Visit;
 
 /* A clause that met the row, and had the term that it is filed under, but lacked another. */
@@ -50,23 +54,32 @@ typedef struct Candidate
 {
 	const Clause *clause;
 	TermId term;
+	uint32 row;
 } Candidate;
+
+/* A row's number in the high half, and an entry in the low one. */
+typedef uint64 Find;
+
+/* A row, in the matcher's terms. */
+typedef struct Subject
+{
+	MatchWindow window; /* of the rectangle at hand */
+	TermId *terms;		/* those that some clause has, each once */
+	int nterms;
+	bool has_tag[256]; /* for NO_TERM and for each of the terms */
+} Subject;
 
 typedef struct Probe
 {
 	Matcher *matcher;
-	MatchWindow window;
-	const TermId *terms; /* those of the row that some clause has, each once */
-	int nterms;
-	int nroots; /* the queue begins with these */
+	Subject *subjects;
 	int nvisits;
 	int ncandidates;
-	int nentries;
+	Size nfinds;
 	int nmisses;
-	bool has_tag[256]; /* for NO_TERM and for each of the terms */
 } Probe;
 
-/* Give the probe a time that no term was last seen at. */
+/* Give a row a time that no term was last seen at. */
 static void
 advance_clock(Matcher *matcher)
 {
@@ -84,71 +97,117 @@ advance_clock(Matcher *matcher)
 	matcher->clock++;
 }
 
-/* Mark the row's terms as seen now, and queue the roots of their trees. */
+/* Mark a row's terms as seen now, and leave each once. */
 static void
-begin_probe(Probe *probe, const Term *terms, int nterms)
+note_terms(Matcher *matcher, Subject *subject, int known)
 {
-	Matcher *matcher = probe->matcher;
-	TermId *ids = matcher_scratch(matcher, &matcher->ids, nterms * sizeof(TermId));
-	int known = dictionary_find_all(&matcher->dictionary, terms, nterms, ids);
-	Visit *queue = matcher_scratch(matcher, &matcher->queue, (known + 1) * sizeof(Visit));
-
 	advance_clock(matcher);
+	memset(subject->has_tag, false, sizeof(subject->has_tag));
+	subject->has_tag[NO_TERM] = true;
+	subject->nterms = 0;
 	for (int i = 0; i < known; i++)
 	{
-		TermId id = ids[i];
+		TermId id = subject->terms[i];
 		TermRecord *record = matcher_record(matcher, id);
 
 		if (record->last_seen == matcher->clock)
 			continue;
 		record->heat = matcher_heat(matcher, record) + 1;
 		record->last_seen = matcher->clock;
-		ids[probe->nterms++] = id;
-		probe->has_tag[term_tag(id)] = true;
-		queue[probe->nroots] = (Visit){record->root, id, record->root_lines};
-		probe->nroots += record->root != NULL;
+		subject->terms[subject->nterms++] = id;
+		subject->has_tag[term_tag(id)] = true;
+	}
+	if (subject->nterms > FEW_TERMS)
+		matcher_sort_ids(subject->terms, subject->nterms);
+}
+
+static void
+number_terms(Probe *probe, const MatchRow *rows, int nrows)
+{
+	Matcher *matcher = probe->matcher;
+	const Dictionary *dictionary = &matcher->dictionary;
+	Size total = 1;
+	TermId *ids;
+
+	for (int r = 0; r < nrows; r++)
+	{
+		dictionary_expect(dictionary, rows[r].terms, rows[r].nterms);
+		total += rows[r].nterms;
+	}
+	ids = matcher_scratch(matcher, &matcher->ids, total * sizeof(TermId));
+	(void) matcher_scratch(matcher, &matcher->queue, (total + nrows) * sizeof(Visit));
+	for (int r = 0; r < nrows; ids += rows[r++].nterms)
+		dictionary_guess(dictionary, rows[r].terms, rows[r].nterms, probe->subjects[r].terms = ids);
+	for (int r = 0; r < nrows; r++)
+		note_terms(matcher, &probe->subjects[r],
+				   dictionary_confirm(dictionary, rows[r].terms, rows[r].nterms,
+									  probe->subjects[r].terms));
+}
+
+/* The queue has room for the roots of all rows. */
+static void
+queue_roots(Probe *probe, int row)
+{
+	const Matcher *matcher = probe->matcher;
+	const Subject *subject = &probe->subjects[row];
+	Visit *queue = matcher->queue.data;
+
+	for (int i = 0; i < subject->nterms; i++)
+	{
+		const TermRecord *record = matcher_record(matcher, subject->terms[i]);
+
+		queue[probe->nvisits] = (Visit){record->root, subject->terms[i], record->root_lines, row};
+		probe->nvisits += record->root != NULL;
 	}
 	if (matcher->termless != NULL)
-		queue[probe->nroots++] = (Visit){matcher->termless, NO_TERM, 1};
-	probe->terms = ids;
+		queue[probe->nvisits++] = (Visit){matcher->termless, NO_TERM, 1, row};
 }
 
 static inline bool
-has_term(const Probe *probe, TermId id)
+has_term(const Subject *subject, TermId id)
 {
-	return probe->has_tag[term_tag(id)] &&
-		   matcher_record(probe->matcher, id)->last_seen == probe->matcher->clock;
+	const TermId *terms = subject->terms;
+	int count = subject->nterms;
+	bool found = false;
+
+	if (!subject->has_tag[term_tag(id)])
+		return false;
+	for (; count > FEW_TERMS; count -= count / 2)
+		terms += terms[count / 2] <= id ? count / 2 : 0;
+	for (int i = 0; i < count; i++)
+		found |= terms[i] == id;
+	return found;
 }
 
 /* Has the row the terms of a clause, beyond the one that it is filed under? */
 static inline bool
-has_other_terms(const Probe *probe, const Clause *clause)
+has_other_terms(const Matcher *matcher, const Subject *subject, const Clause *clause)
 {
 	const TermId *list;
 	int count;
 
 	if (clause->second == NO_TERM)
 		return true;
-	if (!has_term(probe, clause->second))
+	if (!has_term(subject, clause->second))
 		return false;
 	if ((clause->third & TERM_LIST) == 0)
-		return clause->third == NO_TERM || has_term(probe, clause->third);
+		return clause->third == NO_TERM || has_term(subject, clause->third);
 
-	list = matcher_term_list(probe->matcher, clause->third, &count);
-	while (count > 0 && has_term(probe, list[count - 1]))
+	list = matcher_term_list(matcher, clause->third, &count);
+	while (count > 0 && has_term(subject, list[count - 1]))
 		count--;
 	return count == 0;
 }
 
 /* May the row have the second term of a clause below this child? */
 static inline bool
-may_have_second(const Probe *probe, const TreeChild *child)
+may_have_second(const Subject *subject, const TreeChild *child)
 {
-	if (child->least_second == NO_TERM || probe->nterms > MAX_RANGE_TERMS)
+	if (child->least_second == NO_TERM || subject->nterms > MAX_RANGE_TERMS)
 		return true;
-	for (int i = 0; i < probe->nterms; i++)
+	for (int i = 0; i < subject->nterms; i++)
 	{
-		if (probe->terms[i] - child->least_second <= child->greatest_second - child->least_second)
+		if (subject->terms[i] - child->least_second <= child->greatest_second - child->least_second)
 			return true;
 	}
 	return false;
@@ -178,23 +237,24 @@ count_misses(Probe *probe, TermId term, const Clause *clauses, uint64 missed, in
 		sample_miss(probe, term, clauses, missed);
 }
 
-/* Take the entries of the candidates that the row satisfies. */
+/* Take the entries of the candidates that their rows satisfy. */
 static void
 check_candidates(Probe *probe)
 {
 	Matcher *matcher = probe->matcher;
 	const Candidate *candidates = matcher->candidates.data;
-	uint32 *entries = matcher_scratch(
-		matcher, &matcher->entries, ((Size) probe->nentries + probe->ncandidates) * sizeof(uint32));
+	Find *finds = matcher_scratch(matcher, &matcher->finds,
+								  (probe->nfinds + probe->ncandidates) * sizeof(Find));
 
 	for (int i = 0; i < probe->ncandidates; i++)
 	{
 		const Clause *clause = candidates[i].clause;
+		const Subject *subject = &probe->subjects[candidates[i].row];
 
-		if (!box_meets(&clause->box, &probe->window))
+		if (!box_meets(&clause->box, &subject->window))
 			continue;
-		if (has_other_terms(probe, clause))
-			entries[probe->nentries++] = clause->entry;
+		if (has_other_terms(matcher, subject, clause))
+			finds[probe->nfinds++] = (Find) candidates[i].row << 32 | clause->entry;
 		else
 			count_misses(probe, candidates[i].term, clause, 1, 1);
 	}
@@ -217,9 +277,9 @@ visit_leaf(Probe *probe, Visit visit, uint64 meeting)
 	for (; meeting != 0; meeting &= meeting - 1)
 	{
 		int index = pg_rightmost_one_pos64(meeting);
-		bool suits = probe->has_tag[tags[index]];
+		bool suits = probe->subjects[visit.row].has_tag[tags[index]];
 
-		candidates[count] = (Candidate){&clauses[index], visit.term};
+		candidates[count] = (Candidate){&clauses[index], visit.term, visit.row};
 		count += suits;
 		misses += !suits;
 		missed |= (uint64) !suits << index;
@@ -238,6 +298,7 @@ visit_leaf(Probe *probe, Visit visit, uint64 meeting)
 static inline void
 visit_branch(Probe *probe, Visit visit, uint64 meeting)
 {
+	const Subject *subject = &probe->subjects[visit.row];
 	Visit *queue = matcher_scratch(probe->matcher, &probe->matcher->queue,
 								   ((Size) probe->nvisits + visit.node->count) * sizeof(Visit));
 
@@ -246,20 +307,19 @@ visit_branch(Probe *probe, Visit visit, uint64 meeting)
 		int index = pg_rightmost_one_pos64(meeting);
 		const TreeChild *child = &branch_children(visit.node)[index];
 
-		if (seen >= TRUSTED_SKETCHES && !box_meets(node_box(visit.node, index), &probe->window))
+		if (seen >= TRUSTED_SKETCHES && !box_meets(node_box(visit.node, index), &subject->window))
 			continue;
-		if (may_have_second(probe, child))
-			queue[probe->nvisits++] = (Visit){child->node, visit.term, USUAL_LINES};
+		if (may_have_second(subject, child))
+			queue[probe->nvisits++] = (Visit){child->node, visit.term, USUAL_LINES, visit.row};
 	}
 }
 
-/* Collect the entries for the probe's window. */
+/* Go through the queue, and all that is below it. */
 static void
 search(Probe *probe)
 {
 	int fetched = 0;
 
-	probe->nvisits = probe->nroots;
 	for (int i = 0; i < probe->nvisits; i++)
 	{
 		const Visit *queue = probe->matcher->queue.data;
@@ -271,8 +331,9 @@ search(Probe *probe)
 			for (int line = 0; line < queue[fetched].lines; line++)
 				__builtin_prefetch((const char *) queue[fetched].node + line * CACHE_LINE);
 		}
-		meeting = sketches_meeting(visit.node->sketches, visit.node->count,
-								   sketch_of(probe->window.edge, &visit.node->scale));
+		meeting =
+			sketches_meeting(visit.node->sketches, visit.node->count,
+							 sketch_of(probe->subjects[visit.row].window.edge, &visit.node->scale));
 		if (meeting == 0)
 			continue;
 		if (visit.node->height == 0)
@@ -283,54 +344,93 @@ search(Probe *probe)
 	check_candidates(probe);
 }
 
-/* Leave each entry once, with a table of the places of those that were kept. */
+/* Leave each find once, with a table of the places, from 1, of those that were kept. */
 static void
 drop_duplicates(Probe *probe)
 {
 	Matcher *matcher = probe->matcher;
-	uint32 *entries = matcher->entries.data;
-	int bits = (int) pg_ceil_log2_32(probe->nentries) + 1;
+	Find *finds = matcher->finds.data;
+	int bits = (int) pg_ceil_log2_64(probe->nfinds) + 1;
 	Size size = (Size) 1 << bits;
-	int *places = matcher_scratch(matcher, &matcher->seen, size * sizeof(int));
-	int kept = 0;
+	Size *places = matcher_scratch(matcher, &matcher->seen, size * sizeof(Size));
+	Size kept = 0;
 
-	memset(places, -1, size * sizeof(int));
-	for (int i = 0; i < probe->nentries; i++)
+	memset(places, 0, size * sizeof(Size));
+	for (Size i = 0; i < probe->nfinds; i++)
 	{
-		Size slot = entries[i] * UINT64CONST(0x9E3779B97F4A7C15) >> (64 - bits);
+		Size slot = finds[i] * UINT64CONST(0x9E3779B97F4A7C15) >> (64 - bits);
 
-		while (places[slot] >= 0 && entries[places[slot]] != entries[i])
+		while (places[slot] > 0 && finds[places[slot] - 1] != finds[i])
 			slot = (slot + 1) & (size - 1);
-		if (places[slot] < 0)
+		if (places[slot] == 0)
 		{
+			finds[kept++] = finds[i];
 			places[slot] = kept;
-			entries[kept++] = entries[i];
 		}
 	}
-	probe->nentries = kept;
+	probe->nfinds = kept;
 }
 
-int
-matcher_probe(Matcher *matcher, const Rect *rects, int nrects, const Term *terms, int nterms,
-			  const uint32 **entries)
+/* Search for the first rectangle of each row, then for the second, and so on. */
+static void
+search_rows(Probe *probe, const MatchRow *rows, int nrows)
 {
-	Probe probe = {.matcher = matcher, .has_tag = {true}};
-	int distinct = 0;
+	Size distinct = 0;
+	bool has_more = true;
 
-	begin_probe(&probe, terms, nterms);
-	for (int i = 0; i < Max(nrects, 1); i++)
+	for (int i = 0; has_more; i++)
 	{
-		probe.window = nrects > 0 ? window_of_rect(&rects[i]) : WINDOW_NO_PLACE;
-		search(&probe);
+		has_more = false;
+		probe->nvisits = 0;
+		for (int r = 0; r < nrows; r++)
+		{
+			if (i >= Max(rows[r].nrects, 1))
+				continue;
+			probe->subjects[r].window =
+				rows[r].nrects > 0 ? window_of_rect(&rows[r].rects[i]) : WINDOW_NO_PLACE;
+			queue_roots(probe, r);
+			has_more |= i + 1 < rows[r].nrects;
+		}
+		search(probe);
 
 		/* Also between rectangles, or many of those could find more entries than there are. */
-		if (probe.nentries > Max(1, i + 1 < nrects ? 2 * distinct : distinct))
+		if (probe->nfinds > Max(1, has_more ? 2 * distinct : distinct))
 		{
-			drop_duplicates(&probe);
-			distinct = probe.nentries;
+			drop_duplicates(probe);
+			distinct = probe->nfinds;
 		}
 	}
+}
 
+static void
+sort_by_row(const Probe *probe, MatchRow *rows, int nrows)
+{
+	Matcher *matcher = probe->matcher;
+	const Find *finds = matcher->finds.data;
+	uint32 *entries =
+		matcher_scratch(matcher, &matcher->entries, (probe->nfinds + 1) * sizeof(uint32));
+	uint32 *next[MATCH_BATCH];
+
+	for (int r = 0; r < nrows; r++)
+		rows[r].nentries = 0;
+	for (Size i = 0; i < probe->nfinds; i++)
+		rows[finds[i] >> 32].nentries++;
+	for (int r = 0; r < nrows; entries += rows[r++].nentries)
+		rows[r].entries = next[r] = entries;
+	for (Size i = 0; i < probe->nfinds; i++)
+		*next[finds[i] >> 32]++ = (uint32) finds[i];
+}
+
+void
+matcher_probe_rows(Matcher *matcher, MatchRow *rows, int nrows)
+{
+	Subject subjects[MATCH_BATCH];
+	Probe probe = {matcher, subjects};
+
+	Assert(nrows <= MATCH_BATCH);
+	number_terms(&probe, rows, nrows);
+	search_rows(&probe, rows, nrows);
+	sort_by_row(&probe, rows, nrows);
 	for (int i = 0; i < probe.nmisses; i++)
 	{
 		const NearMiss *miss = (const NearMiss *) matcher->misses.data + i;
@@ -340,7 +440,4 @@ matcher_probe(Matcher *matcher, const Rect *rects, int nrects, const Term *terms
 
 	/* The more is wasted, the sooner the past is forgotten. */
 	matcher->clock += Min(probe.nmisses, MAX_TICKS - 1);
-
-	*entries = matcher->entries.data;
-	return probe.nentries;
 }

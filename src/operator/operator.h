@@ -53,6 +53,7 @@ typedef struct Side
 	Store *store; /* if its rows are in memory */
 	Table *table; /* if they are read from their table */
 	Objects *objects;
+	const Step *scouted; /* the first of its route, if that can be taken ahead of time */
 } Side;
 
 typedef struct Output
@@ -200,6 +201,10 @@ extern void side_remove(Side *side, int32 stored, bool joins);
 
 /* A change of the side's relation. */
 extern void side_apply(Side *side, const Change *change);
+
+/* scout.c: searching for several new rows at once */
+extern const Step *scout_step(const Side *side);
+extern void scout_ahead(Side *side, const Change *change);
 
 /* join.c */
 extern void join_rows(Side *side, const Step *step, const ScanLimit *limit, RowCallback callback,

@@ -14,6 +14,7 @@
 
 #define MAX_SMALL_UNITS 64
 #define MIN_BLOCK 1024
+#define PREFETCHED_BYTES 64
 
 /* Stands for the image that is being looked for. */
 #define SOUGHT PG_INT32_MAX
@@ -205,4 +206,17 @@ Member *
 rowset_member(const RowSet *set, int32 id)
 {
 	return set->places[id].vacancy & 1 ? NULL : set->places[id].member;
+}
+
+void
+rowset_expect(const RowSet *set, int32 id)
+{
+	__builtin_prefetch(&set->places[id]);
+}
+
+void
+rowset_prefetch(const RowSet *set, int32 id)
+{
+	__builtin_prefetch(set->places[id].member);
+	__builtin_prefetch((const char *) set->places[id].member + PREFETCHED_BYTES);
 }

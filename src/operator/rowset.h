@@ -34,6 +34,10 @@ extern int32 rowset_count(const RowSet *set);
 extern int32 rowset_limit(const RowSet *set);
 extern Member *rowset_member(const RowSet *set, int32 id);
 
+/* Start fetching where a member is; and, some time later, the member. */
+extern void rowset_expect(const RowSet *set, int32 id);
+extern void rowset_prefetch(const RowSet *set, int32 id);
+
 static inline const Image *
 member_image(const Member *member)
 {

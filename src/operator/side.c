@@ -35,6 +35,7 @@ side_init(Pipeline *pipeline, int number)
 	frame_layout(pipeline, side->input->derived, &side->derived, &side->nderived);
 	side->base_squeezer = squeezer_create(side->base, side->nbase);
 	side->derived_squeezer = squeezer_create(side->derived, side->nderived);
+	side->scouted = scout_step(side);
 	if (number == QUERIES)
 		side->store = store_create(side);
 }
@@ -282,6 +283,8 @@ side_apply(Side *side, const Change *change)
 				 (plan_tracks_all(pipeline->plan) ||
 				  (side->input->master && (change->new_row || side->objects)));
 
+	if (joins && side->scouted)
+		scout_ahead(side, change);
 	if (side->objects)
 		objects_apply(side->objects, change, joins);
 	else if (side->input->kind != INPUT_HISTORY &&

@@ -21,6 +21,18 @@ typedef struct Sieve
 	Matcher *matcher;
 } Sieve;
 
+/* What a step will find for the next few changes.  It lasts until the matchers are next used. */
+typedef struct Forecast
+{
+	const Step *step;
+	uint64 round;
+	int count;
+	int next;
+	const Change *changes[MATCH_BATCH];
+	MatchRow rows[MATCH_BATCH];
+	bool lacks_text[MATCH_BATCH];
+} Forecast;
+
 struct Store
 {
 	Side *side;
@@ -30,7 +42,11 @@ struct Store
 	List *sieves;
 	Sieve **of_step; /* by the step's number */
 	int last_found;
+	Forecast *forecast; /* NULL until there has been one */
 };
+
+/* Of the members that one row finds, so many are fetched ahead. */
+#define PREFETCHED_MEMBERS 8
 
 Store *
 store_create(Side *side)
@@ -41,6 +57,7 @@ store_create(Side *side)
 
 	meter_note_change(side);
 	store->side = side;
+	store->last_found = PG_INT32_MAX;
 	store->context = context;
 	store->sieve_context =
 		AllocSetContextCreate(context, "tornado sieves", ALLOCSET_START_SMALL_SIZES);
@@ -90,12 +107,20 @@ store_bind(Store *store, int32 id)
 	side_set_flags(side, member->flags, store == side->store ? id : NO_MEMBER);
 }
 
+static void
+drop_forecast(Store *store)
+{
+	if (store->forecast)
+		store->forecast->count = 0;
+}
+
 /* Put the bound row in a sieve, or take it out. */
 static void
 file_row(Store *store, const Sieve *sieve, int32 id, bool adds)
 {
 	Clauses clauses = clauses_of_row(store->side->pipeline, sieve->step);
 
+	drop_forecast(store);
 	if (clauses.loose)
 		rowset_member(store->rows, id)->flags |= ROW_LOOSE;
 	for (int i = 0; i < clauses.count; i++)
@@ -185,6 +210,7 @@ store_index(Store *store, const Step *step)
 void
 store_unindex(Store *store)
 {
+	drop_forecast(store);
 	store->sieves = NIL;
 	memset(store->of_step, 0, sizeof(Sieve *) * list_length(store->side->pipeline->plan->steps));
 	MemoryContextReset(store->sieve_context);
@@ -206,13 +232,93 @@ visit(Store *store, int32 id, bool keyed, StoreVisitor visitor, void *arg)
 	MemoryContextReset(store->side->scratch);
 }
 
+/* Each is fetched some turns ahead, and its place before that. */
+static void
+visit_found(Store *store, const MatchRow *row, bool keyed, StoreVisitor visitor, void *arg)
+{
+	const uint32 *ids = row->entries;
+	int count = store->last_found = row->nentries;
+
+	for (int i = 0; i < count; i++)
+	{
+		if (i + PREFETCHED_MEMBERS < count)
+			rowset_expect(store->rows, (int32) ids[i + PREFETCHED_MEMBERS]);
+		if (i + PREFETCHED_MEMBERS / 2 < count)
+			rowset_prefetch(store->rows, (int32) ids[i + PREFETCHED_MEMBERS / 2]);
+		visit(store, (int32) ids[i], keyed, visitor, arg);
+	}
+}
+
+/* The place in the forecast of the change at hand, or -1. */
+static int
+find_forecast(Store *store, const Step *step)
+{
+	const Pipeline *pipeline = store->side->pipeline;
+	Forecast *forecast = store->forecast;
+
+	if (!forecast || forecast->step != step || forecast->round != pipeline->round->serial)
+		return -1;
+	while (forecast->next < forecast->count && forecast->changes[forecast->next] < pipeline->change)
+		forecast->next++;
+	return forecast->next < forecast->count && forecast->changes[forecast->next] == pipeline->change
+			   ? forecast->next
+			   : -1;
+}
+
+bool
+store_has_forecast(Store *store, const Step *step)
+{
+	return find_forecast(store, step) >= 0;
+}
+
+static void
+prefetch_found(const Store *store, const MatchRow *rows, int nrows)
+{
+	for (int r = 0; r < nrows; r++)
+		for (int i = 0; i < Min(rows[r].nentries, PREFETCHED_MEMBERS); i++)
+			rowset_expect(store->rows, (int32) rows[r].entries[i]);
+	for (int r = 0; r < nrows; r++)
+		for (int i = 0; i < Min(rows[r].nentries, PREFETCHED_MEMBERS / 2); i++)
+			rowset_prefetch(store->rows, (int32) rows[r].entries[i]);
+}
+
+void
+store_forecast(Store *store, const Step *step, const Change **changes, const Offer *offers,
+			   int count)
+{
+	Forecast *forecast = store->forecast;
+
+	store_index(store, step);
+	if (!forecast)
+		forecast = store->forecast = MemoryContextAlloc(store->context, sizeof(Forecast));
+	forecast->step = step;
+	forecast->round = store->side->pipeline->round->serial;
+	forecast->count = count;
+	forecast->next = 0;
+	for (int i = 0; i < count; i++)
+	{
+		forecast->changes[i] = changes[i];
+		forecast->rows[i] =
+			(MatchRow){offers[i].rects, offers[i].nrects, offers[i].terms, offers[i].nterms};
+		forecast->lacks_text[i] = offers[i].lacks_text;
+	}
+	matcher_probe_rows(store->of_step[step->number]->matcher, forecast->rows, count);
+	prefetch_found(store, forecast->rows, count);
+}
+
 void
 store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg)
 {
-	const uint32 *ids;
+	int foreseen = find_forecast(store, step);
+	MatchRow row;
 	Offer offer;
-	int count;
 
+	if (foreseen >= 0)
+	{
+		visit_found(store, &store->forecast->rows[foreseen], !store->forecast->lacks_text[foreseen],
+					visitor, arg);
+		return;
+	}
 	store->last_found = rowset_count(store->rows);
 	if (store->last_found == 0)
 		return;
@@ -223,9 +329,9 @@ store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg)
 		return;
 	}
 	store_index(store, step);
-	count = matcher_probe(store->of_step[step->number]->matcher, offer.rects, offer.nrects,
-						  offer.terms, offer.nterms, &ids);
-	store->last_found = count;
-	for (int i = 0; i < count; i++)
-		visit(store, (int32) ids[i], !offer.lacks_text, visitor, arg);
+	drop_forecast(store);
+	row = (MatchRow){offer.rects, offer.nrects, offer.terms, offer.nterms};
+	matcher_probe_rows(store->of_step[step->number]->matcher, &row, 1);
+	prefetch_found(store, &row, 1);
+	visit_found(store, &row, !offer.lacks_text, visitor, arg);
 }

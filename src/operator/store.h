@@ -5,7 +5,7 @@
 #ifndef TORNADO_STORE_H
 #define TORNADO_STORE_H
 
-#include "operator/operator.h"
+#include "operator/clauses.h"
 #include "operator/rowset.h"
 
 /* A visitor of a store's rows; the step's key has proved its proven conditions, or not. */
@@ -31,7 +31,12 @@ extern void store_index(Store *store, const Step *step);
 /* Forget how the rows are filed, if their clauses may no longer be the same. */
 extern void store_unindex(Store *store);
 
-/* How many rows the last search came upon. */
+/* Search now, with up to MATCH_BATCH offers, for what these changes will each search for once. */
+extern void store_forecast(Store *store, const Step *step, const Change **changes,
+						   const Offer *offers, int count);
+extern bool store_has_forecast(Store *store, const Step *step);
+
+/* How many rows the last search came upon; before the first, as many as can be. */
 extern int store_last_found(const Store *store);
 
 /* Bind each row that the step's key finds; all rows if there is no step or no key. */

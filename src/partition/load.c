@@ -9,6 +9,9 @@
 /* A set is between half full and full, so a slot's share is known to within about 4%. */
 #define SAMPLES_PER_SLOT 1024
 
+/* What cannot be moved is timed, and times vary by about this share. */
+#define PINNED_ERROR 0.2
+
 void
 load_init(Load *load, int nslots)
 {
@@ -65,6 +68,7 @@ load_tally(const Load *load, const Work *work, const PartitionMap *map, Tally *t
 	for (int slot = 0; slot < load->nslots; slot++)
 	{
 		tally->of_slot[slot] += work->pinned[slot];
+		tally->variance[slot] += pow(PINNED_ERROR * work->pinned[slot], 2);
 		tally->mean += tally->of_slot[slot] / load->nslots;
 	}
 }

@@ -38,7 +38,7 @@ typedef struct Tally
 	double work[MAX_MAP_NODES]; /* by partition */
 	double rows[MAX_MAP_NODES];
 	double of_slot[MAX_SLOTS];
-	double variance[MAX_SLOTS]; /* that comes of sampling */
+	double variance[MAX_SLOTS]; /* of that estimate */
 	double mean;
 } Tally;
 

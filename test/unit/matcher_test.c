@@ -146,43 +146,75 @@ satisfies(const TestClause *clause, const Rect *rects, int nrects, const bool *h
 	return meets;
 }
 
-/* Probe with a random row; returns the number of entries, or -1 if they are not the scan's. */
-static int
-check_probe(Matcher *matcher, const World *world, int favourite)
+typedef struct TestRow
 {
-	bool *expected = palloc0(world->entries);
-	bool has_word[VOCABULARY] = {0};
+	Rect rects[3];
 	Term terms[MAX_ROW_TERMS];
-	Rect rects[3] = {random_rect(world), random_rect(world), random_rect(world)};
-	int nrects = random_int(0, 3);
-	int nterms = random_int(0, random_chance(0.1) ? MAX_ROW_TERMS : 15);
-	const uint32 *entries;
-	int nexpected = 0;
-	int count;
+	bool has_word[VOCABULARY];
+} TestRow;
 
-	for (int i = 0; i < nterms; i++)
+static MatchRow
+random_row(const World *world, int favourite, TestRow *room)
+{
+	MatchRow row = {room->rects, random_int(0, 3), room->terms,
+					random_int(0, random_chance(0.1) ? MAX_ROW_TERMS : 15)};
+
+	for (int i = 0; i < row.nrects; i++)
+		room->rects[i] = random_rect(world);
+	for (int i = 0; i < row.nterms; i++)
 	{
 		int word = random_word(world, favourite);
 
-		terms[i] = vocabulary[word];
-		has_word[word] = true;
+		room->terms[i] = vocabulary[word];
+		room->has_word[word] = true;
 	}
+	return row;
+}
+
+static bool
+agrees_with_scan(const World *world, const MatchRow *row, const bool *has_word)
+{
+	bool *expected = palloc0(world->entries);
+	int nexpected = 0;
+
 	for (int i = 0; i < nclauses; i++)
 	{
-		if (!expected[clauses[i].entry] && satisfies(&clauses[i], rects, nrects, has_word))
+		if (!expected[clauses[i].entry] &&
+			satisfies(&clauses[i], row->rects, row->nrects, has_word))
 		{
 			expected[clauses[i].entry] = true;
 			nexpected++;
 		}
 	}
-	count = matcher_probe(matcher, rects, nrects, terms, nterms, &entries);
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < row->nentries; i++)
 	{
-		nexpected -= expected[entries[i]] ? 1 : MANY;
-		expected[entries[i]] = false;
+		nexpected -= expected[row->entries[i]] ? 1 : MANY;
+		expected[row->entries[i]] = false;
 	}
 	pfree(expected);
-	return nexpected == 0 ? count : -1;
+	return nexpected == 0;
+}
+
+/* Probe with random rows; returns the number of entries, or -1 if they are not the scan's. */
+static int
+check_probe(Matcher *matcher, const World *world, int favourite)
+{
+	int nrows = random_chance(0.9) ? 1 : random_int(2, MATCH_BATCH);
+	TestRow *room = palloc0(sizeof(TestRow) * nrows);
+	MatchRow rows[MATCH_BATCH];
+	bool agrees = true;
+	int count = 0;
+
+	for (int i = 0; i < nrows; i++)
+		rows[i] = random_row(world, favourite, &room[i]);
+	matcher_probe_rows(matcher, rows, nrows);
+	for (int i = 0; i < nrows; i++)
+	{
+		agrees &= agrees_with_scan(world, &rows[i], room[i].has_word);
+		count += rows[i].nentries;
+	}
+	pfree(room);
+	return agrees ? count : -1;
 }
 
 /* Add a random clause or remove one; false if the matcher went wrong. */
