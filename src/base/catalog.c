@@ -30,10 +30,20 @@
 #include "base/catalog.h"
 #include "base/compat.h"
 
+/* Every commit asks, and pg_extension may have no cache.  It is the same as long as its inbox is. */
 Oid
 catalog_extension(void)
 {
-	return get_extension_oid("tornado", true);
+	static Oid known_inbox;
+	static Oid known;
+	Oid inbox = get_relname_relid("inbox", catalog_namespace());
+
+	if (!OidIsValid(inbox) || inbox != known_inbox)
+	{
+		known = get_extension_oid("tornado", true);
+		known_inbox = inbox;
+	}
+	return known;
 }
 
 Oid
