@@ -97,7 +97,7 @@ roll_back(MemoryContext context)
 void
 guard_enter(const Identity *identity)
 {
-	watchdog_start();
+	watchdog_start(identity->may_block);
 	blame_watch(&identity->suspect);
 	current = identity;
 	outer_owner = CurrentResourceOwner;

@@ -19,6 +19,7 @@ typedef struct Identity
 	List *settings;	 /* C strings, "name=value" */
 	bool writes;	 /* if not, the subtransaction is read-only and never commits */
 	Suspect suspect; /* if the process dies */
+	bool may_block;	 /* on another server, which is not the suspect's fault */
 } Identity;
 
 /* A session's role and settings, while another's are in force. */

@@ -35,6 +35,7 @@ volatile Watchdog watchdog;
 
 static TimeoutId ticker = MAX_TIMEOUTS;
 static volatile sig_atomic_t overdue_ticks;
+static volatile sig_atomic_t is_patient;
 static int64 page_size;
 
 /* At the first tick, so that the many guards that never see one pay nothing. */
@@ -90,6 +91,14 @@ find_overrun(void)
 	return OVERRUN_NONE;
 }
 
+/* A cancel that is no longer pending has been caught. */
+static bool
+is_out_of_hand(void)
+{
+	overdue_ticks += !is_patient || !QueryCancelPending;
+	return overdue_ticks * TICK_MS >= GRACE_MS || has_outgrown(2);
+}
+
 /*
  * In a signal handler.  A process that exits in the midst of a call goes on ticking after it has
  * given up its PGPROC.
@@ -106,7 +115,7 @@ tick(void)
 		if (watchdog.overrun == OVERRUN_NONE)
 			return;
 	}
-	else if (++overdue_ticks * TICK_MS >= GRACE_MS || has_outgrown(2))
+	else if (is_out_of_hand())
 	{
 		blame_note(watchdog_message());
 		ProcDiePending = true;
@@ -119,13 +128,14 @@ tick(void)
 }
 
 void
-watchdog_start(void)
+watchdog_start(bool may_block)
 {
 	if (ticker == MAX_TIMEOUTS)
 	{
 		ticker = RegisterTimeout(USER_TIMEOUT, tick);
 		page_size = sysconf(_SC_PAGESIZE);
 	}
+	is_patient = may_block;
 	first_memory = 0;
 	watchdog_begin_task(false);
 	enable_timeout_every(ticker, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), TICK_MS),

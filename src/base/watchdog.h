@@ -26,7 +26,8 @@ typedef struct Watchdog
 
 extern volatile Watchdog watchdog;
 
-extern void watchdog_start(void);
+/* If calls may block, one that cannot see the cancel is waited for. */
+extern void watchdog_start(bool may_block);
 extern void watchdog_stop(void);
 
 /* Of the present overrun. */

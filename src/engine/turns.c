@@ -44,17 +44,29 @@ turns_note_shortage(bool is_short)
 int
 turns_share(DatabaseEntry *entry, int wanted)
 {
-	int databases = 0;
+	int databases = 1;
+	int share;
 
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
 	entry->has_streams = true;
 	for (int i = 0; i < registry->ndatabases; i++)
-		databases +=
-			OidIsValid(registry->databases[i].database) && registry->databases[i].has_streams;
+	{
+		const DatabaseEntry *other = &registry->databases[i];
+
+		if (other != entry && OidIsValid(other->database) && other->has_streams)
+			databases++;
+	}
 	LWLockRelease(registry->lock);
-	if (databases <= 1)
+	share = Max((max_worker_processes - LAUNCHERS) / databases - 1, 0);
+	if (databases == 1 || share >= wanted)
 		return wanted;
-	return Min(wanted, Max((max_worker_processes - LAUNCHERS) / databases - 1, 0));
+	if (registry->short_since == 0)
+		ereport(
+			LOG,
+			errmsg("tornado runs %d of %d evaluators, since %d databases share the worker slots",
+				   share, wanted, databases),
+			errhint("Raise max_worker_processes, or lower tornado.evaluators."));
+	return share;
 }
 
 void

@@ -331,6 +331,7 @@ owner_identity(const DataSource *source, bool writes)
 		list_concat(identity.settings, list_make4("DateStyle=ISO", "IntervalStyle=postgres",
 												  "extra_float_digits=1", "lock_timeout=10ms"));
 	identity.writes = writes;
+	identity.may_block = true;
 	identity.suspect = (Suspect){SUSPECT_SOURCE, source->id};
 	return identity;
 }
