@@ -156,7 +156,7 @@ tornado_ask_node(PG_FUNCTION_ARGS)
 	}
 	PG_FINALLY();
 	{
-		if (!IsBackgroundWorker || strcmp(MyBgworkerEntry->bgw_type, "tornado steward") != 0)
+		if (!MyBgworkerEntry || strcmp(MyBgworkerEntry->bgw_type, "tornado steward") != 0)
 		{
 			walrcv_disconnect(connection);
 			connection = NULL;
