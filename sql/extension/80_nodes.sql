@@ -151,7 +151,7 @@ BEGIN
         RAISE undefined_object USING MESSAGE = format('there is no server "%s" of postgres_fdw', server),
             HINT = 'CREATE SERVER makes one.';
     END IF;
-    SELECT ARRAY['user=' || current_user, 'tcp_user_timeout=10000'] || s.srvoptions || m.umoptions INTO options
+    SELECT ARRAY['tcp_user_timeout=10000'] || s.srvoptions || m.umoptions INTO options
     FROM pg_foreign_server s JOIN pg_user_mapping m ON m.umserver = s.oid
     WHERE s.srvname = server AND m.umuser IN (0, quote_ident(current_user)::regrole::oid)
     ORDER BY m.umuser DESC LIMIT 1;

@@ -67,6 +67,7 @@ CREATE FUNCTION tornado.provide_table(spec jsonb) RETURNS void
 DECLARE
     name text := spec->>'name';
     stream tornado.stream_catalog := jsonb_populate_record(NULL::tornado.stream_catalog, spec->'stream');
+    present tornado.stream_catalog;
     access record;
     has_rows boolean;
 BEGIN
@@ -89,11 +90,17 @@ BEGIN
         END IF;
         INSERT INTO tornado.copied_table VALUES (name::regclass) ON CONFLICT DO NOTHING;
     END IF;
-    IF spec ? 'stream' THEN
-        PERFORM tornado.create_stream(name::regclass, stream.location_column, stream.text_column,
-            stream.time_column, stream.object_column, CASE WHEN stream.sharded THEN stream.retention END,
-            create_index => NOT EXISTS (SELECT FROM tornado.stream_catalog WHERE relation = name::regclass),
-            replace => true);
+
+    -- Only if need be, since its lock would interrupt a vacuum.  The hub sees to a copy's retention.
+    stream.retention := CASE WHEN stream.sharded THEN stream.retention END;
+    SELECT * INTO present FROM tornado.stream_catalog WHERE relation = name::regclass;
+    IF spec ? 'stream' AND (NOT FOUND OR
+        (present.location_column, present.text_column, present.time_column, present.object_column, present.retention,
+         present.event_clock) IS DISTINCT FROM
+        (stream.location_column, stream.text_column, stream.time_column, stream.object_column, stream.retention, false))
+    THEN
+        PERFORM tornado.create_stream(name::regclass, stream.location_column, stream.text_column, stream.time_column,
+                                      stream.object_column, stream.retention, create_index => NOT FOUND, replace => true);
     END IF;
 END
 $$;

@@ -8,7 +8,7 @@
  */
 #include "postgres.h"
 
-#include <math.h>
+#include <ctype.h>
 
 #include "catalog/pg_collation.h"
 #include "common/hashfn.h"
@@ -21,6 +21,7 @@
 #include "utils/memutils.h"
 #include "utils/varlena.h"
 
+#include "base/catalog.h"
 #include "base/compat.h"
 #include "cluster/candidates.h"
 #include "query/rank.h"

@@ -57,6 +57,17 @@ hub_find(int64 node)
 	return found && found->membership != NODE_IS_GONE ? found : NULL;
 }
 
+/* It has none before its first marker, and none once it is gone. */
+static bool
+has_status(const ClusterNode *node)
+{
+	CatalogScan row;
+	bool found = catalog_find(&row, "node_status", NULL, Int64GetDatum(node->id));
+
+	catalog_end(&row);
+	return found;
+}
+
 static ClusterNode *
 load_node(const CatalogScan *row)
 {
@@ -71,7 +82,7 @@ load_node(const CatalogScan *row)
 	{
 		TimestampTz since = node->marker.number ? node->marker.sent : GetCurrentTimestamp();
 
-		node->membership = NODE_IS_LEAVING;
+		node->membership = has_status(node) ? NODE_IS_LEAVING : NODE_IS_GONE;
 		node->deadline = TimestampTzPlusMilliseconds(since, node->layout > 0 ? LEAVE_MS : 0);
 	}
 	return node;

@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 
+#include "base/catalog.h"
 #include "cluster/candidates.h"
 #include "cluster/hub.h"
 #include "cluster/relay.h"

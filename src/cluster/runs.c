@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 
+#include "base/catalog.h"
 #include "cluster/candidates.h"
 #include "cluster/hub.h"
 #include "cluster/runs.h"
@@ -99,7 +100,7 @@ run_end(int64 query)
 	catalog_end(&run);
 }
 
-Run
+static Run
 run_of_row(const CatalogScan *row)
 {
 	return (Run){

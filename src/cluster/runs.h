@@ -5,7 +5,6 @@
 #ifndef TORNADO_RUNS_H
 #define TORNADO_RUNS_H
 
-#include "base/catalog.h"
 #include "feed/result.h"
 #include "stream/record.h"
 
@@ -45,6 +44,5 @@ extern void run_end(int64 query);
 
 /* In CurrentMemoryContext. */
 extern Run run_load(int64 id);
-extern Run run_of_row(const CatalogScan *row);
 
 #endif

@@ -192,11 +192,10 @@ tornado_sync(PG_FUNCTION_ARGS)
 	registry_require_workers();
 	while (!is_synced(&ticket))
 		if (!registry_await_round(deadline))
-			ereport(
-				ERROR, errcode(ERRCODE_QUERY_CANCELED),
-				errmsg("timed out waiting for continuous queries to catch up"),
-				errhint("See the backlog in tornado.streams, and the server's log.  A lock that "
-						"this transaction holds on a table can also keep them waiting."));
+			ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+					errmsg("timed out waiting for continuous queries to catch up"),
+					errhint("See tornado.streams, tornado.nodes and the server's log.  A lock that "
+							"this transaction holds on a table can also keep them waiting."));
 	ConditionVariableCancelSleep();
 	PG_RETURN_VOID();
 }

@@ -157,6 +157,16 @@ check('after the crash of the hub', %matches, %changes);
 is_deeply([ rows($hub, "SELECT seq, data FROM tornado.results('outer', 0, ${\ scalar @before })") ],
 	\@before, 'what a client has read stays as it was');
 
+# A node that is cut off goes on matching, and its hub goes on without it.
+my $link = $hub->safe_psql('postgres', "SELECT link FROM tornado.nodes WHERE server = 'west'");
+$_->safe_psql('postgres', "ALTER SUBSCRIPTION $link DISABLE") for $hub, $west;
+@writers = (start_writer($hub, $on_hub . $through_hub), straight_to($west, 5e6));
+ok($hub->poll_query_until('postgres', "SELECT state = 'down' FROM tornado.nodes WHERE server = 'west'"), 'a node is cut off');
+ok(await_more_results(), 'and delays no other');
+$_->() for @writers;
+$_->safe_psql('postgres', "ALTER SUBSCRIPTION $link ENABLE") for $hub, $west;
+check('when it is back', %matches, %changes);
+
 # The new node gets a region of posts, and half of the cars of another node.
 $hub->safe_psql(
 	'postgres', qq{

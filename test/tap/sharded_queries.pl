@@ -142,6 +142,8 @@ run(q{
 	CREATE TABLE whole (LIKE keyless); ALTER TABLE whole REPLICA IDENTITY FULL;
 	CREATE TABLE derived (id int, next int GENERATED ALWAYS AS (id + 1) STORED); ALTER TABLE derived REPLICA IDENTITY FULL;
 	CREATE VIEW mine AS TABLE posts;
+	CREATE TABLE news (id int, geom geometry, t timestamptz, body text) PARTITION BY LIST (id);
+	SELECT tornado.create_stream('news'), tornado.deduplicate('news', 1, '1 min');
 	CREATE TABLE private (id int PRIMARY KEY); ALTER TABLE private ENABLE ROW LEVEL SECURITY; GRANT ALL ON private TO alice});
 my $three = q{SELECT id FROM posts ORDER BY geom <-> 'POINT(0 0)'};
 refused(register('no', @$_[ 1 .. $#$_ ]), $_->[0])
@@ -154,6 +156,7 @@ refused(register('no', @$_[ 1 .. $#$_ ]), $_->[0])
   [ qr/has UNION/, 'SELECT id FROM posts UNION ALL SELECT 1' ],
   [ qr/not partitioned by its object column/, 'TABLE posts_latest' ],
   [ qr/reads the view "mine"/, 'TABLE mine' ],
+  [ qr/reads the view "news_fused"/, 'SELECT FROM posts JOIN news_fused USING (id)' ],
   [ qr/no primary key/, 'SELECT FROM posts JOIN keyless USING (id)' ],
   [ qr/generated column/, 'SELECT FROM posts JOIN derived USING (id)' ],
   [ qr/model of meaning/, q{SELECT id FROM posts WHERE tornado.related(body, 'fire')} ],
@@ -166,6 +169,7 @@ refused(register('no', @$_[ 1 .. $#$_ ]), $_->[0])
 	"emit => 'changes'" ];
 refused('SET ROLE alice;' . register('no', 'SELECT FROM posts JOIN private USING (id)'), qr/row-level security/);
 refused("SELECT tornado.create_stream('photos', clock => 'event', replace => true)", qr/cannot be on the event clock/);
+refused('BEGIN;' . shard_sql('news') . "SELECT tornado.create_stream('news', replace => true)", qr/deduplicated stream cannot be sharded/);
 refused('CREATE TABLE photos_here PARTITION OF photos DEFAULT', qr/not a foreign table/);
 refused('CREATE FOREIGN TABLE more PARTITION OF photos DEFAULT SERVER odd', qr/stands for public.more/);
 refused("CREATE FOREIGN TABLE more PARTITION OF photos DEFAULT SERVER odd OPTIONS (table_name 'photos')", qr/has another partition/);
@@ -189,6 +193,17 @@ run("DROP FOREIGN TABLE posts_odd, photos_odd; SELECT tornado.remove_node('odd')
 is_deeply([ summed(feed($hub, 'sized')) ], [ selected($hub, 'SELECT id FROM posts WHERE id > 1') ], 'a lost node can be removed');
 is_deeply([ summed(feed($hub, 'nearest')) ], [ map { qq({"id": $_}) } 10, 6, 8 ], 'and others take the place of its nearest');
 is(run('SELECT server, (SELECT count(*) FROM pg_replication_slots) FROM tornado.nodes'), 'even|1', 'no WAL is kept for it');
+
+run(q{
+	BEGIN;
+	ALTER TABLE posts DETACH PARTITION posts_even;
+	ALTER TABLE posts ATTACH PARTITION posts_here DEFAULT;
+	SELECT tornado.create_stream('posts', object_column => 'id', replace => true);
+	COMMIT;
+	INSERT INTO posts (id) VALUES (11)});
+is_deeply([ summed(feed($hub, 'sized')) ], [ '{"id": 11}', '{"id": 2}' ], 'a stream can come back to one server');
+is_deeply([ summed(feed($hub, 'nearest')) ], [ map { qq({"id": $_}) } 11, 1, 2 ], 'with all of its queries');
+is($even->safe_psql('postgres', 'SELECT count(*) FROM tornado.queries'), 0, 'and the node has none left');
 
 stop_node($_) for $hub, $even;
 done_testing();
