@@ -107,4 +107,11 @@ INSERT INTO posts VALUES (11);
 SELECT news('brief');
 SELECT state FROM tornado.queries WHERE name = 'brief';
 
+-- Results of every size around a page's, and far above it, are found again.
+SELECT tornado.register_query('sizes', $$ SELECT repeat('x', id) AS text FROM posts $$) \gset
+INSERT INTO posts SELECT generate_series(7900, 8300, 7) UNION ALL VALUES (20000), (1000000);
+SELECT FROM tornado.sync();
+SELECT count(*), sum(length(data->>'text')) = (SELECT sum(id) FROM posts WHERE id >= 7900) AS whole
+FROM tornado.results('sizes');
+
 \i test/lib/end.psql

@@ -141,8 +141,16 @@ store_chunk(FeedWriter *writer, Chunk *chunk)
 	values[FEED_FORMAT] = Int16GetDatum(FEED_FORMAT_VERSION);
 	values[FEED_RESULTS] = PointerGetDatum(chunk->text);
 	tuple = heap_form_tuple(RelationGetDescr(writer->table), values, nulls);
-	ExecStoreHeapTuple(tuple, next_slot(writer), true);
-	if (writer->nrows == ROWS_AT_ONCE || chunk->size > CHUNK_SIZE)
+
+	/* Written among others, a row that is toasted would be indexed without its place. */
+	if (chunk->size > CHUNK_SIZE)
+	{
+		CatalogTupleInsertWithInfo(writer->table, tuple, writer->indexes);
+		heap_freetuple(tuple);
+	}
+	else
+		ExecStoreHeapTuple(tuple, next_slot(writer), true);
+	if (writer->nrows == ROWS_AT_ONCE)
 		flush_rows(writer);
 	MemoryContextSwitchTo(caller);
 	writer->first_expiry = Min(writer->first_expiry, expires);
