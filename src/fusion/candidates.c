@@ -211,6 +211,7 @@ traits_of(const Members *members, const Member *member, Traits *traits)
 			return false;
 	body = DatumGetTextPP(member->values[members->text]);
 	traits->time = DatumGetTimestampTz(member->values[members->time]);
+	traits->print = member_get(member, MEMBER_PRINT);
 	traits->location = PointerGetDatum(PG_DETOAST_DATUM(member->values[members->location]));
 	if (TIMESTAMP_NOT_FINITE(traits->time) || VARSIZE_ANY_EXHDR(body) > MAX_TEXT)
 		return false;
@@ -316,19 +317,19 @@ read_span(const Candidates *candidates, const Members *members, Span *span)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext scratch = AllocSetContextCreate(caller, "tornado anchor", ALLOCSET_DEFAULT_SIZES);
-	MemberRange range = {{span->number * span_length(candidates), 0}, {0, PG_INT64_MAX}};
+	MemberRange range = {.low = span->number * span_length(candidates)};
 	const Member *member;
 	MemberScan scan;
 
-	if (pg_add_s64_overflow(range.low[0], span_length(candidates) - 1, &range.high[0]))
-		range.high[0] = PG_INT64_MAX;
-	members_scan(&scan, members, BY_ANCHOR, range, ForwardScanDirection);
+	if (pg_add_s64_overflow(range.low, span_length(candidates) - 1, &range.high))
+		range.high = PG_INT64_MAX;
+	members_scan(&scan, members, BY_TIME, range, ForwardScanDirection);
 	MemoryContextSwitchTo(scratch);
 	while ((member = members_next(&scan)))
 	{
 		Traits traits;
 
-		if (traits_of(members, member, &traits))
+		if (member_is(member, MEMBER_ANCHOR) && traits_of(members, member, &traits))
 			add_to_span(candidates, span, member_cluster(member), &traits);
 		MemoryContextReset(scratch);
 	}
@@ -383,10 +384,10 @@ candidates_add(Candidates *candidates, int64 cluster, const Traits *traits)
 
 /* A crowd cannot lose a set, so a span that is mostly removed ones is read anew. */
 void
-candidates_remove(Candidates *candidates, int64 cluster, TimestampTz anchor)
+candidates_remove(Candidates *candidates, const Member *anchor)
 {
-	Span *span = known_span(candidates, span_number(candidates, anchor));
-	Numbered *entry = span ? numbered_lookup(span->clusters, cluster) : NULL;
+	Span *span = known_span(candidates, span_number(candidates, member_get(anchor, MEMBER_TIME)));
+	Numbered *entry = span ? numbered_lookup(span->clusters, member_cluster(anchor)) : NULL;
 
 	if (!entry)
 		return;
@@ -481,15 +482,15 @@ time_before(TimestampTz time, int64 duration)
 
 int64
 candidates_find(Candidates *candidates, const Members *members, const Traits *traits,
-				TimestampTz *anchor)
+				const Traits **first)
 {
-	int64 first = span_number(candidates, time_before(traits->time, candidates->within));
+	int64 start = span_number(candidates, time_before(traits->time, candidates->within));
 	int64 last = span_number(candidates, time_after(traits->time, candidates->within));
 	Search search = {candidates, traits};
 	CellRange ranges[GEO_MAX_RECTS];
 	int count = cell_ranges(candidates, traits->location, true, ranges);
 
-	for (int64 number = first; count > 0 && number <= last; number++)
+	for (int64 number = start; count > 0 && number <= last; number++)
 	{
 		const Span *span = use_span(candidates, members, number);
 
@@ -501,6 +502,6 @@ candidates_find(Candidates *candidates, const Members *members, const Traits *tr
 	}
 	if (!search.best)
 		return 0;
-	*anchor = search.best->traits.time;
+	*first = &search.best->traits;
 	return search.best->cluster;
 }

@@ -15,6 +15,7 @@ typedef struct Traits
 {
 	TrigramSet text;
 	TimestampTz time;
+	int64 print; /* with the time, finds the row */
 	Datum location;
 } Traits;
 
@@ -28,12 +29,12 @@ extern void candidates_trim(Candidates *candidates);
 /* False for a row that can be in no cluster with another. */
 extern bool traits_of(const Members *members, const Member *member, Traits *traits);
 
-/* The oldest cluster that the row can join, and its anchor; 0 if there is none. */
+/* The oldest cluster that the row can join, and its first row; 0 if there is none. */
 extern int64 candidates_find(Candidates *candidates, const Members *members, const Traits *traits,
-							 TimestampTz *anchor);
+							 const Traits **first);
 
 /* An anchor has been stored, or is gone. */
 extern void candidates_add(Candidates *candidates, int64 cluster, const Traits *traits);
-extern void candidates_remove(Candidates *candidates, int64 cluster, TimestampTz anchor);
+extern void candidates_remove(Candidates *candidates, const Member *anchor);
 
 #endif

@@ -71,11 +71,14 @@ clusters_flush(Clusters *clusters)
 	candidates_trim(clusters->candidates);
 }
 
-/* Put a row that has arrived in a cluster, with its rank there. */
+/* Put a row in a cluster, with its rank there.  One that waits to be reconciled may lack its text.
+ */
 static void
 enlist(const Clusters *clusters, Member *member, int64 cluster)
 {
-	TermList words = text_document_terms(TERMS_WORDS, member->values[clusters->members->text]);
+	int text = clusters->members->text;
+	TermList words = member->nulls[text] ? (TermList){0}
+										 : text_document_terms(TERMS_WORDS, member->values[text]);
 	WordMap *distinct = wordmap_create(CurrentMemoryContext, words.count, NULL);
 	bool found;
 
@@ -119,9 +122,10 @@ open_cluster(Clusters *clusters, int64 id)
 	if (found)
 		return cluster;
 	*cluster = (Cluster){id};
-	members_scan(&scan, clusters->members, BY_STANDING, RANGE_AT(id, 0, 0), ForwardScanDirection);
+	members_scan(&scan, clusters->members, BY_STANDING, RANGE_IN_CLUSTER(id, 0),
+				 ForwardScanDirection);
 	while ((member = members_next(&scan)))
-		if (member_is_shown(member))
+		if (member_is(member, MEMBER_SHOWN))
 			cluster->shown = keep(clusters, member);
 		else
 			note_earlier(clusters, cluster, keep(clusters, member));
@@ -156,7 +160,7 @@ as_known(const Cluster *cluster, Member *member)
 static HeapTuple
 as_shown(const Clusters *clusters, Member *member)
 {
-	bool is_shown = member_is_shown(member);
+	bool is_shown = member_is(member, MEMBER_SHOWN);
 	HeapTuple tuple;
 
 	member_set(member, MEMBER_SHOWN, true);
@@ -195,14 +199,15 @@ store_member(Clusters *clusters, Cluster *cluster, Member *member)
 
 /* If it has been a row alone so far, that row has yet to be stored as a member. */
 static Cluster *
-open_candidate(Clusters *clusters, int64 id, TimestampTz anchor)
+open_candidate(Clusters *clusters, int64 id, const Traits *anchor)
 {
 	Cluster *cluster = open_cluster(clusters, id);
 	Member *first;
 
 	if (cluster->shown)
 		return cluster;
-	first = members_first(clusters->members, BY_ANCHOR, RANGE_AT(anchor, id, id));
+	first = members_first(clusters->members, BY_TIME,
+						  RANGE_OF_ROW(anchor->time, anchor->print, id, id));
 	if (!first)
 		elog(ERROR, "cluster %lld is missing from \"%s\"", (long long) id,
 			 RelationGetRelationName(clusters->members->table));
@@ -243,7 +248,7 @@ Showing
 clusters_add(Clusters *clusters, Member *row)
 {
 	int64 arrival = clusters->next_arrival++;
-	TimestampTz anchor;
+	const Traits *anchor;
 	Traits traits;
 	bool is_comparable = traits_of(clusters->members, row, &traits);
 	int64 id;
@@ -265,7 +270,7 @@ clusters_add(Clusters *clusters, Member *row)
 	member_set(row, MEMBER_DUPLICATES, 0);
 	if (is_comparable)
 	{
-		member_set(row, MEMBER_ANCHOR, traits.time);
+		member_set(row, MEMBER_ANCHOR, true);
 		candidates_add(clusters->candidates, arrival, &traits);
 	}
 	members_insert(clusters->members, row);
@@ -277,8 +282,7 @@ static Member *
 successor(const Clusters *clusters, const Cluster *cluster, const Member *gone, CopyIndex index)
 {
 	int64 last = member_get(gone, copy_index_columns[index][1]);
-	Member *next =
-		members_first(clusters->members, index, RANGE_AT(cluster->id, last + 1, PG_INT64_MAX));
+	Member *next = members_first(clusters->members, index, RANGE_IN_CLUSTER(cluster->id, last + 1));
 
 	return next ? as_known(cluster, next) : NULL;
 }
@@ -292,7 +296,7 @@ pass_anchor(Clusters *clusters, Cluster *cluster, const Member *gone)
 
 	if (!first || !traits_of(clusters->members, first, &traits))
 		return;
-	member_set(first, MEMBER_ANCHOR, traits.time);
+	member_set(first, MEMBER_ANCHOR, true);
 	store_member(clusters, cluster, first);
 	candidates_add(clusters->candidates, cluster->id, &traits);
 }
@@ -320,7 +324,7 @@ leave_cluster(Clusters *clusters, Cluster *cluster, Member *member)
 		cluster->stored = NOT_AS_SHOWN;
 	}
 	show(cluster, shown, duplicates);
-	if (!member->nulls[MEMBER_ANCHOR])
+	if (member_is(member, MEMBER_ANCHOR))
 		pass_anchor(clusters, cluster, member);
 	showing.after = as_shown(clusters, cluster->shown);
 	return showing;
@@ -331,9 +335,8 @@ clusters_remove(Clusters *clusters, Member *member)
 {
 	Cluster *cluster = cluster_of(clusters, member);
 
-	if (!member->nulls[MEMBER_ANCHOR])
-		candidates_remove(clusters->candidates, member_cluster(member),
-						  member_get(member, MEMBER_ANCHOR));
+	if (member_is(member, MEMBER_ANCHOR))
+		candidates_remove(clusters->candidates, member);
 	if (cluster)
 		return leave_cluster(clusters, cluster, member);
 	members_delete(clusters->members, member);
@@ -349,8 +352,8 @@ find_member(const Clusters *clusters, const Member *row)
 	MemberScan scan;
 	Member *member;
 
-	members_scan(&scan, clusters->members, BY_PRINT, RANGE_AT(print, 0, last),
-				 BackwardScanDirection);
+	members_scan(&scan, clusters->members, BY_TIME,
+				 RANGE_OF_ROW(member_get(row, MEMBER_TIME), print, 0, last), BackwardScanDirection);
 	do
 		member = members_next(&scan);
 	while (member && !member_same_row(clusters->members, member, row));
@@ -376,6 +379,7 @@ update_in_place(Clusters *clusters, Member *member, const Member *row)
 	int natts = clusters->members->desc->natts;
 	Cluster *cluster = cluster_of(clusters, member);
 	Showing showing = {0};
+	Traits traits;
 
 	if (cluster)
 	{
@@ -392,6 +396,13 @@ update_in_place(Clusters *clusters, Member *member, const Member *row)
 	}
 	member->values[MEMBER_PRINT] = row->values[MEMBER_PRINT];
 	store_member(clusters, cluster, member);
+
+	/* Its candidate has the old print. */
+	if (member_is(member, MEMBER_ANCHOR) && traits_of(clusters->members, member, &traits))
+	{
+		candidates_remove(clusters->candidates, member);
+		candidates_add(clusters->candidates, member_cluster(member), &traits);
+	}
 	showing.after = showing.before ? as_shown(clusters, member) : NULL;
 	return showing;
 }

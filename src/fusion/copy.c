@@ -39,17 +39,21 @@ typedef struct CopiedColumn
 } CopiedColumn;
 
 static const char *const member_columns[MEMBER_COLUMNS][2] = {
-	{"fusion1_arrival", "bigint"}, {"fusion1_print", "bigint"},	 {"fusion1_cluster", "bigint"},
-	{"fusion1_rank", "bigint"},	   {"fusion1_anchor", "bigint"}, {"duplicates", "integer"},
-	{"fusion1_shown", "boolean"},
+	[MEMBER_ARRIVAL] = {"fusion1_arrival", "bigint"},
+	[MEMBER_TIME] = {"fusion1_time", "bigint"},
+	[MEMBER_PRINT] = {"fusion1_print", "bigint"},
+	[MEMBER_CLUSTER] = {"fusion1_cluster", "bigint"},
+	[MEMBER_RANK] = {"fusion1_rank", "bigint"},
+	[MEMBER_DUPLICATES] = {"duplicates", "integer"},
+	[MEMBER_ANCHOR] = {"fusion1_anchor", "boolean"},
+	[MEMBER_SHOWN] = {"fusion1_shown", "boolean"},
 };
 
-const int copy_index_columns[COPY_INDEXES][2] = {
-	[BY_PRINT] = {MEMBER_PRINT, MEMBER_ARRIVAL},
-	[BY_ANCHOR] = {MEMBER_ANCHOR, MEMBER_ARRIVAL},
-	[BY_ARRIVAL] = {MEMBER_CLUSTER, MEMBER_ARRIVAL},
-	[BY_RANK] = {MEMBER_CLUSTER, MEMBER_RANK},
-	[BY_STANDING] = {MEMBER_CLUSTER, MEMBER_DUPLICATES},
+const int copy_index_columns[COPY_INDEXES][MAX_INDEX_COLUMNS] = {
+	[BY_TIME] = {MEMBER_TIME, MEMBER_PRINT, MEMBER_ARRIVAL},
+	[BY_ARRIVAL] = {MEMBER_CLUSTER, MEMBER_ARRIVAL, -1},
+	[BY_RANK] = {MEMBER_CLUSTER, MEMBER_RANK, -1},
+	[BY_STANDING] = {MEMBER_CLUSTER, MEMBER_DUPLICATES, -1},
 };
 
 /* Its readers lock the view first. */
@@ -228,7 +232,21 @@ copy_follow_privileges(const Fusion *fusion)
 		catalog_execute_as(catalog_owner(), statements.data);
 }
 
-/* Default privileges must not let anyone write it, nor a publication of all tables refuse to. */
+static void
+append_index(StringInfo sql, const char *table, CopyIndex index)
+{
+	const int *columns = copy_index_columns[index];
+	const char *first = member_columns[columns[0]][0];
+	const char *second = member_columns[columns[1]][0];
+
+	appendStringInfo(sql, "CREATE INDEX ON %s (%s, %s", table, first, second);
+	if (index == BY_TIME)
+		appendStringInfo(sql, ", %s);", member_columns[columns[2]][0]);
+	else
+		appendStringInfo(sql, ") WHERE %s IS NOT NULL AND %s IS NOT NULL;", first, second);
+}
+
+/* Under a publication of all tables, one without a replica identity could not be cleaned up. */
 static Oid
 create_table(const Stream *stream)
 {
@@ -243,15 +261,8 @@ create_table(const Stream *stream)
 		appendStringInfo(&sql, "%s%s %s", i > 0 ? ", " : "", member_columns[i][0],
 						 member_columns[i][1]);
 	appendStringInfo(&sql, ") USING heap; ALTER TABLE %s REPLICA IDENTITY FULL;", table);
-	for (int i = 0; i < COPY_INDEXES; i++)
-	{
-		const char *first = member_columns[copy_index_columns[i][0]][0];
-		const char *second = member_columns[copy_index_columns[i][1]][0];
-
-		appendStringInfo(&sql,
-						 "CREATE INDEX ON %s (%s, %s) WHERE %s IS NOT NULL AND %s IS NOT NULL;",
-						 table, first, second, first, second);
-	}
+	for (CopyIndex index = 0; index < COPY_INDEXES; index++)
+		append_index(&sql, table, index);
 	catalog_execute_as(catalog_owner(), sql.data);
 	return get_relname_relid(name, catalog_namespace());
 }

@@ -12,27 +12,29 @@
 enum
 {
 	MEMBER_ARRIVAL,	   /* rises; a cluster is known by that of the row that started it */
+	MEMBER_TIME,	   /* the row's; -infinity if it has none */
 	MEMBER_PRINT,	   /* a hash of the stream's columns */
 	MEMBER_CLUSTER,	   /* NULL if the row has always been alone */
 	MEMBER_RANK,	   /* likewise; the least of a cluster is shown */
-	MEMBER_ANCHOR,	   /* the row's time, if it is the first of a cluster that others can join */
 	MEMBER_DUPLICATES, /* as of when it was last shown; NULL if it never was */
+	MEMBER_ANCHOR,	   /* is it the first of a cluster that others can join? */
 	MEMBER_SHOWN,
 	MEMBER_COLUMNS /* the stream's follow */
 };
 
 typedef enum CopyIndex
 {
-	BY_PRINT,	/* and arrival */
-	BY_ANCHOR,	/* and arrival */
+	BY_TIME,	/* then by print, and by arrival */
 	BY_ARRIVAL, /* within a cluster, as are the others */
 	BY_RANK,
 	BY_STANDING, /* the rows that have been shown */
 	COPY_INDEXES
 } CopyIndex;
 
-/* An index's two columns; it leaves out the rows in which either is NULL. */
-extern const int copy_index_columns[COPY_INDEXES][2];
+#define MAX_INDEX_COLUMNS 3
+
+/* An index's columns; -1 where it has fewer.  It leaves out the rows in which one is NULL. */
+extern const int copy_index_columns[COPY_INDEXES][MAX_INDEX_COLUMNS];
 
 /* Set the fusion's copy. */
 extern void copy_create(Fusion *fusion, const Stream *stream);

@@ -20,7 +20,7 @@
 #include "fusion/fuser.h"
 #include "fusion/reconcile.h"
 
-#define LOCK_POLL_USECS 10000
+#define LOCK_POLL_USECS 50000
 
 /* What the next round has to tell the evaluators of a copy. */
 typedef enum News
@@ -409,17 +409,27 @@ fuser_has_news(void)
 	return greatest_news() != NO_NEWS;
 }
 
+/* LockHasWaiters() cannot be asked about a lock that was taken by the fast path. */
 bool
 fuser_is_in_the_way(void)
 {
+	LockData *locks = state.fusers ? GetLockStatusData() : NULL;
+	bool found = false;
 	ListCell *cell;
 
-	foreach(cell, state.fusers)
-	{
-		const Members *members = ((Fuser *) lfirst(cell))->clusters.members;
+	if (!locks)
+		return false;
+	for (int i = 0; i < locks->nelements; i++)
+		foreach(cell, locks->locks[i].waitLockMode >= ShareLock ? state.fusers : NIL)
+		{
+			const Fuser *fuser = lfirst(cell);
+			LOCKTAG tag;
 
-		if (members && LockHasWaitersRelation(members->table, RowExclusiveLock))
-			return true;
-	}
-	return false;
+			SET_LOCKTAG_RELATION(tag, MyDatabaseId, fuser->fusion.copy);
+			found |=
+				fuser->clusters.members && memcmp(&tag, &locks->locks[i].locktag, sizeof(tag)) == 0;
+		}
+	pfree(locks->locks);
+	pfree(locks);
+	return found;
 }

@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "common/hashfn.h"
+#include "datatype/timestamp.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
@@ -34,21 +35,26 @@ place_of(const Members *members, const StreamColumn *column)
 	return -1;
 }
 
+static bool
+is_index(Relation index, CopyIndex which)
+{
+	bool fits = index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid;
+
+	for (int i = 0; i < MAX_INDEX_COLUMNS; i++)
+		fits &= (i < index->rd_index->indnatts ? index->rd_index->indkey.values[i] : 0) ==
+				copy_index_columns[which][i] + 1;
+	return fits;
+}
+
 /* False if one is missing, as it is until a restore ends. */
 static bool
 find_indexes(Members *members)
 {
 	for (int i = 0; i < members->target->ri_NumIndices; i++)
-	{
-		Relation index = members->target->ri_IndexRelationDescs[i];
-
-		for (int which = 0; which < COPY_INDEXES; which++)
-			if (index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
-				index->rd_index->indnatts == 2 &&
-				index->rd_index->indkey.values[0] == copy_index_columns[which][0] + 1 &&
-				index->rd_index->indkey.values[1] == copy_index_columns[which][1] + 1)
-				members->indexes[which] = RelationGetRelid(index);
-	}
+		for (CopyIndex which = 0; which < COPY_INDEXES; which++)
+			if (is_index(members->target->ri_IndexRelationDescs[i], which))
+				members->indexes[which] =
+					RelationGetRelid(members->target->ri_IndexRelationDescs[i]);
 	for (int which = 0; which < COPY_INDEXES; which++)
 		if (!OidIsValid(members->indexes[which]))
 			return false;
@@ -120,7 +126,7 @@ member_of_row(const Members *members, const Row *row)
 	for (int i = 0; i < members->desc->natts; i++)
 		member->nulls[i] = !row_value(row, members->sources[i].attnum, members->sources[i].type,
 									  &member->values[i]);
-	member_set(member, MEMBER_PRINT, member_print(members, member));
+	(void) member_identify(members, member);
 	return member;
 }
 
@@ -159,7 +165,7 @@ member_copy(const Members *members, const Member *member)
 }
 
 /* A NULL adds nothing, so that neither does a new column. */
-int64
+static int64
 member_print(const Members *members, const Member *member)
 {
 	uint64 hash = 0;
@@ -182,6 +188,20 @@ member_print(const Members *members, const Member *member)
 		hash = hash_bytes_extended((const unsigned char *) bytes, size, hash + i);
 	}
 	return (int64) hash;
+}
+
+bool
+member_identify(const Members *members, Member *member)
+{
+	bool has_time = members->time >= 0 && !member->nulls[members->time];
+	int64 time = has_time ? DatumGetInt64(member->values[members->time]) : DT_NOBEGIN;
+	int64 print = member_print(members, member);
+	bool is_new = member->nulls[MEMBER_TIME] || member_get(member, MEMBER_TIME) != time ||
+				  member_get(member, MEMBER_PRINT) != print;
+
+	member_set(member, MEMBER_TIME, time);
+	member_set(member, MEMBER_PRINT, print);
+	return is_new;
 }
 
 bool
@@ -268,20 +288,20 @@ void
 members_scan(MemberScan *scan, const Members *members, CopyIndex index, MemberRange range,
 			 ScanDirection direction)
 {
-	ScanKeyData keys[4];
+	const int *columns = copy_index_columns[index];
+	AttrNumber limited = (AttrNumber) (columns[range.nequal] + 1);
+	ScanKeyData keys[MAX_INDEX_COLUMNS + 1];
 	int nkeys = 0;
 
-	for (int i = 0; i < (index == BY_STANDING ? 1 : 2); i++)
+	for (; nkeys < range.nequal; nkeys++)
+		ScanKeyInit(&keys[nkeys], (AttrNumber) (columns[nkeys] + 1), BTEqualStrategyNumber,
+					F_INT8EQ, Int64GetDatum(range.equal[nkeys]));
+	if (index != BY_STANDING)
 	{
-		AttrNumber column = (AttrNumber) (copy_index_columns[index][i] + 1);
-		bool is_single = range.low[i] == range.high[i];
-
-		ScanKeyInit(&keys[nkeys++], column,
-					is_single ? BTEqualStrategyNumber : BTGreaterEqualStrategyNumber,
-					is_single ? F_INT8EQ : F_INT8GE, Int64GetDatum(range.low[i]));
-		if (!is_single)
-			ScanKeyInit(&keys[nkeys++], column, BTLessEqualStrategyNumber, F_INT8LE,
-						Int64GetDatum(range.high[i]));
+		ScanKeyInit(&keys[nkeys++], limited, BTGreaterEqualStrategyNumber, F_INT8GE,
+					Int64GetDatum(range.low));
+		ScanKeyInit(&keys[nkeys++], limited, BTLessEqualStrategyNumber, F_INT8LE,
+					Int64GetDatum(range.high));
 	}
 	*scan = (MemberScan){members, index_open(members->indexes[index], NoLock), NULL, direction,
 						 CurrentMemoryContext};

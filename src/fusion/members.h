@@ -45,14 +45,17 @@ typedef struct MemberScan
 	MemoryContext context; /* of the scan, so that members can be in one that is reset */
 } MemberScan;
 
-/* Limits, both included, on the two columns of an index. */
+/* Values of an index's first columns, and limits on the next, both included. */
 typedef struct MemberRange
 {
-	int64 low[2];
-	int64 high[2];
+	int nequal;
+	int64 equal[MAX_INDEX_COLUMNS - 1];
+	int64 low;
+	int64 high;
 } MemberRange;
 
-#define RANGE_AT(first, low, high) ((MemberRange){{first, low}, {first, high}})
+#define RANGE_IN_CLUSTER(cluster, low) ((MemberRange){1, {cluster}, low, PG_INT64_MAX})
+#define RANGE_OF_ROW(time, print, low, high) ((MemberRange){2, {time, print}, low, high})
 
 static inline int64
 member_get(const Member *member, int column)
@@ -64,7 +67,7 @@ member_get(const Member *member, int column)
 static inline void
 member_set(Member *member, int column, int64 value)
 {
-	if (column == MEMBER_SHOWN)
+	if (column == MEMBER_SHOWN || column == MEMBER_ANCHOR)
 		member->values[column] = BoolGetDatum(value != 0);
 	else if (column == MEMBER_DUPLICATES)
 		member->values[column] = Int32GetDatum((int32) value);
@@ -80,23 +83,26 @@ member_cluster(const Member *member)
 }
 
 static inline bool
-member_is_shown(const Member *member)
+member_is(const Member *member, int column)
 {
-	return DatumGetBool(member->values[MEMBER_SHOWN]);
+	return !member->nulls[column] && DatumGetBool(member->values[column]);
 }
 
 /* NULL if the copy is gone, or lacks an index. */
 extern Members *members_open(const Fusion *fusion, const Stream *stream);
 extern void members_close(Members *members);
 
-/* Of a row of the stream, into which it points.  Its own columns are NULL but for the print. */
+/* Of a row of the stream, into which it points.  Its own columns are NULL but for time and print.
+ */
 extern Member *member_of_row(const Members *members, const Row *row);
 extern Member *member_of_tuple(const Members *members, HeapTuple tuple);
 extern Member *member_copy(const Members *members, const Member *member);
 extern HeapTuple member_tuple(const Members *members, const Member *member);
 
+/* Set the time and the print, by which the row is found; were they other? */
+extern bool member_identify(const Members *members, Member *member);
+
 /* These look at the stream's columns alone. */
-extern int64 member_print(const Members *members, const Member *member);
 extern bool member_same_column(const Members *members, const Member *a, const Member *b,
 							   int column);
 extern bool member_same_row(const Members *members, const Member *a, const Member *b);

@@ -175,11 +175,11 @@ visit_copy(Reconciler *work, MemberVisitor visitor)
 	UnregisterSnapshot(snapshot);
 }
 
-/* By anchor and then by arrival, which the caller sets for the purpose. */
+/* By one of the first columns, and then by arrival. */
 static void
-begin_sort(Reconciler *work)
+begin_sort(Reconciler *work, int column)
 {
-	AttrNumber columns[] = {MEMBER_ANCHOR + 1, MEMBER_ARRIVAL + 1};
+	AttrNumber columns[] = {(AttrNumber) (column + 1), MEMBER_ARRIVAL + 1};
 
 	work->sorted = tuplesort_begin_heap(work->members->desc, lengthof(columns), columns,
 										(Oid[]){Int8LessOperator, Int8LessOperator},
@@ -220,18 +220,15 @@ visit_sorted(Reconciler *work, MemberVisitor visitor)
 static void
 judge_member(Reconciler *work, Member *member, int sign)
 {
-	int64 stored = member_get(member, MEMBER_PRINT);
-	bool stays;
+	bool is_outdated = member_identify(work->members, member);
+	bool stays = take_count(work, member);
 
 	work->clusters->next_arrival =
 		Max(work->clusters->next_arrival, member_get(member, MEMBER_ARRIVAL) + 1);
-	member_set(member, MEMBER_PRINT, member_print(work->members, member));
-	stays = take_count(work, member);
 	if (work->anew)
 		members_delete(work->members, member);
-	else if (member_get(member, MEMBER_PRINT) != stored)
+	else if (is_outdated)
 		members_update(work->members, member);
-	member->nulls[MEMBER_ANCHOR] = true;
 	if (stays == work->anew)
 		put_sorted(work, member);
 }
@@ -240,9 +237,10 @@ static void
 remove_member(Reconciler *work, Member *member, int sign)
 {
 	int64 arrival = member_get(member, MEMBER_ARRIVAL);
+	MemberRange range = RANGE_OF_ROW(member_get(member, MEMBER_TIME),
+									 member_get(member, MEMBER_PRINT), arrival, arrival);
 
-	member = members_first(work->members, BY_PRINT,
-						   RANGE_AT(member_get(member, MEMBER_PRINT), arrival, arrival));
+	member = members_first(work->members, BY_TIME, range);
 	if (member)
 		(void) clusters_remove(work->clusters, member);
 }
@@ -251,7 +249,7 @@ static void
 add_member(Reconciler *work, Member *member, int sign)
 {
 	for (int i = 0; i < MEMBER_COLUMNS; i++)
-		member->nulls[i] = i != MEMBER_PRINT;
+		member->nulls[i] = i != MEMBER_TIME && i != MEMBER_PRINT;
 	(void) clusters_add(work->clusters, member);
 }
 
@@ -259,12 +257,8 @@ add_member(Reconciler *work, Member *member, int sign)
 static void
 sort_if_missing(Reconciler *work, Member *row, int sign)
 {
-	int time = work->members->time;
-
 	if (sign < 0 || !take_count(work, row))
 		return;
-	if (time >= 0 && !row->nulls[time])
-		member_set(row, MEMBER_ANCHOR, DatumGetTimestampTz(row->values[time]));
 	member_set(row, MEMBER_ARRIVAL, work->sequence++);
 	put_sorted(work, row);
 }
@@ -287,14 +281,13 @@ reconcile(Clusters *clusters, Oid stream, const Position *position, bool anew)
 
 	visit_stream(&work, count_row);
 	work.anew = anew || work.missing == 0;
-	if (work.anew)
-		candidates_clear(clusters->candidates);
-	begin_sort(&work);
+	candidates_clear(clusters->candidates);
+	begin_sort(&work, MEMBER_ARRIVAL);
 	visit_copy(&work, judge_member);
 	visit_sorted(&work, work.anew ? add_member : remove_member);
 	if (work.missing > 0)
 	{
-		begin_sort(&work);
+		begin_sort(&work, MEMBER_TIME);
 		visit_stream(&work, sort_if_missing);
 		visit_sorted(&work, add_member);
 	}

@@ -37,7 +37,7 @@ sub body
 	return rand() < 0.03 ? 'NULL' : literal(join ' ', @words[ 3 * $first .. 3 * $first + 2 ], map { pick(@words) } 1 .. rand 4);
 }
 
-sub insertion { return "INSERT INTO posts VALUES (${\ ++$last_id }, ${\ place() }, ${\ moment() }, ${\ body() })" }
+sub insertion { return "INSERT INTO posts (id, geom, t, body) VALUES (${\ ++$last_id }, ${\ place() }, ${\ moment() }, ${\ body() })" }
 
 # Each statement writes one row, or several in an order that both triggers see alike.
 sub statement
@@ -144,12 +144,24 @@ for my $round (1 .. $rounds)
 }
 cmp_ok($node->safe_psql('postgres', 'SELECT count(*) FROM posts_fused WHERE duplicates > 1'), '>', 5, 'there were clusters');
 
+# A round has written the copy and waits for its evaluators, which wait for one who wants to alter it.
+$node->safe_psql(
+	'postgres', qq{
+	CREATE FUNCTION gate() RETURNS void STABLE LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); END';
+	SELECT tornado.register_query('gated', 'SELECT count(*) FROM posts, gate()');
+	SELECT tornado.sync(), pg_advisory_lock(1);
+	${\ insertion() };
+	DO 'BEGIN WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP PERFORM pg_sleep(0.01); END LOOP; END';
+	ALTER TABLE posts ADD likes integer;
+	SELECT tornado.unregister_query('gated')});
+check('a new column');
+
 # The rows that wait at the time of a dump come in the order of their times.
 preload('');
 $node->safe_psql(
 	'postgres', join '',
 	'DELETE FROM posts WHERE id % 7 = 0;',
-	map { "INSERT INTO posts VALUES (${\ ++$last_id }, ${\ place() }, '2000-01-01 00:0$_', ${\ body() });" } 0 .. 9);
+	map { "INSERT INTO posts (id, geom, t, body) VALUES (${\ ++$last_id }, ${\ place() }, '2000-01-01 00:0$_', ${\ body() });" } 0 .. 9);
 $node->command_ok([ 'pg_dump', '-Fc', '-f', $node->basedir . '/dump', 'postgres' ], 'pg_dump');
 preload('tornado');
 $node->safe_psql('template1', 'DROP DATABASE postgres; CREATE DATABASE postgres');
