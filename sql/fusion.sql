@@ -85,7 +85,7 @@ ALTER TABLE posts RENAME TO notes;
 SELECT tornado.sync();
 SELECT id, message, duplicates, likes FROM notes_fused;
 SELECT refusal(statement) FROM unnest(ARRAY[
-    'DROP TABLE notes', 'ALTER TABLE notes DROP likes', 'ALTER TABLE notes ADD duplicates integer',
+    'DELETE FROM notes_fused', 'DROP TABLE notes', 'ALTER TABLE notes DROP likes', 'ALTER TABLE notes ADD duplicates integer',
     'ALTER TABLE notes ENABLE ROW LEVEL SECURITY', $$SELECT tornado.drop_fusion('notes')$$,
     $$SELECT tornado.drop_stream('notes')$$]) statement;
 SELECT count(tornado.unregister_query(name)) FROM tornado.queries;
@@ -101,7 +101,8 @@ CREATE ROLE regress_heir;
 CREATE FUNCTION reads(role name) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM set_config('role', role, true);
-    RETURN left(refusal('TABLE notes_fused'), 8) || ', ' || left(refusal('DELETE FROM notes_fused'), 8);
+    RETURN concat_ws(', ', left(refusal('TABLE notes_fused'), 8), left(refusal('TABLE tornado.posts_clusters'), 8),
+                     left(refusal('DELETE FROM tornado.posts_clusters'), 8));
 END $$;
 SELECT reads('regress_reader');
 GRANT ALL ON notes TO regress_reader;

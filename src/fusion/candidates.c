@@ -38,9 +38,12 @@
 /* A location that is in more cells than this is filed in the span's crowd of wide ones. */
 #define MAX_CELLS 4
 
-/* Spans that no row has needed for so long go while more than so much memory is in use. */
-#define IDLE_MS 10000
+/* Over the first size, spans go that no row has needed for a while; over the second, for a period.
+ */
 #define KEPT_MEMORY ((Size) 64 * 1024 * 1024)
+#define AMPLE_MEMORY ((Size) 512 * 1024 * 1024)
+#define IDLE_MS 10000
+#define TRIM_PERIOD_MS 1000
 
 /* A cluster's first row.  Its trigrams and its location follow. */
 typedef struct Candidate
@@ -183,7 +186,7 @@ candidates_trim(Candidates *candidates)
 	TimestampTz now = GetCurrentTimestamp();
 	Size used;
 
-	if (!TimestampDifferenceExceeds(candidates->now, now, IDLE_MS / 10))
+	if (!TimestampDifferenceExceeds(candidates->now, now, TRIM_PERIOD_MS))
 		return;
 	candidates->now = now;
 	used = MemoryContextMemAllocated(candidates->context, true);
@@ -192,7 +195,8 @@ candidates_trim(Candidates *candidates)
 		const Span *latest = dlist_head_element(Span, node, &candidates->by_use);
 		Span *span = dlist_tail_element(Span, node, &candidates->by_use);
 
-		if (!TimestampDifferenceExceeds(span->used, latest->used, IDLE_MS))
+		if (!TimestampDifferenceExceeds(span->used, latest->used,
+										used > AMPLE_MEMORY ? TRIM_PERIOD_MS : IDLE_MS))
 			break;
 		used -= MemoryContextMemAllocated(span->context, false);
 		drop_span(candidates, span);
@@ -485,7 +489,8 @@ candidates_find(Candidates *candidates, const Members *members, const Traits *tr
 				const Traits **first)
 {
 	int64 start = span_number(candidates, time_before(traits->time, candidates->within));
-	int64 last = span_number(candidates, time_after(traits->time, candidates->within));
+	int64 last =
+		span_number(candidates, Min(time_after(traits->time, candidates->within), END_TIMESTAMP));
 	Search search = {candidates, traits};
 	CellRange ranges[GEO_MAX_RECTS];
 	int count = cell_ranges(candidates, traits->location, true, ranges);

@@ -185,22 +185,22 @@ copy_rename_column(const Fusion *fusion, const char *old_name, const char *new_n
 	views_rename_column_of(fusion->view, old_name, new_name);
 }
 
-/* The roles that are granted SELECT on a table; ACL_ID_PUBLIC among them. */
+/* The roles, or ACL_ID_PUBLIC, that are granted any of these privileges on a table. */
 static List *
-readers_of(Oid table)
+grantees(Oid table, AclMode privileges)
 {
 	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
 	bool is_default;
 	Datum stored = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relacl, &is_default);
 	const Acl *acl =
 		is_default ? acldefault(OBJECT_TABLE, relation_owner(table)) : DatumGetAclP(stored);
-	List *readers = NIL;
+	List *roles = NIL;
 
 	for (int i = 0; i < ACL_NUM(acl); i++)
-		if (ACLITEM_GET_PRIVS(ACL_DAT(acl)[i]) & ACL_SELECT)
-			readers = list_append_unique_oid(readers, ACL_DAT(acl)[i].ai_grantee);
+		if (ACLITEM_GET_PRIVS(ACL_DAT(acl)[i]) & privileges)
+			roles = list_append_unique_oid(roles, ACL_DAT(acl)[i].ai_grantee);
 	ReleaseSysCache(tuple);
-	return list_delete_oid(readers, catalog_owner());
+	return list_delete_oid(roles, catalog_owner());
 }
 
 static void
@@ -215,19 +215,21 @@ append_grants(StringInfo statements, const char *action, List *roles)
 							 : quote_identifier(GetUserNameFromId(lfirst_oid(cell), false)));
 }
 
+/* Default privileges may have granted more. */
 void
 copy_follow_privileges(const Fusion *fusion)
 {
-	List *wanted = readers_of(fusion->stream);
-	List *present = readers_of(fusion->copy);
+	List *wanted = grantees(fusion->stream, ACL_SELECT);
+	List *writers = grantees(fusion->copy, ~(AclMode) ACL_SELECT);
+	List *readers = list_difference_oid(grantees(fusion->copy, ACL_SELECT), writers);
 	const char *copy = catalog_qualified_name(fusion->copy);
 	StringInfoData statements;
 
 	initStringInfo(&statements);
 	append_grants(&statements, psprintf("REVOKE ALL ON %s FROM", copy),
-				  list_difference_oid(present, wanted));
+				  list_concat(writers, list_difference_oid(readers, wanted)));
 	append_grants(&statements, psprintf("GRANT SELECT ON %s TO", copy),
-				  list_difference_oid(wanted, present));
+				  list_difference_oid(wanted, readers));
 	if (statements.len > 0)
 		catalog_execute_as(catalog_owner(), statements.data);
 }
@@ -312,11 +314,12 @@ copy_create(Fusion *fusion, const Stream *stream)
 	stop_acting(&caller);
 }
 
+/* The subquery keeps even a superuser from writing through it. */
 void
 copy_define_view(Fusion *fusion)
 {
 	List *names = NIL;
-	StringInfoData select;
+	StringInfoData list;
 	ListCell *cell;
 
 	for (AttrNumber i = 1; OidIsValid(fusion->view) && get_attname(fusion->view, i, true); i++)
@@ -325,13 +328,14 @@ copy_define_view(Fusion *fusion)
 		names = list_append_unique(names, makeString(((CopiedColumn *) lfirst(cell))->name));
 	names = list_append_unique(names, makeString(pstrdup(member_columns[MEMBER_DUPLICATES][0])));
 
-	initStringInfo(&select);
+	initStringInfo(&list);
 	foreach(cell, names)
-		appendStringInfo(&select, "%s s.%s", select.len > 0 ? "," : "SELECT",
+		appendStringInfo(&list, "%ss.%s", list.len > 0 ? ", " : "",
 						 quote_identifier(strVal(lfirst(cell))));
-	appendStringInfo(&select, " FROM %s s WHERE s.%s", catalog_qualified_name(fusion->copy),
-					 member_columns[MEMBER_SHOWN][0]);
-	views_define_one(stream_get(fusion->stream), &fusion->view, "fused", select.data);
+	views_define_one(stream_get(fusion->stream), &fusion->view, "fused",
+					 psprintf("SELECT %s FROM (SELECT %s FROM %s s WHERE s.%s) s", list.data,
+							  list.data, catalog_qualified_name(fusion->copy),
+							  member_columns[MEMBER_SHOWN][0]));
 }
 
 static bool

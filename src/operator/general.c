@@ -19,7 +19,6 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "fusion/fusion.h"
 #include "operator/execution.h"
 #include "operator/general.h"
 #include "operator/table.h"
@@ -303,10 +302,14 @@ count_results(Run *run, const Row *row)
 static bool
 is_restated(Run *run, const Change *change)
 {
+	const ShapePlan *plan = run->general->pipeline->plan;
+	bool is_fused = false;
 	int64 count;
 	ListCell *cell;
 
-	if (run->general->use != USE_ALONE || !change->old_row || !fusion_is_copy(change->relation))
+	for (int i = 1; i < plan->ninputs; i++)
+		is_fused |= plan->inputs[i].fused && plan->inputs[i].relation == change->relation;
+	if (!is_fused || !change->old_row || run->general->use != USE_ALONE)
 		return false;
 	count = count_results(run, change->new_row);
 	foreach(cell, count > 0

@@ -156,8 +156,14 @@ void
 shards_check(const Stream *stream, bool on_nodes)
 {
 	List *servers = NIL;
+	CatalogScan fusion;
 	ListCell *cell;
 
+	if (catalog_find(&fusion, "fusion_catalog", NULL, ObjectIdGetDatum(stream->relation)))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("sharded stream cannot be deduplicated"),
+				errhint("Call tornado.drop_fusion() first."));
+	catalog_end(&fusion);
 	if (stream->event_clock)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("sharded stream cannot be on the event clock"),
