@@ -155,9 +155,12 @@ COMMENT ON FUNCTION tornado.leave_hub IS 'makes this node a server on its own ag
 -- The tables that every node needs a copy of.
 CREATE FUNCTION tornado.joined_tables() RETURNS SETOF regclass
     STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT unnest(followed) FROM tornado.shape_catalog WHERE sharded AND retired IS NULL
-    EXCEPT
-    SELECT relation FROM tornado.stream_catalog WHERE sharded
+    SELECT DISTINCT joined
+    FROM tornado.shape_catalog shape
+    JOIN tornado.stream_catalog stream ON stream.sharded AND stream.relation = ANY (shape.followed),
+    unnest(shape.followed) joined
+    WHERE shape.sharded AND shape.retired IS NULL
+      AND joined NOT IN (SELECT relation FROM tornado.stream_catalog WHERE sharded)
 $$;
 COMMENT ON FUNCTION tornado.joined_tables IS 'the tables that sharded queries join';
 

@@ -227,15 +227,18 @@ shards_keep_objects(const Stream *stream)
 	return keeps;
 }
 
-/* New parameters, even none, have a query defined anew, and keep its feed. */
+/* New parameters, even none, have a query defined anew.  One that has ended moves when replaced. */
 void
 shards_move_queries(const Stream *stream)
 {
-	catalog_execute_as(catalog_owner(), psprintf("SELECT tornado.set_params(q.name, '{}') "
-												 "FROM tornado.query_catalog q "
-												 "JOIN tornado.shape_catalog s ON s.id = q.shape "
-												 "WHERE %u::regclass = ANY (s.followed)",
-												 stream->relation));
+	catalog_execute_as(catalog_owner(),
+					   psprintf("SELECT tornado.set_params(q.name, '{}') "
+								"FROM tornado.query_catalog q "
+								"JOIN tornado.shape_catalog s ON s.id = q.shape "
+								"LEFT JOIN tornado.query_status e ON e.query = q.id "
+								"WHERE %u::regclass = ANY (s.followed) "
+								"AND q.version > coalesce(e.ended_version, 0)",
+								stream->relation));
 	if (!stream->sharded || !follow_is_active(stream->relation))
 		return;
 	LockRelationOid(stream->relation, AccessExclusiveLock);

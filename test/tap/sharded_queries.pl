@@ -197,8 +197,8 @@ is(run('SELECT server, (SELECT count(*) FROM pg_replication_slots) FROM tornado.
 run(q{
 	BEGIN;
 	ALTER TABLE posts DETACH PARTITION posts_even;
-	ALTER TABLE posts ATTACH PARTITION posts_here DEFAULT;
 	SELECT tornado.create_stream('posts', object_column => 'id', replace => true);
+	ALTER TABLE posts ATTACH PARTITION posts_here DEFAULT;
 	COMMIT;
 	INSERT INTO posts (id) VALUES (11)});
 is_deeply([ summed(feed($hub, 'sized')) ], [ '{"id": 11}', '{"id": 2}' ], 'a stream can come back to one server');
