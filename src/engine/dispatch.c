@@ -313,14 +313,21 @@ dispatch_clock(Dispatch *dispatch, Oid relation, TimestampTz seen)
 }
 
 void
-dispatch_exchange(Dispatch *dispatch, TimestampTz now, bool forced)
+dispatch_send(Dispatch *dispatch, TimestampTz now, bool forced)
 {
 	end_queries(dispatch, now);
 	send_part(dispatch, dispatch->position, now);
 	if (dispatch->sent || forced || pool_due() <= dispatch_wall)
-		pool_exchange(dispatch->merge, (Briefing){.forced = forced, .replays = dispatch->replays});
+		pool_brief(dispatch->merge, (Briefing){.forced = forced, .replays = dispatch->replays});
 	pool_discard();
 	dispatch->sent = false;
+}
+
+void
+dispatch_exchange(Dispatch *dispatch, TimestampTz now, bool forced)
+{
+	dispatch_send(dispatch, now, forced);
+	pool_await();
 }
 
 MergeOutcome

@@ -49,6 +49,9 @@ extern void dispatch_streams(Dispatch *dispatch);
 /* Have what was dispatched evaluated, with the wall clock at this time in the end. */
 extern void dispatch_exchange(Dispatch *dispatch, TimestampTz now, bool forced);
 
+/* Likewise, without waiting.  Only if the next records do not depend on what evaluators say. */
+extern void dispatch_send(Dispatch *dispatch, TimestampTz now, bool forced);
+
 /* Deliver the results. */
 extern MergeOutcome dispatch_end(Dispatch *dispatch);
 

@@ -255,13 +255,15 @@ pool_await(void)
 		if (fuser_is_in_the_way())
 			registry_start_over("a command waits to change a deduplicated stream");
 	}
+	for (int slot = 0; slot < pool.nslots; slot++)
+		if (pool.peers[slot]->has_new_interests)
+			gather_audiences();
 }
 
 void
-pool_exchange(Merge *merge, Briefing briefing)
+pool_brief(Merge *merge, Briefing briefing)
 {
-	bool has_new_interests = false;
-
+	pool_await();
 	briefing.nslots = pool.nslots;
 	pool.harvest = (Harvest){merge, CurrentMemoryContext, &pool.load};
 	for (int slot = 0; slot < pool.nslots; slot++)
@@ -271,11 +273,6 @@ pool_exchange(Merge *merge, Briefing briefing)
 	}
 	if (pool.follower)
 		peer_post(pool.follower, (Briefing){.nslots = pool.nslots, .muted = true}, &pool.map);
-	pool_await();
-	for (int slot = 0; slot < pool.nslots; slot++)
-		has_new_interests |= pool.peers[slot]->has_new_interests;
-	if (has_new_interests)
-		gather_audiences();
 }
 
 TimestampTz

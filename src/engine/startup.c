@@ -11,6 +11,7 @@
 #include "engine/known.h"
 #include "engine/leftovers.h"
 #include "engine/parking.h"
+#include "engine/pool.h"
 #include "engine/startup.h"
 #include "fusion/fuser.h"
 #include "stream/clock.h"
@@ -22,8 +23,9 @@ typedef struct Startup
 	MemoryContext context; /* of what that keeps */
 } Startup;
 
+/* Evaluators take in one batch while the next is read. */
 static void
-exchange(char *records, Size size, void *arg)
+send_batch(char *records, Size size, void *arg)
 {
 	const Startup *startup = arg;
 	MemoryContext caller = MemoryContextSwitchTo(startup->context);
@@ -31,14 +33,14 @@ exchange(char *records, Size size, void *arg)
 	dispatch_part(startup->dispatch, &startup->part);
 	for (Size offset = 0; offset < size; offset += ITEM_SIZE(records + offset))
 		dispatch_record(startup->dispatch, (const Record *) (records + offset));
-	dispatch_exchange(startup->dispatch, dispatch_wall, false);
+	dispatch_send(startup->dispatch, dispatch_wall, false);
 	MemoryContextSwitchTo(caller);
 }
 
 void
 startup_introduce(Dispatch *dispatch, const Pending *part, int32 first_missed)
 {
-	known_queries(first_missed, exchange, &(Startup){dispatch, *part, CurrentMemoryContext});
+	known_queries(first_missed, send_batch, &(Startup){dispatch, *part, CurrentMemoryContext});
 }
 
 void
@@ -52,5 +54,6 @@ startup_brief(Dispatch *dispatch, TimestampTz first)
 	dispatch_streams(dispatch);
 	fuser_load(&dispatch->position);
 	startup_introduce(dispatch, &part, NOT_PARKED);
-	exchange((char *) &reload, sizeof(reload), &(Startup){dispatch, part, CurrentMemoryContext});
+	send_batch((char *) &reload, sizeof(reload), &(Startup){dispatch, part, CurrentMemoryContext});
+	pool_await();
 }

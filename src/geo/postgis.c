@@ -15,6 +15,7 @@
 #include "geo/postgis.h"
 
 #define MAX_ARGS 4
+#define REMEMBERED_FUNCTIONS 64
 
 /* Where a type modifier keeps its SRID, which has a sign. */
 #define TYPMOD_SRID_SHIFT 8
@@ -29,10 +30,11 @@ typedef struct Installation
 	Oid geography;
 	Oid to_geometry;
 	Oid to_geography;
+	Oid owned[REMEMBERED_FUNCTIONS]; /* some of its functions */
 } Installation;
 
 /* PostGIS as this database has it now; all InvalidOid if it has none. */
-static const Installation *
+static Installation *
 installation(void)
 {
 	static Installation known;
@@ -45,6 +47,7 @@ installation(void)
 		known.geography = schema_type(known.schema, "geography");
 		known.to_geometry = schema_function(known.schema, "geometry", 1, &known.geography);
 		known.to_geography = schema_function(known.schema, "geography", 1, &known.geometry);
+		memset(known.owned, 0, sizeof(known.owned));
 		known.generation = generation;
 	}
 	return &known;
@@ -120,12 +123,20 @@ postgis_function(const char *name, const char *signature)
 	return function;
 }
 
+/* Finding out takes two index scans, and a registration asks for each of its functions. */
 bool
 geo_owns_function(Oid function)
 {
-	Oid extension = getExtensionOfObject(ProcedureRelationId, function);
+	Oid *known = &installation()->owned[function % REMEMBERED_FUNCTIONS];
+	Oid extension;
 
-	return OidIsValid(extension) && extension == get_extension_oid("postgis", true);
+	if (OidIsValid(function) && *known == function)
+		return true;
+	extension = getExtensionOfObject(ProcedureRelationId, function);
+	if (!OidIsValid(extension) || extension != get_extension_oid("postgis", true))
+		return false;
+	*known = function;
+	return true;
 }
 
 int32
