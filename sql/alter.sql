@@ -60,9 +60,10 @@ SELECT array_agg((data->>'n')::bigint) = ARRAY(SELECT generate_series(1, currval
 -- The type of a column that a query reads is as fixed as under a view.
 SELECT left(refusal('ALTER TABLE cars ALTER n TYPE bigint'), 5), left(refusal('ALTER TABLE zones ALTER id TYPE bigint'), 5);
 
--- A publication of all tables lets only those with a replica identity be changed.
+-- A publication of all tables lets only those with a replica identity be changed.  Only C code deletes
+-- from the outbox, which would otherwise log each message twice.
 SELECT relname FROM pg_class c
-WHERE relnamespace = 'tornado'::regnamespace AND relkind = 'r' AND relreplident <> 'f'
+WHERE relnamespace = 'tornado'::regnamespace AND relkind = 'r' AND relreplident <> 'f' AND relname <> 'outbox'
   AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND (indisprimary OR indisreplident));
 
 DROP SCHEMA regress_elsewhere;

@@ -74,6 +74,7 @@ CREATE TABLE tornado.candidate (
     data text NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
 CREATE INDEX candidate_seeker ON tornado.candidate (run, seeker);
+ALTER TABLE tornado.candidate REPLICA IDENTITY FULL;
 
 -- Messages, in either direction.  No row outlives its transaction: replication reads the WAL.
 CREATE TABLE tornado.outbox (

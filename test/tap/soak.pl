@@ -10,10 +10,11 @@ use File::Basename qw(dirname);
 use IPC::Run ();
 use List::Util qw(max sum0);
 use PostgreSQL::Test::Utils;
+use Sharded qw(start_member define_server);
 use Stirrer;
 use Test::More;
 use Time::HiRes qw(sleep);
-use TornadoTest qw(start_node configure crash_and_restart stop_node rows private_memory);
+use TornadoTest qw(configure crash_and_restart stop_node rows private_memory);
 
 my $seconds = $ENV{TORNADO_SOAK} // 6;
 my $seed = $ENV{TORNADO_SEED} // 1;
@@ -21,18 +22,21 @@ my $burst = $seconds < 60 ? 1 : 5;
 my $bursts = 3 * max(1, int($seconds / $burst / 3));
 
 srand($seed);
-my $node = start_node('soak', 'tornado.evaluators' => 3, autovacuum_naptime => '5s', log_checkpoints => 'off');
+my %settings = (autovacuum_naptime => '5s', log_checkpoints => 'off');
+my $node = start_member('soak', 'tornado.evaluators' => 3, %settings);
+my $shard = start_member('shard', %settings);
 my $stirrer = Stirrer->new($node);
 my $script = $node->basedir . '/act.sql';
 
-$node->safe_psql('postgres', "\\set keep '30 s'\n" . slurp_file(dirname($0) . '/lib/soak.sql'));
+define_server($node, $shard);
+$node->safe_psql('postgres', slurp_file(dirname($0) . '/lib/soak.sql'));
 append_to_file($script, "\\set seed random(0, 1000000000)\nSELECT setseed(:seed / 1e9);\nCALL act(:client_id);\n");
 
 sub kill_a_worker
 {
 	my $offset = int rand 1000;
 
-	$node->safe_psql(
+	(rand() < 0.8 ? $node : $shard)->safe_psql(
 		'postgres', "SELECT pg_terminate_backend(pids[1 + $offset % cardinality(pids)])
 		FROM (SELECT array_agg(pid) AS pids FROM pg_stat_activity WHERE backend_type LIKE 'tornado%') workers");
 	return;
@@ -52,7 +56,7 @@ sub run_burst
 		sleep(rand($burst / 3));
 		kill_a_worker();
 	}
-	crash_and_restart($node) if $crashes;
+	crash_and_restart($number % 4 == 1 ? $node : $shard) if $crashes;
 	my $succeeded = $clients->finish;
 	my $errors = $third < 2 ? $stirrer->stop : '';
 
@@ -70,10 +74,10 @@ sub complaints
 sub measure
 {
 	my %sizes = map { split /\|/ } rows(
-		$node, q{SELECT name, pg_total_relation_size('tornado.' || name) FROM unnest('{inbox,feed,announced}'::text[]) name});
+		$node, q{SELECT name, pg_total_relation_size('tornado.' || name) FROM unnest('{inbox,feed,announced,outbox}'::text[]) name});
 
 	$sizes{workers} = sum0 map { private_memory($_) }
-	  rows($node, q{SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'tornado%'});
+	  map { rows($_, q{SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'tornado%'}) } $node, $shard;
 	return \%sizes;
 }
 
@@ -101,5 +105,5 @@ diag $node->safe_psql(
 	'postgres', q{SELECT format('%s posts, %s results, %s migrations', (SELECT last_value FROM posts_id_seq),
 		(SELECT sum(results) FROM tornado.queries), (SELECT max(id) FROM tornado.migration_log))}) if $ENV{TORNADO_SOAK};
 
-stop_node($node);
+stop_node($_) for $node, $shard;
 done_testing();

@@ -5,10 +5,12 @@ use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
+use Sharded qw(start_member define_server partition_sql);
 use Test::More;
-use TornadoTest qw(start_node stop_node feed summed selected rows);
+use TornadoTest qw(stop_node feed summed selected rows);
 
-my $old = start_node('old', 'tornado.evaluators' => 2);
+my $old = start_member('old', 'tornado.evaluators' => 2);
+my $shard = start_member('shard');
 my %changes = (
 	fenced => 'SELECT c.id, f.name FROM cars_latest c JOIN fences f ON tornado.inside(c.geom, f.area)',
 	nearest => q{SELECT id FROM cars_latest ORDER BY geom <-> 'SRID=4326;POINT(3.3 1)' LIMIT 2},
@@ -43,6 +45,25 @@ $old->safe_psql('postgres', "SELECT tornado.register_query('$_', \$\$$changes{$_
 $old->safe_psql('postgres', 'INSERT INTO inflow SELECT * FROM reports WHERE n <= 1000');
 $old->poll_query_until('postgres', 'SELECT count(*) = 1000 FROM cars') or die 'the source does not run';
 
+# It is also a hub, which lets go of its node for the upgrade.
+$shard->safe_psql('postgres', 'CREATE ROLE alice');
+define_server($old, $shard);
+$old->safe_psql(
+	'postgres', qq{
+	SELECT tornado.add_node('shard');
+	CREATE TABLE far (id int) PARTITION BY LIST (id);
+	${\ partition_sql('far', 'shard', 'IN (1, 2)') }
+	GRANT SELECT ON far TO alice;
+	SELECT tornado.create_stream('far');
+	SET ROLE alice;
+	SELECT tornado.register_query('far', 'TABLE far', emit => 'changes');
+	RESET ROLE;
+	SELECT tornado.sync();
+	INSERT INTO far VALUES (1);
+	SELECT tornado.sync();
+	ALTER TABLE far DETACH PARTITION far_shard;
+	SELECT tornado.remove_node('shard')});
+
 my $state = q{SELECT name, owner, channel, params, seq, op, data FROM tornado.queries, tornado.results(name) ORDER BY seq};
 my @before = rows($old, "SELECT tornado.sync(); $state");
 
@@ -65,7 +86,13 @@ stop_node($old);
 my $has_checksums = $new->pg_version >= 18 && $old->pg_version < 18;
 
 $new->init(extra => [ '--encoding=UTF8', '--locale=' . TornadoTest::locale(), $has_checksums ? '--no-data-checksums' : () ]);
-$new->append_conf('postgresql.conf', "shared_preload_libraries = tornado\ntimezone = UTC");
+$new->append_conf('postgresql.conf', <<'END');
+shared_preload_libraries = tornado
+max_worker_processes = 32
+wal_level = logical
+max_wal_senders = 4
+timezone = UTC
+END
 chdir $new->basedir or die "could not enter the new server's folder: $!";
 my $upgraded = run_log(
 	[
@@ -87,6 +114,14 @@ is_deeply([ feed($new, 'arrived') ], [ map { qq(add {"n": $_}) } 1 .. 4000 ], 'e
 is_deeply([ summed(feed($new, $_)) ], [ selected($new, $changes{$_}) ], "$_ adds up") for sort keys %changes;
 is($new->safe_psql('postgres', 'SELECT sum(duplicates + 1), count(*) < 4000 FROM cars_fused'), '4000|t', 'each row is in one cluster');
 
+$new->safe_psql(
+	'postgres', q{
+	SELECT tornado.add_node('shard');
+	SELECT tornado.sync();
+	ALTER TABLE far ATTACH PARTITION far_shard FOR VALUES IN (1, 2);
+	INSERT INTO far VALUES (2)});
+is_deeply([ summed(feed($new, 'far')) ], [ '{"id": 1}', '{"id": 2}' ], 'the node is taken back, with its rows');
+
 is( $new->safe_psql(
 		'postgres', q{
 		SELECT tornado.verify_index('cars_geom_body_t_idx') \gset
@@ -96,15 +131,18 @@ is( $new->safe_psql(
 		SELECT data FROM tornado.results('arrived') OFFSET 4000}),
 	'{"n": 4002}',
 	'the index is sound, and a query can be changed');
+$new->safe_psql('postgres', 'DROP OWNED BY alice; DROP ROLE alice; SELECT tornado.sync()');
+is($shard->safe_psql('postgres', 'SELECT count(*) FROM tornado.queries'), 0, "a role's queries go with it, on the node too");
 is( $new->safe_psql(
 		'postgres', q{
-		DROP OWNED BY alice;
-		DROP ROLE alice;
+		DROP FOREIGN TABLE far_shard;
+		SELECT tornado.remove_node('shard') \gset
+		SELECT tornado.sync() \gset
 		DROP EXTENSION tornado CASCADE;
 		SELECT count(*) FROM pg_proc WHERE pronamespace = to_regnamespace('tornado')}),
 	0,
-	'what belongs to a role or to the extension still goes with it');
+	'what belongs to the extension still goes with it');
 
-stop_node($new);
+stop_node($_) for $new, $shard;
 chdir '/' or die "could not leave the new server's folder: $!";
 done_testing();

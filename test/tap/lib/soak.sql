@@ -16,6 +16,13 @@ SELECT tornado.create_stream('posts', object_column => 'car', clock => 'event', 
        tornado.create_source('inflow', 'table', 'readings', '{"relation": "inflow", "cursor": "id", "poll": "50 ms"}');
 SELECT tornado.activate('inflow'), tornado.deduplicate('posts', 30000, '1 s', 0.5);
 
+-- A sharded stream, whose rows are on another server.
+SELECT tornado.add_node('shard');
+CREATE TABLE taxis (id int, geom geometry(Point, 4326), t timestamptz DEFAULT clock_timestamp()) PARTITION BY HASH (id);
+CREATE FOREIGN TABLE taxis_all PARTITION OF taxis FOR VALUES WITH (MODULUS 1, REMAINDER 0)
+    SERVER shard OPTIONS (table_name 'taxis');
+SELECT tornado.create_stream('taxis', object_column => 'id');
+
 -- The queries that stay, and how far their feeds have been read.
 CREATE TABLE followed (name text, emit text, query text, seq bigint DEFAULT 0);
 INSERT INTO followed VALUES
@@ -29,8 +36,11 @@ INSERT INTO followed VALUES
     ('window', 'changes', $$SELECT id FROM posts WHERE t > tornado.clock('posts') - interval '2 s' AND car < 20$$),
     ('related', 'changes', $$SELECT id FROM posts WHERE tornado.related(body, 'w0') AND car < 50$$),
     ('fused', 'changes', 'SELECT id, duplicates FROM posts_fused WHERE duplicates > 0'),
+    ('taxis fenced', 'changes', 'SELECT t.id, f.id AS fence FROM taxis_latest t JOIN fences f ON tornado.inside(t.geom, f.area)'),
+    ('taxis near', 'changes', $$SELECT id FROM taxis_latest ORDER BY geom <-> 'SRID=4326;POINT(0 0)' LIMIT 3$$),
     ('counts', 'changes', 'SELECT car % 5 AS kind, count(*) FROM posts GROUP BY 1');
-SELECT count(tornado.register_query(name, query, emit => emit, keep => :'keep')) FROM followed;
+SELECT count(tornado.register_query(name, query, emit => emit, keep => '30 s')) FROM followed;
+SELECT tornado.sync();
 
 -- What the writers expect of 'matches' queries, and what a client has made of the feeds.
 CREATE TABLE expected (name text, data jsonb);
@@ -66,9 +76,11 @@ BEGIN
 END $$;
 
 -- One step of a client.  A source's cursor must rise in the order of commits, so one client feeds it.
+-- One writes to the other server, where two could fail to serialize.
 CREATE PROCEDURE act(client int) LANGUAGE plpgsql AS $$
 DECLARE
     dice float8 = random();
+    taxi int = 20 * random();
 BEGIN
     IF dice < 0.6 THEN
         CALL post((20 * random())::int);
@@ -82,6 +94,9 @@ BEGIN
         UPDATE fences SET area = ST_Expand(any_place(), 0.4), word = any_word() WHERE id = (dice * 1e6)::int % 20;
     ELSIF dice < 0.9 THEN
         CALL churn(format('q%s_%s', client, (4 * random())::int), random());
+    ELSIF client = 1 THEN
+        DELETE FROM taxis WHERE id = taxi AND dice < 0.92;
+        INSERT INTO taxis (id, geom) VALUES (taxi, any_place());
     ELSIF client = 0 AND dice < 0.995 THEN
         WITH r AS (INSERT INTO inflow DEFAULT VALUES RETURNING id)
         INSERT INTO expected SELECT 'readings', to_jsonb(r) FROM r;
