@@ -121,10 +121,22 @@ pass_on(Objects *objects, const Image *row, const Image *previous, int sign, boo
 static void
 take_back_last(Objects *objects, const Object *object, bool joins)
 {
+	if (joins && recall_take_back(objects->side, &object->recall))
+		joins = false;
 	if (!objects->side->store)
 		pass_on(objects, object->last, NULL, -1, joins);
 	else if (object->stored != NO_MEMBER)
 		side_remove(objects->side, object->stored, joins);
+}
+
+/* Another comes, if there is one. */
+static void
+bring_last(Objects *objects, Object *object, const Image *row, bool joins)
+{
+	if (joins)
+		recall_begin(objects->side);
+	object->stored = pass_on(objects, row, NULL, 1, joins);
+	recall_end(objects->side, &object->recall, objects->context);
 }
 
 /* The bound row's object, which starts without rows. */
@@ -140,6 +152,7 @@ find_object(Objects *objects)
 		object->nrows = 0;
 		object->round = 0;
 		object->stored = NO_MEMBER;
+		object->recall = (Recall){0};
 	}
 	return object;
 }
@@ -174,9 +187,13 @@ add_row(Objects *objects, Object *object, const Image *row, bool joins)
 	object->nrows++;
 	if (!object->last || objects_compare(objects, row, object->last) >= 0)
 	{
-		if (!is_moves)
+		if (is_moves)
+			pass_on(objects, row, object->last, 1, joins);
+		else
+		{
 			take_back_last(objects, object, joins);
-		object->stored = pass_on(objects, row, object->last, 1, joins);
+			bring_last(objects, object, row, joins);
+		}
 		set_last(objects, object, row);
 	}
 	else if (is_moves && joins)
@@ -210,7 +227,7 @@ remove_row(Objects *objects, Object *object, const Image *row, bool joins)
 	else if (was_last)
 	{
 		take_back_last(objects, object, joins);
-		object->stored = pass_on(objects, around.before, NULL, 1, joins);
+		bring_last(objects, object, around.before, joins);
 	}
 
 	if (was_last && around.before)
@@ -219,6 +236,7 @@ remove_row(Objects *objects, Object *object, const Image *row, bool joins)
 	{
 		Image *last = object->last;
 
+		recall_free(&object->recall);
 		objects_delete_item(objects->table, object);
 		if (last)
 			pfree(last);

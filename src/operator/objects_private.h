@@ -8,6 +8,7 @@
 #include "utils/sortsupport.h"
 
 #include "operator/objects.h"
+#include "operator/recall.h"
 
 typedef struct Object
 {
@@ -16,7 +17,8 @@ typedef struct Object
 	int64 nrows;
 	struct History *history; /* good only in the round that it names */
 	uint64 round;
-	int32 stored; /* the last row's id in the store of a _latest view, or -1 */
+	int32 stored;  /* the last row's id in the store of a _latest view, or -1 */
+	Recall recall; /* of that row */
 	uint32 hash;
 	char status;
 } Object;

@@ -53,6 +53,7 @@ typedef struct Side
 	Store *store; /* if its rows are in memory */
 	Table *table; /* if they are read from their table */
 	Objects *objects;
+	uint64 alterations;	 /* its share of the pipeline's */
 	const Step *scouted; /* the first of its route, if that can be taken ahead of time */
 } Side;
 
@@ -66,6 +67,9 @@ typedef struct Output
 	bool mutes_errors;
 	int64 allowance; /* how many more results this change may have */
 	List *doomed;	 /* ids, as int64 pointers, of the queries that have failed in this change */
+
+	bool recalls; /* results are noted; see recall.c */
+	StringInfoData recalled;
 
 	/* the last result, if it is a remove that the next may cancel */
 	StringInfoData removed;
@@ -119,7 +123,8 @@ struct Pipeline
 	General *general;
 	Output output;
 	EntrySurvey survey;
-	int64 work; /* so far, as partition/load.h counts it */
+	uint64 alterations; /* rises with all that may change what a row is joined with */
+	int64 work;			/* so far, as partition/load.h counts it */
 
 	/* where it is */
 	const Round *round;

@@ -6,7 +6,7 @@
 
 #include "miscadmin.h"
 
-#include "operator/operator.h"
+#include "operator/recall.h"
 #include "operator/window.h"
 
 void
@@ -19,6 +19,7 @@ output_init(Pipeline *pipeline, List *targets)
 	output->nulls = palloc(sizeof(bool) * list_length(targets));
 	initStringInfo(&output->json);
 	initStringInfo(&output->removed);
+	initStringInfo(&output->recalled);
 }
 
 QueryRef
@@ -70,6 +71,8 @@ output_rows(Pipeline *pipeline, const QueryRef *query, int64 count, const char *
 
 	if (output->muted)
 		return;
+	if (output->recalls)
+		recall_note(pipeline, count, data, length);
 	if (count > 0 && cancels_last(pipeline, query, data, length))
 		count--;
 	for (int64 i = 0; i < count || i < -count; i++)

@@ -388,6 +388,7 @@ change_model(Pipeline *pipeline, const Change *change)
 static void
 regroup(Pipeline *pipeline)
 {
+	pipeline->alterations++;
 	for (int i = 1; i < pipeline->plan->ninputs; i++)
 		side_reopen(&pipeline->sides[i]);
 	if (pipeline->seekers && pipeline->prepared)

@@ -89,6 +89,7 @@ queries_add(Pipeline *pipeline, const Row *row)
 	}
 	if (!side_admit(side) || !placement_has_row(side))
 		return false;
+	pipeline->alterations++;
 	store_count(side->store, store_add(side->store, side_pack_for_store(side)), 1);
 	return true;
 }
@@ -111,6 +112,7 @@ queries_remove(Pipeline *pipeline, int64 id, int32 version)
 		window_drop_query(pipeline->window, id);
 	if (pipeline->seekers)
 		nearest_drop_query(pipeline, id);
+	pipeline->alterations++;
 	store_count(side->store, stored, -1);
 }
 

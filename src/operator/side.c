@@ -185,6 +185,7 @@ side_load(Side *side)
 {
 	InputKind kind = side->input->kind;
 
+	side->pipeline->alterations++;
 	bms_free(side->absent);
 	side->absent = NULL;
 	if (side->store)
@@ -283,12 +284,15 @@ side_apply(Side *side, const Change *change)
 				 (plan_tracks_all(pipeline->plan) ||
 				  (side->input->master && (change->new_row || side->objects)));
 
+	if (side->input->kind == INPUT_HISTORY)
+		return;
+	side->alterations++;
+	pipeline->alterations++;
 	if (joins && side->scouted)
 		scout_ahead(side, change);
 	if (side->objects)
 		objects_apply(side->objects, change, joins);
-	else if (side->input->kind != INPUT_HISTORY &&
-			 !(side->input->fused && fused_is_unchanged(side, change)))
+	else if (!(side->input->fused && fused_is_unchanged(side, change)))
 	{
 		bool restates = side->input->fused && change->old_row && !plan_tracks_all(pipeline->plan);
 
