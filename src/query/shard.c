@@ -193,24 +193,13 @@ shard_check(const ShapePlan *plan)
 }
 
 static Datum
-relation_names(List *relations)
+name_array(List *objects, char *(*name_of)(Oid))
 {
 	List *names = NIL;
 	ListCell *cell;
 
-	foreach(cell, relations)
-		names = lappend(names, catalog_qualified_name(lfirst_oid(cell)));
-	return catalog_text_array(names);
-}
-
-static Datum
-type_names(List *types)
-{
-	List *names = NIL;
-	ListCell *cell;
-
-	foreach(cell, types)
-		names = lappend(names, format_type_be_qualified(lfirst_oid(cell)));
+	foreach(cell, objects)
+		names = lappend(names, name_of(lfirst_oid(cell)));
 	return catalog_text_array(names);
 }
 
@@ -243,11 +232,11 @@ shard_share(const ShapePlan *plan)
 		row.values[SHARED_SHAPE_ID] = Int64GetDatum(shape->id);
 		row.values[SHARED_SHAPE_OWNER] =
 			DirectFunctionCall1(namein, CStringGetDatum(GetUserNameFromId(shape->owner, false)));
-		row.values[SHARED_SHAPE_TYPES] = type_names(shape->types);
+		row.values[SHARED_SHAPE_TYPES] = name_array(shape->types, format_type_be_qualified);
 		row.values[SHARED_SHAPE_PARAMETERS] = catalog_text_array(shape->names);
 		row.values[SHARED_SHAPE_SETTINGS] = catalog_text_array(shape->settings);
-		row.values[SHARED_SHAPE_FOLLOWED] = relation_names(shape->followed);
-		row.values[SHARED_SHAPE_MASTERS] = relation_names(shape->masters);
+		row.values[SHARED_SHAPE_FOLLOWED] = name_array(shape->followed, catalog_qualified_name);
+		row.values[SHARED_SHAPE_MASTERS] = name_array(shape->masters, catalog_qualified_name);
 		describe_query(plan, &row);
 		catalog_store(&row);
 		journal_mark(RECORD_NODES, QUERY_RELATION, true);

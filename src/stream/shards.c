@@ -142,16 +142,6 @@ check_partition(const Stream *stream, Oid partition, bool on_node, List **server
 	*servers = lappend_oid(*servers, server->serverid);
 }
 
-static bool
-is_deduplicated(const Stream *stream)
-{
-	CatalogScan row;
-	bool found = catalog_find(&row, "fusion_catalog", NULL, ObjectIdGetDatum(stream->relation));
-
-	catalog_end(&row);
-	return found;
-}
-
 void
 shards_check(const Stream *stream, bool on_nodes)
 {
@@ -169,11 +159,6 @@ shards_check(const Stream *stream, bool on_nodes)
 				errmsg("sharded stream cannot be on the event clock"),
 				errdetail("Each node would have a time of its own."),
 				errhint("Use clock => 'wall'."));
-	if (is_deduplicated(stream))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("deduplicated stream cannot be sharded"),
-				errdetail("A cluster of duplicates needs rows of several nodes at once."),
-				errhint("Drop its _fused view first."));
 	foreach(cell, tree_members(stream->relation, false))
 		check_partition(stream, lfirst_oid(cell), on_nodes, &servers);
 }

@@ -169,7 +169,7 @@ refused(register('no', @$_[ 1 .. $#$_ ]), $_->[0])
 	"emit => 'changes'" ];
 refused('SET ROLE alice;' . register('no', 'SELECT FROM posts JOIN private USING (id)'), qr/row-level security/);
 refused("SELECT tornado.create_stream('photos', clock => 'event', replace => true)", qr/cannot be on the event clock/);
-refused('BEGIN;' . shard_sql('news') . "SELECT tornado.create_stream('news', replace => true)", qr/deduplicated stream cannot be sharded/);
+refused('BEGIN;' . shard_sql('news') . "SELECT tornado.create_stream('news', replace => true)", qr/sharded stream cannot be deduplicated/);
 refused('CREATE TABLE photos_here PARTITION OF photos DEFAULT', qr/not a foreign table/);
 refused('CREATE FOREIGN TABLE more PARTITION OF photos DEFAULT SERVER odd', qr/stands for public.more/);
 refused("CREATE FOREIGN TABLE more PARTITION OF photos DEFAULT SERVER odd OPTIONS (table_name 'photos')", qr/has another partition/);
