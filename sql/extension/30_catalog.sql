@@ -74,7 +74,9 @@ CREATE INDEX query_catalog_shape ON tornado.query_catalog (shape);
 CREATE TABLE tornado.retired_query (
     id bigint PRIMARY KEY,
     name text COLLATE "C" NOT NULL,
-    owner regrole NOT NULL
+    -- Both must fit.  An id may be another role's after a restore, and a regrole may fail to restore.
+    owner oid NOT NULL,
+    owner_name text NOT NULL
 );
 CREATE INDEX retired_query_name ON tornado.retired_query (name, id);
 

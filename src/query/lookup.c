@@ -109,6 +109,15 @@ query_release_name(const text *name)
 	UnlockDatabaseObject(catalog_relation("query_catalog"), hash_name(name), 0, ExclusiveLock);
 }
 
+/* InvalidOid, whose privileges only superusers have, if that role is not there any more. */
+static Oid
+retired_owner(const CatalogScan *row)
+{
+	Oid owner = get_role_oid(catalog_get_text(row, RETIRED_OWNER_NAME), true);
+
+	return owner == DatumGetObjectId(row->values[RETIRED_OWNER]) ? owner : InvalidOid;
+}
+
 int64
 query_find_retired(const text *name)
 {
@@ -119,7 +128,7 @@ query_find_retired(const text *name)
 	catalog_where(&scan, RETIRED_NAME, BTEqualStrategyNumber, F_TEXTEQ, PointerGetDatum(name));
 	scan.direction = BackwardScanDirection;
 	while (id == 0 && catalog_next(&scan))
-		if (has_privs_of_role(GetUserId(), DatumGetObjectId(scan.values[RETIRED_OWNER])))
+		if (has_privs_of_role(GetUserId(), retired_owner(&scan)))
 			id = DatumGetInt64(scan.values[RETIRED_ID]);
 	catalog_end(&scan);
 	return id;

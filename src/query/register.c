@@ -341,12 +341,15 @@ tornado_set_params(PG_FUNCTION_ARGS)
 static void
 remove_query(CatalogScan *row)
 {
+	Oid owner = shape_owner(DatumGetInt64(row->values[QUERY_SHAPE]));
+	const char *owner_name = GetUserNameFromId(owner, true);
 	Datum values[RETIRED_COLUMNS];
 	bool nulls[RETIRED_COLUMNS] = {0};
 
 	values[RETIRED_ID] = row->values[QUERY_ID];
 	values[RETIRED_NAME] = row->values[QUERY_NAME];
-	values[RETIRED_OWNER] = ObjectIdGetDatum(shape_owner(DatumGetInt64(row->values[QUERY_SHAPE])));
+	values[RETIRED_OWNER] = ObjectIdGetDatum(owner);
+	values[RETIRED_OWNER_NAME] = CStringGetTextDatum(owner_name ? owner_name : "");
 	if (!query_is_hubs(DatumGetInt64(row->values[QUERY_ID])))
 		catalog_insert("retired_query", values, nulls);
 	capture_query(row->table, row->tuple, NULL);

@@ -29,6 +29,7 @@
 
 #include "base/catalog.h"
 #include "base/compat.h"
+#include "base/deed.h"
 #include "query/shape.h"
 #include "stream/journal.h"
 
@@ -50,9 +51,7 @@ shape_identity(const Shape *shape)
 int64
 shape_named(const char *name)
 {
-	if (strncmp(name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0)
-		return 0;
-	return strtoll(name + strlen(NAME_PREFIX), NULL, 10);
+	return deed_named("shape", name);
 }
 
 /* A copy of the function's row of pg_proc, or NULL. */

@@ -76,6 +76,27 @@ for my $database (sort keys %restores)
 	is($node->psql('postgres', "DROP DATABASE $database"), 0, "$database: its workers let it be dropped");
 }
 
+# A restore without owners needs none of the roles.
+$node->safe_psql('postgres', 'CREATE DATABASE owned TEMPLATE original; CREATE DATABASE unowned; CREATE ROLE bob');
+$node->safe_psql(
+	'owned', q{
+	GRANT SELECT ON cars TO bob;
+	SET ROLE bob;
+	SELECT tornado.register_query('ended', 'SELECT id FROM cars'), tornado.unregister_query('ended');
+	SELECT tornado.register_query('kept', 'SELECT id FROM cars'), tornado.set_relatedness('own', 'a', 'b', 1);
+	SELECT tornado.sync()});
+$node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'owned' ], 'pg_dump');
+$node->safe_psql('postgres', 'DROP DATABASE owned; DROP ROLE bob; CREATE ROLE bob');
+$node->command_ok([ qw(pg_restore -1 --no-owner --no-privileges -d unowned), $dump ], 'pg_restore --no-owner');
+is( $node->safe_psql(
+		'unowned', q{
+		INSERT INTO cars VALUES (7);
+		SELECT data FROM tornado.results('kept', wait => '1 min') UNION ALL SELECT data FROM tornado.results('ended')}),
+	qq({"id": 7}\n{"reason": "unregistered"}),
+	'the queries and feeds are then those of who restored them');
+like(($node->psql('unowned', q{SET ROLE bob; SELECT tornado.results('ended')}))[2],
+	qr/does not exist/, 'and not of a new role with the old name');
+
 $node->safe_psql('postgres', 'CREATE DATABASE clone TEMPLATE original');
 carries_on('clone');
 $node->safe_psql('postgres', 'ALTER DATABASE original RENAME TO renamed');
