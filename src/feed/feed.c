@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/heaptoast.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/indexing.h"
@@ -143,7 +144,7 @@ store_chunk(FeedWriter *writer, Chunk *chunk)
 	tuple = heap_form_tuple(RelationGetDescr(writer->table), values, nulls);
 
 	/* Written among others, a row that is toasted would be indexed without its place. */
-	if (chunk->size > CHUNK_SIZE)
+	if (tuple->t_len > TOAST_TUPLE_THRESHOLD)
 	{
 		CatalogTupleInsertWithInfo(writer->table, tuple, writer->indexes);
 		heap_freetuple(tuple);

@@ -7,7 +7,7 @@ SELECT format('alerts: %s subscriptions, %s posts', bench.commas(:subscriptions)
 CALL bench.progress('generating subscriptions');
 CREATE TABLE subscriptions AS
 SELECT id, ST_Expand(near_town(bench.zipf(1, 500)), 0.01 + 0.2 * random(), 0.01 + 0.2 * random()) AS area,
-       words(1 + id % 3, 100) AS keywords
+       keywords(1 + id % 3, 100) AS keywords
 FROM generate_series(1, :subscriptions) AS id;
 ALTER TABLE subscriptions ADD PRIMARY KEY (id);
 VACUUM ANALYZE subscriptions;

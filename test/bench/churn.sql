@@ -6,11 +6,11 @@ SELECT format('churn: %s subscriptions, 10,000 changes and 100,000 posts a secon
 \ir trial.psql
 
 \set condition 'ST_Intersects(s.area, p.geom) AND tornado.contains(p.body, VARIADIC s.keywords)'
-CALL prepare_trial('churn', 'box_near_town() AS area, words(1 + id % 3, 100) AS keywords', :size, :'condition',
+CALL prepare_trial('churn', 'box_near_town() AS area, keywords(1 + id % 3, 100) AS keywords', :size, :'condition',
                    'geom geometry(Point, 4326)');
 CREATE INDEX ON subscriptions (id);
 CREATE TABLE fresh AS
-SELECT id, box_near_town() AS area, words(1 + id % 3, 100) AS keywords FROM generate_series(1, 1000 * :batches) id;
+SELECT id, box_near_town() AS area, keywords(1 + id % 3, 100) AS keywords FROM generate_series(1, 1000 * :batches) id;
 CREATE INDEX ON fresh (id);
 ANALYZE subscriptions, fresh;
 SELECT pid AS evaluator FROM tornado.sync(), tornado.evaluators ORDER BY slot LIMIT 1 \gset

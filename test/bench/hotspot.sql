@@ -10,7 +10,7 @@ CREATE FUNCTION anywhere() RETURNS geometry RETURN ST_Point(-125 + 55 * random()
 CALL bench.progress('generating subscriptions');
 CREATE TABLE subscriptions AS
 SELECT id, ST_Expand(anywhere(), 0.01 + 0.2 * random(), 0.01 + 0.2 * random()) AS area,
-       words(1 + id % 3, 30) AS keywords
+       keywords(1 + id % 3, 30) AS keywords
 FROM generate_series(1, :subscriptions) AS id;
 VACUUM ANALYZE subscriptions;
 

@@ -6,16 +6,21 @@ SELECT format('skew: %s subscriptions, %s posts; each answer is checked', bench.
 \ir posts.psql
 \ir trial.psql
 
-CALL trial('boxes', 'box_near_town() AS area, words(1 + id % 3, 100) AS keywords');
+CALL trial('boxes', 'box_near_town() AS area, keywords(1 + id % 3, 100) AS keywords');
 
-CALL trial('all have the commonest word', 'box_near_town() AS area, word(1) || words(1 + id % 2, 100) AS keywords');
+CALL trial('all have the commonest word', 'box_near_town() AS area, word(1) || keywords(1 + id % 2, 100) AS keywords');
 
 CALL trial('all are that word alone',
            'ST_Expand(near_town(bench.zipf(1, 500)), 0.0005 + 0.004 * random()) AS area, ARRAY[word(1)] AS keywords');
 
 -- The first town has a ninth of the posts.
-CALL trial('all are one box',
-           format('%L::geometry AS area, words(2 + id %% 2, 100) AS keywords', ST_Expand(near_town(1), 1)));
+-- Plain PostGIS does best there without its spatial index.
+CALL prepare_trial('all are one box',
+    format('%L::geometry AS area, keywords(2 + id %% 2, 100) AS keywords', ST_Expand(near_town(1), 1)),
+    bench.scaled(1000000), 'ST_Intersects(s.area, p.geom) AND tornado.contains(p.body, VARIADIC s.keywords)',
+    'geom geometry(Point, 4326)');
+CALL time_trial('all are one box', 'posts', :batches);
+CALL check_trial('all are one box', 'ST_Distance(s.area, p.geom) = 0 AND split(p.body) @> s.keywords');
 
 -- A tenth of the subscriptions have one of ten rare words as their rarest.  Then those are in every post.
 CALL bench.generate('news', format($$
@@ -23,8 +28,8 @@ CALL bench.generate('news', format($$
            ARRAY['news' || id %%%% 10, 'news' || (id + 1) %%%% 10, 'news' || (id + 2) %%%% 10], ' ')
     FROM generate_series(%%1$s * 10000 - 9999, %%1$s * 10000) AS id$$), :batches);
 CALL prepare_trial('rare words become common',
-    $$box_near_town() AS area, CASE WHEN id % 20 < 2 THEN ARRAY['news' || id / 20 % 10] || words(1, 100)
-                                    ELSE words(1 + id % 3, 100) END AS keywords$$,
+    $$box_near_town() AS area, CASE WHEN id % 20 < 2 THEN ARRAY['news' || id / 20 % 10] || keywords(1, 100)
+                                    ELSE keywords(1 + id % 3, 100) END AS keywords$$,
     bench.scaled(1000000), 'ST_Intersects(s.area, p.geom) AND tornado.contains(p.body, VARIADIC s.keywords)',
     'geom geometry(Point, 4326)');
 INSERT INTO posts (id, geom, body) SELECT 0, NULL, array_to_string(words(12, 1), ' ') FROM generate_series(1, 50000);
