@@ -56,6 +56,17 @@ SELECT news('big');
 SELECT news('fire');
 SELECT compare();
 
+-- Rows that are equal in every column are taken one at a time.
+SELECT count(post(30, 'Twins')) FROM generate_series(1, 4);
+BEGIN;
+DELETE FROM posts WHERE ctid = (SELECT min(ctid) FROM posts WHERE id = 30);
+SELECT post(30, 'Twins');
+UPDATE posts SET id = id;
+UPDATE posts SET id = 31 WHERE id = 30;
+DELETE FROM posts WHERE ctid = (SELECT min(ctid) FROM posts WHERE id = 31);
+COMMIT;
+SELECT clusters();
+
 -- Changes apply in the order written, TRUNCATE among them.
 BEGIN;
 SELECT post(20, 'Fire on the hill');

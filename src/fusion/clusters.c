@@ -35,15 +35,24 @@ typedef struct Cluster
 	int64 stored;  /* the count that the shown row is stored with, or NOT_AS_SHOWN */
 } Cluster;
 
+/* Of equal rows the latest is taken first, so the others have arrived before this one. */
+typedef struct Taken
+{
+	int64 print;
+	int64 arrival;
+} Taken;
+
 static void
 forget_clusters(Clusters *clusters)
 {
-	HASHCTL control = {
-		.keysize = sizeof(int64), .entrysize = sizeof(Cluster), .hcxt = clusters->context};
+	const int flags = HASH_ELEM | HASH_BLOBS | HASH_CONTEXT;
+	HASHCTL control = {.keysize = sizeof(int64), .hcxt = clusters->context};
 
 	MemoryContextReset(clusters->context);
-	clusters->known =
-		hash_create("tornado clusters", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	control.entrysize = sizeof(Cluster);
+	clusters->known = hash_create("tornado clusters", 16, &control, flags);
+	control.entrysize = sizeof(Taken);
+	clusters->taken = hash_create("tornado taken rows", 16, &control, flags);
 }
 
 void
@@ -51,7 +60,6 @@ clusters_begin(Clusters *clusters)
 {
 	clusters->context =
 		AllocSetContextCreate(CurrentMemoryContext, "tornado clusters", ALLOCSET_DEFAULT_SIZES);
-	clusters->deleted_arrival = PG_INT64_MAX;
 	forget_clusters(clusters);
 }
 
@@ -259,7 +267,6 @@ clusters_add(Clusters *clusters, Member *row)
 								RelationGetRelationName(clusters->members->table)));
 		return (Showing){0};
 	}
-	clusters->deleted_arrival = PG_INT64_MAX;
 	member_set(row, MEMBER_ARRIVAL, arrival);
 	id = is_comparable ? candidates_find(clusters->candidates, clusters->members, &traits, &anchor)
 					   : 0;
@@ -343,12 +350,14 @@ clusters_remove(Clusters *clusters, Member *member)
 	return (Showing){as_shown(clusters, member)};
 }
 
-/* The stored row with these values, or NULL.  Of equal ones, that which came last. */
+/* The stored row with these values, which is about to go or to change; NULL if there is none. */
 static Member *
-find_member(const Clusters *clusters, const Member *row)
+take_member(const Clusters *clusters, const Member *row)
 {
 	int64 print = member_get(row, MEMBER_PRINT);
-	int64 last = print == clusters->deleted_print ? clusters->deleted_arrival : PG_INT64_MAX;
+	bool found;
+	Taken *taken = hash_search(clusters->taken, &print, HASH_ENTER, &found);
+	int64 last = found ? taken->arrival : PG_INT64_MAX;
 	MemberScan scan;
 	Member *member;
 
@@ -358,6 +367,7 @@ find_member(const Clusters *clusters, const Member *row)
 		member = members_next(&scan);
 	while (member && !member_same_row(clusters->members, member, row));
 	members_end(&scan);
+	taken->arrival = member ? member_get(member, MEMBER_ARRIVAL) : last;
 	return member;
 }
 
@@ -415,22 +425,23 @@ void
 clusters_change(Clusters *clusters, const Row *old_row, const Row *new_row, Showing showings[2])
 {
 	Members *members = clusters->members;
-	Member *old = old_row ? find_member(clusters, member_of_row(members, old_row)) : NULL;
+	Member *old = old_row ? member_of_row(members, old_row) : NULL;
 	Member *new = new_row ? member_of_row(members, new_row) : NULL;
 
 	showings[0] = showings[1] = (Showing){0};
+	if (old && new &&member_same_row(members, old, new))
+		return;
+	old = old ? take_member(clusters, old) : NULL;
+	if (new)
+		(void) hash_search(clusters->taken, &(int64){member_get(new, MEMBER_PRINT)}, HASH_REMOVE,
+						   NULL);
 	if (old && new &&stays_in_place(members, old, new))
 	{
-		clusters->deleted_arrival = PG_INT64_MAX;
 		showings[0] = update_in_place(clusters, old, new);
 		return;
 	}
 	if (old)
-	{
-		clusters->deleted_print = member_get(old, MEMBER_PRINT);
-		clusters->deleted_arrival = member_get(old, MEMBER_ARRIVAL);
 		showings[0] = clusters_remove(clusters, old);
-	}
 	if (new)
 		showings[1] = clusters_add(clusters, new);
 	if (old && !showings[0].after && !showings[1].before)

@@ -27,10 +27,7 @@ typedef struct Clusters
 
 	MemoryContext context; /* of those that have been read */
 	HTAB *known;
-
-	/* The next row with this print that is deleted has arrived no later. */
-	int64 deleted_print;
-	int64 deleted_arrival;
+	HTAB *taken;
 } Clusters;
 
 extern void clusters_begin(Clusters *clusters);

@@ -37,7 +37,7 @@ extern Crowd crowd_make(float threshold);
 extern void crowd_add(Crowd *crowd, TrigramSet *set, MemoryContext context);
 
 /* Between these two calls, the functions below compare with this set. */
-extern void crowd_seek(const TrigramSet *sought);
+extern void crowd_seek(const TrigramSet *set);
 extern void crowd_seek_end(void);
 
 /* Visit at least the sets that reach the threshold. */

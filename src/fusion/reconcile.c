@@ -291,6 +291,7 @@ reconcile(Clusters *clusters, Oid stream, const Position *position, bool anew)
 		visit_stream(&work, sort_if_missing);
 		visit_sorted(&work, add_member);
 	}
+	clusters_flush(clusters);
 	ExecDropSingleTupleTableSlot(work.slot);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
