@@ -17,7 +17,6 @@
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
-#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -30,6 +29,7 @@
 #include "cluster/node.h"
 #include "engine/adapt.h"
 #include "engine/held.h"
+#include "engine/intake.h"
 #include "engine/migration.h"
 #include "engine/parking.h"
 #include "engine/partitions.h"
@@ -42,9 +42,6 @@
 #include "engine/worker.h"
 #include "feed/feed.h"
 #include "fusion/fuser.h"
-
-/* Of batches.  Enough to spread a commit's cost thin, and little enough to stay in the caches. */
-#define ROUND_SIZE ((Size) 2 * 1024 * 1024)
 
 /* Retention and keep are looked at this often, and the inbox in case a wake-up was missed. */
 #define POLL_MS 1000
@@ -64,10 +61,6 @@ static struct
 	DatabaseEntry *entry;
 	Oid extension;
 	int evaluators; /* that were asked for */
-	Horizon horizon;
-	Pending *queue; /* in order */
-	int head;
-	int length;
 	Sync sync;
 	uint64 served;	 /* the last ticket that waits for nothing but a hub's nodes */
 	uint64 reported; /* and the last that is done */
@@ -179,77 +172,6 @@ commit_transaction(bool has_results)
 	pgstat_report_activity(STATE_IDLE, NULL);
 }
 
-static bool
-is_drained(void)
-{
-	return coordinator.head == coordinator.length;
-}
-
-/* Merge the transactions that have become visible into the queue, from its end. */
-static void
-discover(void)
-{
-	int count;
-	const Pending *found = inbox_discover(GetActiveSnapshot(), &coordinator.horizon, &count);
-	int old = coordinator.length - coordinator.head;
-	Pending *queue = coordinator.queue;
-
-	/* A commit is visible before it has sent its invalidations, and releases its locks after. */
-	for (int i = 0; i < count; i++)
-		XactLockTableWait((TransactionId) found[i].position.xid, NULL, NULL, XLTW_None);
-	AcceptInvalidationMessages();
-	if (count == 0)
-		return;
-	if (coordinator.head >= old)
-	{
-		memmove(queue, queue + coordinator.head, sizeof(Pending) * old);
-		coordinator.head = 0;
-	}
-	coordinator.length = coordinator.head + old + count;
-	coordinator.queue = repalloc_huge(queue, sizeof(Pending) * coordinator.length);
-	queue = coordinator.queue + coordinator.head;
-	while (count > 0)
-	{
-		bool is_old =
-			old > 0 && position_compare(&queue[old - 1].position, &found[count - 1].position) > 0;
-
-		queue[old + count - 1] = is_old ? queue[old - 1] : found[count - 1];
-		old -= is_old;
-		count -= !is_old;
-	}
-}
-
-/* Dispatch and delete the parts of the first transaction in the queue, as far as there is room. */
-static Size
-consume(Dispatch *dispatch, Size room)
-{
-	Pending *pending = &coordinator.queue[coordinator.head];
-	bool is_whole = true;
-	InboxReader reader;
-	Size size = 0;
-
-	inbox_open(&reader, GetActiveSnapshot(), pending);
-	while (inbox_next_part(&reader))
-	{
-		const Record *record;
-
-		if (size >= room || fuser_ends_round())
-		{
-			pending->position.part = reader.part.position.part;
-			is_whole = false;
-			break;
-		}
-		dispatch_part(dispatch, &reader.part);
-		while ((record = inbox_next_record(&reader)))
-			dispatch_record(dispatch, record);
-		size += VARSIZE(reader.batch);
-		catalog_delete(&reader.scan);
-	}
-	inbox_close(&reader);
-	coordinator.head += is_whole;
-	return size;
-}
-
 static void
 finish_round(Dispatch *dispatch)
 {
@@ -273,13 +195,12 @@ run_round(void)
 	begin_transaction("delivering");
 	if (parking_may_end())
 		registry_start_over("queries that were set aside can go on");
-	discover();
+	intake_discover();
 	dispatch_begin(&dispatch);
 	migration_begin_round(&dispatch);
 	dispatch_fusion_news(&dispatch);
-	for (Size size = 0; size < ROUND_SIZE && !is_drained() && !fuser_ends_round();)
-		size += consume(&dispatch, ROUND_SIZE - size);
-	dispatch_exchange(&dispatch, is_drained() ? now : dispatch_wall,
+	intake_dispatch(&dispatch);
+	dispatch_exchange(&dispatch, intake_first() ? dispatch_wall : now,
 					  coordinator.sync.ticket != 0 || adapt_is_asked());
 	finish_round(&dispatch);
 }
@@ -297,8 +218,7 @@ start_engine(void)
 	TimestampTz now = GetCurrentTimestamp();
 	Dispatch dispatch;
 
-	coordinator.horizon.context = TopMemoryContext;
-	coordinator.queue = MemoryContextAlloc(TopMemoryContext, sizeof(Pending));
+	intake_start();
 	coordinator.next_trim = DT_NOBEGIN;
 	coordinator.start_lsn = GetXLogInsertRecPtr();
 	begin_transaction("starting");
@@ -311,7 +231,7 @@ start_engine(void)
 	parking_load();
 	if (any_parked)
 		coordinator.sync.ticket = 0;
-	discover();
+	intake_discover();
 	dispatch_begin(&dispatch);
 	if (parking_may_end())
 	{
@@ -320,7 +240,7 @@ start_engine(void)
 		coordinator.entry->healthy = true;
 		registry_start_over("queries that were set aside have caught up");
 	}
-	startup_brief(&dispatch, is_drained() ? now : coordinator.queue[0].at);
+	startup_brief(&dispatch, intake_first() ? intake_first()->at : now);
 	finish_round(&dispatch);
 	parking_note_start(now);
 	turns_begin(now);
@@ -331,8 +251,7 @@ static void
 forgive_shapes(void)
 {
 	if (coordinator.start_lsn == 0 ||
-		(!is_drained() &&
-		 coordinator.queue[coordinator.head].position.lsn <= coordinator.start_lsn))
+		(intake_first() && intake_first()->position.lsn <= coordinator.start_lsn))
 		return;
 	blame_forgive_all(SUSPECT_SHAPE);
 	coordinator.start_lsn = 0;
@@ -375,8 +294,7 @@ serve_sync(void)
 	bool cleaned = false;
 
 	if (sync->ticket == 0 ||
-		(!is_drained() && (coordinator.queue[coordinator.head].position.lsn <= sync->lsn ||
-						   dispatch_wall < sync->at)))
+		(intake_first() && (intake_first()->position.lsn <= sync->lsn || dispatch_wall < sync->at)))
 		return;
 	if (!sync->fused && fuser_has_news())
 	{
@@ -473,7 +391,7 @@ tornado_coordinator_main(Datum database)
 		adapt(coordinator.entry, coordinator.sync.ticket != 0);
 		serve_sync();
 		report_sync();
-		is_busy = keep_up(start) || !is_drained() || fuser_has_news();
+		is_busy = keep_up(start) || intake_first() || fuser_has_news();
 		pgstat_report_stat(false);
 		if (!is_busy && !await_work() && tracker_count() == 0 &&
 			coordinator.next_trim == DT_NOEND && !hub_nodes && !any_parked)

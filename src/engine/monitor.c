@@ -157,9 +157,12 @@ tornado_evaluator_states(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-/* Ask the coordinator, unless it has the request already; has it done it? */
+/*
+ * Ask the coordinator to sync, or to rebalance if there is a place for the outcome, unless it has
+ * the request already; has it done it?
+ */
 static bool
-is_synced(uint64 *ticket)
+is_served(uint64 *ticket, bool *moved)
 {
 	DatabaseEntry *entry;
 	bool asks = false;
@@ -171,9 +174,15 @@ is_synced(uint64 *ticket)
 	entry = registry_find(MyDatabaseId, true);
 	if (entry)
 	{
-		done = entry->sync_done >= *ticket;
-		asks = entry->sync_asked < *ticket;
-		entry->sync_asked = Max(entry->sync_asked, *ticket);
+		uint64 *asked = moved ? &entry->rebalance_asked : &entry->sync_asked;
+
+		done = (moved ? entry->rebalance_done : entry->sync_done) >= *ticket;
+
+		/* Only a sync() by itself has the launcher start a coordinator again. */
+		asks = *asked < *ticket || (moved && !done && entry->coordinator == 0);
+		*asked = Max(*asked, *ticket);
+		if (moved)
+			*moved = entry->rebalance_moved >= *ticket;
 	}
 	LWLockRelease(registry->lock);
 	if (asks)
@@ -190,7 +199,7 @@ tornado_sync(PG_FUNCTION_ARGS)
 	uint64 ticket = 0;
 
 	registry_require_workers();
-	while (!is_synced(&ticket))
+	while (!is_served(&ticket, NULL))
 		if (!registry_await_round(deadline))
 			ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
 					errmsg("timed out waiting for continuous queries to catch up"),
@@ -198,31 +207,6 @@ tornado_sync(PG_FUNCTION_ARGS)
 							"this transaction holds on a table can also keep them waiting."));
 	ConditionVariableCancelSleep();
 	PG_RETURN_VOID();
-}
-
-/* Like is_synced().  Only a running coordinator keeps the request, so any other is asked anew. */
-static bool
-is_rebalanced(uint64 *ticket, bool *moved)
-{
-	DatabaseEntry *entry;
-	bool asks = false;
-	bool done = false;
-
-	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
-	if (*ticket == 0)
-		*ticket = ++registry->tickets;
-	entry = registry_find(MyDatabaseId, true);
-	if (entry)
-	{
-		done = entry->rebalance_done >= *ticket;
-		*moved = entry->rebalance_moved >= *ticket;
-		asks = !done && (entry->rebalance_asked < *ticket || entry->coordinator == 0);
-		entry->rebalance_asked = Max(entry->rebalance_asked, *ticket);
-	}
-	LWLockRelease(registry->lock);
-	if (asks)
-		registry_wake(MyDatabaseId);
-	return done;
 }
 
 Datum
@@ -233,7 +217,7 @@ tornado_rebalance(PG_FUNCTION_ARGS)
 	bool moved = false;
 
 	registry_require_workers();
-	while (!is_rebalanced(&ticket, &moved))
+	while (!is_served(&ticket, &moved))
 		if (!registry_await_round(deadline))
 			ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
 					errmsg("timed out waiting for partitions to move"),
