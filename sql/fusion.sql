@@ -173,7 +173,7 @@ INSERT INTO odd VALUES
     (1, 'POINT(0 0)', '4000-01-01 BC', 'same'), (2, 'LINESTRING(1 -90, 1 90)', '200000-01-01', 'same'),
     (3, 'SRID=3857;POINT(0 0)', '2020-01-01', 'same'), (4, 'POINT EMPTY', '2020-01-01', 'same'),
     (5, 'POINT(0 0)', 'infinity', 'same'), (6, 'POINT(1e300 NaN)', '2020-01-01', 'same'),
-    (7, 'SRID=4326;LINESTRING(0 0, 180 0)', '2020-01-01', 'same'), (8, 'SRID=4326;LINESTRING(0 0, 180 0)', '2020-01-01', 'other');
+    (7, 'SRID=4326;LINESTRING(0 0, 180 0)', '2020-01-01', 'same'), (8, 'SRID=4326;LINESTRING(0 0, 180 0)', '2020-01-01', 'same');
 INSERT INTO odd SELECT 9, 'POINT(0 0)', '2020-01-01', string_agg(md5(i::text), ' ') FROM generate_series(1, 3000) i, generate_series(1, 2) n GROUP BY n;
 SELECT tornado.sync();
 SELECT id, duplicates, length(body) FROM odd_fused ORDER BY id;

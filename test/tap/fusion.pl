@@ -167,8 +167,10 @@ preload('tornado');
 $node->safe_psql('template1', 'DROP DATABASE postgres; CREATE DATABASE postgres');
 $node->command_ok([ 'pg_restore', '-j2', '-d', 'postgres', $node->basedir . '/dump' ], 'pg_restore');
 check('restored');
+$node->append_conf('postgresql.conf', "max_logical_replication_workers = 0\nmax_worker_processes = 2");
+$node->restart;
 $node->safe_psql('postgres', transactions());
-check('after the restore');
+check('after the restore, with no slot for an evaluator');
 
 $node->safe_psql('postgres', q{SELECT tornado.create_stream('posts', clock => 'event', retention => '10 min', replace => true)});
 $node->safe_psql('postgres', "SELECT tornado.sync(); DELETE FROM model WHERE id NOT IN (SELECT id FROM posts)");
