@@ -16,7 +16,12 @@ my $model = slurp_file("$FindBin::RealBin/../lib/clusters.sql");
 my @words = qw(fire flood main street bakery bridge closed smoke river Straße überflutet 火事 a now);
 my $last_id = 0;
 
-sub pick { return $_[ rand @_ ] }
+sub pick
+{
+	my @choices = @_;
+
+	return $choices[ rand @choices ];
+}
 
 # A few spots, some on the edges of the first partitions, with rows scattered just about the distance.
 sub place
