@@ -30,7 +30,9 @@
 #include "base/catalog.h"
 #include "base/compat.h"
 
-/* Every commit asks, and pg_extension may have no cache.  It is the same as long as its inbox is. */
+/*
+ * Every commit asks, and pg_extension may have no cache.  It is the same as long as its inbox is.
+ */
 Oid
 catalog_extension(void)
 {

@@ -3,7 +3,7 @@
  *	  How a node's coordinator answers the markers of its hub.
  *
  * The last marker is stored, so a new coordinator answers it again; the hub takes no harm from
- *that.
+ * that.
  */
 #include "postgres.h"
 

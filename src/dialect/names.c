@@ -3,8 +3,8 @@
  *	  What the names in a draft stand for.
  *
  * PostgreSQL's parser analyses the draft, and a hook sees each name with all that is in scope
- *there. Where a name has one of the papers' meanings, the hook gives the parser that meaning and
- *writes its SQL into the draft.
+ * there.  Where a name has one of the papers' meanings, the hook gives the parser that meaning and
+ * writes its SQL into the draft.
  */
 #include "postgres.h"
 
@@ -105,7 +105,8 @@ resolve_parameter(ParseState *state, ParamRef *reference)
 										  : NULL;
 }
 
-/* A word has no letter case, so the key may be in another; one that is spelled alike comes first.
+/*
+ * A word has no letter case, so the key may be in another; one that is spelled alike comes first.
  */
 static const char *
 parameter_key(Jsonb *params, const char *word)

@@ -4,8 +4,8 @@
  *
  * They go back in the inbox, as the parts of one transaction that comes before all others and that
  * readers see only if they ask.  So for evaluators that do ask, it is all just backlog.  A start of
- *the engine leaves the clocks and a reload here, which is where a shape that has just been parked
- *begins. A replay stores no clock, since the other shapes are further on.
+ * the engine leaves the clocks and a reload here, which is where a shape that has just been parked
+ * begins.  A replay stores no clock, since the other shapes are further on.
  */
 #include "postgres.h"
 

@@ -4,7 +4,7 @@
  *
  * The coordinator sends a Briefing.  The evaluator answers with any number of Replies that carry
  * results, and then with one that is the last.  An auxiliary begins by sending a last Reply
- *unasked.
+ * unasked.
  */
 #ifndef TORNADO_MESSAGE_H
 #define TORNADO_MESSAGE_H

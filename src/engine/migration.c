@@ -19,7 +19,8 @@
 #include "engine/tracker.h"
 #include "engine/worker.h"
 
-/* What a round may be delayed by.  It also slows the rounds, so that the auxiliary gains on them.
+/*
+ * What a round may be delayed by.  It also slows the rounds, so that the auxiliary gains on them.
  */
 #define CATCH_UP_MS 25
 

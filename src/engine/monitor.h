@@ -10,7 +10,8 @@
 /* Appear in the view until this process exits. */
 extern void monitor_join(int slot, bool is_auxiliary);
 
-/* For the coordinator: an auxiliary takes over an evaluator's role and its counts.  Both are idle.
+/*
+ * For the coordinator: an auxiliary takes over an evaluator's role and its counts.  Both are idle.
  */
 extern void monitor_succeed(pid_t leaving, pid_t auxiliary);
 

@@ -3,7 +3,7 @@
  *	  Sets aside the shapes that need a table which someone has locked, so that the others go on.
  *
  * The engine starts over without them, and holds the changes that they miss (held.c).  When the
- *lock is gone it starts over twice more: with only those shapes to catch up, and then with all.
+ * lock is gone it starts over twice more: with only those shapes to catch up, and then with all.
  */
 #include "postgres.h"
 

@@ -20,7 +20,8 @@
 #define TREE_FORMAT 1
 #define LOGGED_MOVES 1000
 
-/* How far the outer partitions are shown to reach, in a system other than longitude and latitude.
+/*
+ * How far the outer partitions are shown to reach, in a system other than longitude and latitude.
  */
 #define FAR 1e15
 

@@ -29,8 +29,10 @@ extern bool pool_routes_by_row(Oid relation);
 /* Queue a record for the next exchange. */
 extern void pool_send(SlotSet slots, const void *record);
 
-/* Have what is queued evaluated under the active snapshot.  pool_await() adds the results to the
- * merge. */
+/*
+ * Have what is queued evaluated under the active snapshot.  pool_await() adds the results to the
+ * merge.
+ */
 extern void pool_brief(Merge *merge, Briefing briefing);
 extern void pool_discard(void);
 

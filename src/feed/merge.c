@@ -233,7 +233,8 @@ end_query(Merge *merge, const QueryResult *result)
 	deliver_notice(merge, result, FEED_END, status->reason);
 }
 
-/* What the query has announced, as removes.  Its action may be new, so its holds are counted anew.
+/*
+ * What the query has announced, as removes.  Its action may be new, so its holds are counted anew.
  */
 static void
 read_announced(Merge *merge, const QueryResult *reset, Sorted *announced)

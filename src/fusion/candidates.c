@@ -3,8 +3,8 @@
  *	  The clusters that a row may join, by the time, place and text of their first rows.
  *
  * Time is cut into spans no shorter than the fusion's interval, so a row looks into three at most.
- *A span is read from the copy when a row first comes near it, which makes late rows and restarts no
- * special case.  It has a grid, and each cell of that is a crowd.
+ * A span is read from the copy when a row first comes near it, which makes late rows and restarts
+ * no special case.  It has a grid, and each cell of that is a crowd.
  */
 #include "postgres.h"
 
@@ -38,7 +38,8 @@
 /* A location that is in more cells than this is filed in the span's crowd of wide ones. */
 #define MAX_CELLS 4
 
-/* Over the first size, spans go that no row has needed for a while; over the second, for a period.
+/*
+ * Over the first size, spans go that no row has needed for a while; over the second, for a period.
  */
 #define KEPT_MEMORY ((Size) 64 * 1024 * 1024)
 #define AMPLE_MEMORY ((Size) 512 * 1024 * 1024)

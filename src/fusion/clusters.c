@@ -6,7 +6,7 @@
  * once in a round, and its count is written once, however many rows come.
  *
  * The index entries of the rows that a round deletes cannot be killed until it ends.  So each
- *search starts from the row that was deleted last, lest it step over those again and again.
+ * search starts from the row that was deleted last, lest it step over those again and again.
  */
 #include "postgres.h"
 
@@ -79,7 +79,8 @@ clusters_flush(Clusters *clusters)
 	candidates_trim(clusters->candidates);
 }
 
-/* Put a row in a cluster, with its rank there.  One that waits to be reconciled may lack its text.
+/*
+ * Put a row in a cluster, with its rank there.  One that waits to be reconciled may lack its text.
  */
 static void
 enlist(const Clusters *clusters, Member *member, int64 cluster)

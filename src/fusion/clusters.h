@@ -17,7 +17,8 @@ typedef struct Showing
 	List *earlier; /* the rows that it has shown before those, as tuples */
 } Showing;
 
-/* A fusion's clusters, for one transaction.  Set the first three fields, and call clusters_begin().
+/*
+ * A fusion's clusters, for one transaction.  Set the first three fields, and call clusters_begin().
  */
 typedef struct Clusters
 {

@@ -7,7 +7,8 @@
 
 #include "fusion/fusion.h"
 
-/* A copy's first columns, from 0.  They are stored in users' dumps, under names that say version 1.
+/*
+ * A copy's first columns, from 0.  They are stored in users' dumps, under names that say version 1.
  */
 enum
 {

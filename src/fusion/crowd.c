@@ -3,16 +3,16 @@
  *	  Finds the sets of trigrams that are similar to one, among many.
  *
  * The similarity is the shared trigrams over all.  So to reach the threshold t with n trigrams, a
- *set of m must share c (n + m) of them, where c = t / (1 + t); and m is at least t n.
+ * set of m must share c (n + m) of them, where c = t / (1 + t); and m is at least t n.
  *
  * A large crowd is a matrix of bits, with a column for each set and a row for each hash of a
- *trigram. A search passes over the fullest of its rows, fewer than t n, taking every set to be in
- *those, and adds up the others: for 128 sets at a time, with a plane of bits for each binary digit
- *of the sums. A set's sum starts c m lower, so that one limit holds for all sizes.  What reaches
- *it, and every set of a small crowd, is then judged by its sketch.
+ * trigram.  A search passes over the fullest of its rows, fewer than t n, taking every set to be in
+ * those, and adds up the others: for 128 sets at a time, with a plane of bits for each binary digit
+ * of the sums.  A set's sum starts c m lower, so that one limit holds for all sizes.  What reaches
+ * it, and every set of a small crowd, is then judged by its sketch.
  *
  * Lists of sets by trigram would serve as well for prose, but take several times as long where
- *there are few different trigrams, as in numbers.
+ * there are few different trigrams, as in numbers.
  */
 #include "postgres.h"
 
@@ -70,7 +70,8 @@ struct CrowdIndex
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
-/* A bit for each trigram of the set at hand, and else zeroes.  Few of its pages are ever touched.
+/*
+ * A bit for each trigram of the set at hand, and else zeroes.  Few of its pages are ever touched.
  */
 static uint8 marks[(1 << TRIGRAM_BITS) / BITS_PER_BYTE];
 

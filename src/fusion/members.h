@@ -92,7 +92,8 @@ member_is(const Member *member, int column)
 extern Members *members_open(const Fusion *fusion, const Stream *stream);
 extern void members_close(Members *members);
 
-/* Of a row of the stream, into which it points.  Its own columns are NULL but for time and print.
+/*
+ * Of a row of the stream, into which it points.  Its own columns are NULL but for time and print.
  */
 extern Member *member_of_row(const Members *members, const Row *row);
 extern Member *member_of_tuple(const Members *members, HeapTuple tuple);

@@ -3,8 +3,8 @@
  *	  Makes a copy hold just the rows of its stream, after a change that no row trigger saw.
  *
  * The stream's rows are counted by their prints: those that the snapshot shows, less what the
- *changes that still wait have done.  The copy's rows then use those counts up.  One that finds none
- *left is removed, and a count that is left over stands for a row to be added.
+ * changes that still wait have done.  The copy's rows then use those counts up.  One that finds
+ * none left is removed, and a count that is left over stands for a row to be added.
  */
 #include "postgres.h"
 

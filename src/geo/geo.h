@@ -128,8 +128,8 @@ extern bool geo_worth_preparing(const GeoCall *call, Datum value);
 extern GeoPrepared *geo_prepare(const GeoCall *call, Datum value);
 
 /*
- * A geometry that is a rectangle can be kept in fewer bytes.  The first takes what follows a varlena
- * header; the second writes a whole value, to aligned memory.
+ * A geometry that is a rectangle can be kept in fewer bytes.  The first takes what follows a
+ * varlena header; the second writes a whole value, to aligned memory.
  */
 #define GEO_SQUEEZED_SIZE 37
 #define GEO_RECTANGLE_SIZE 120

@@ -38,7 +38,7 @@ struct Matcher
 
 /* matcher.c */
 extern void matcher_grow_scratch(Matcher *matcher, Scratch *scratch, Size size);
-extern void matcher_sort_ids(TermId *ids, size_t count);
+extern void matcher_sort_ids(TermId *data, size_t n);
 extern void matcher_reconsider(Matcher *matcher, TermId term, const Clause *key);
 
 /* At least this many bytes, which begin with what was there. */

@@ -30,7 +30,8 @@ extern void matcher_add(Matcher *matcher, uint32 entry, const Rect *rect, const 
 extern bool matcher_remove(Matcher *matcher, uint32 entry, const Rect *rect, const Term *terms,
 						   int nterms);
 
-/* A row, and then the entries with a clause that it satisfies: each once, in no particular order.
+/*
+ * A row, and then the entries with a clause that it satisfies: each once, in no particular order.
  */
 typedef struct MatchRow
 {

@@ -3,7 +3,7 @@
  *	  Finds the clauses that rows satisfy.
  *
  * The time goes in waiting for memory.  So the trees of all the terms of several rows are searched
- *together, breadth first, and each node is prefetched well before its turn.
+ * together, breadth first, and each node is prefetched well before its turn.
  */
 #include "postgres.h"
 

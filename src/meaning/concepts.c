@@ -3,7 +3,7 @@
  *	  concepts(): what a text is about.
  *
  * By relatedness alone the winners would be the neighbours of "the".  So concepts are chosen by
- *their support, to which every word of the text adds, the more the rarer it is.
+ * their support, to which every word of the text adds, the more the rarer it is.
  */
 #include "postgres.h"
 

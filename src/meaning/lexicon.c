@@ -3,8 +3,8 @@
  *	  The vectors of a model, and what a process remembers of them.
  *
  * A model can take hundreds of megabytes, so it stays in its table and in shared buffers.  A
- *process keeps the vectors of the words that it has met, and the neighbours of its concepts.  Only
- *one that goes through a lexicon again and again, as for thousands of subscriptions, takes a copy.
+ * process keeps the vectors of the words that it has met, and the neighbours of its concepts.  Only
+ * one that goes through a lexicon again and again, as for thousands of subscriptions, takes a copy.
  */
 #include "postgres.h"
 

@@ -5,8 +5,8 @@
  * A word scores 1 with itself; else what a correction says; else what the two vectors give.
  *
  * An evaluator's snapshot also shows the changes of models that it has yet to come to.  Each has
- *left a row in model_past with what it replaced, so the first such row of a model, or of a
- *correction, tells how that is at the change at hand.
+ * left a row in model_past with what it replaced, so the first such row of a model, or of a
+ * correction, tells how that is at the change at hand.
  */
 #include "postgres.h"
 

@@ -25,7 +25,8 @@ typedef struct ModelWriter
 	TimestampTz next_report;
 } ModelWriter;
 
-/* The call's first argument names the model, which is locked; the caller must own it, if it exists.
+/*
+ * The call's first argument names the model, which is locked; the caller must own it, if it exists.
  */
 extern void model_write_begin(ModelWriter *writer, FunctionCallInfo fcinfo);
 extern void model_write_word(ModelWriter *writer, const Term *word, const Vector *vector);

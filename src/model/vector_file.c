@@ -4,7 +4,7 @@
  *
  * A line is a name and then numbers.  How many those are is said by a header, "entries dimensions",
  * or else by the first line.  A name may have blanks in it, so the numbers are counted from the
- *end.
+ * end.
  */
 #include "postgres.h"
 

@@ -6,7 +6,7 @@
  *
  * - A synset has those of its names and its definition.
  * - A lemma has those of its senses, of the synsets that these link to, and of those that mention
- *it.
+ *   it.
  * - In the end it also has its features' features, so that words which share no synset can meet.
  */
 #include "postgres.h"

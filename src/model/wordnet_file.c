@@ -224,7 +224,8 @@ read_irregular(Reading *reading)
 		wordmap_add(net->forms, &form)->pointer = find_in(net->by_spelling, &base);
 }
 
-/* kind, offset, part, words.  A folder may do without a part of speech, and so without its links.
+/*
+ * kind, offset, part, words.  A folder may do without a part of speech, and so without its links.
  */
 static void
 read_link(Reading *reading, Synset *synset)

@@ -3,8 +3,8 @@
  *	  What is special about the changes of a fusion's copy.
  *
  * Under 'matches' a cluster is announced once.  Nothing is stored for that: an update brings the
- *rows that have stood for the cluster before, and a result is dropped if one of them gives it too,
- *with whatever output.
+ * rows that have stood for the cluster before, and a result is dropped if one of them gives it too,
+ * with whatever output.
  */
 #include "postgres.h"
 

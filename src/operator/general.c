@@ -9,8 +9,8 @@
  * - Alone, the changed rows stand for a master.
  * - Joined, they stand for one master at a time, with the earlier masters as they are after the
  *   changes and the later ones as before.  Such a state is the table, less its hidden rows, plus
- *its ghosts (see table.c); and since the query is linear in each master, it is run for each of the
- *three.
+ *   its ghosts (see table.c); and since the query is linear in each master, it is run for each of
+ *   the three.
  * - Whole, all rows of the masters are read, before and after.
  */
 #include "postgres.h"
@@ -192,8 +192,10 @@ execute(Run *run, int sign)
 	return guard_run(execution_run, &run->execution);
 }
 
-/* The changed rows are at one reading; go through the parts of the states of those from this one
- * on. */
+/*
+ * The changed rows are at one reading; go through the parts of the states of those from this one
+ * on.
+ */
 static bool
 execute_parts(Run *run, int changed, int reading, int sign)
 {

@@ -70,13 +70,13 @@ image_of(const RowSet *set, uint32 id)
 #include "lib/simplehash.h"
 
 static inline void *
-buckets_allocate(buckets_hash *table, Size size)
+buckets_allocate(buckets_hash *type, Size size)
 {
-	return memset(large_allocate(table->ctx, size), 0, size);
+	return memset(large_allocate(type->ctx, size), 0, size);
 }
 
 static inline void
-buckets_free(buckets_hash *table, void *pointer)
+buckets_free(buckets_hash *type, void *pointer)
 {
 	pfree(pointer);
 }

@@ -7,7 +7,8 @@
 
 #include "nodes/parsenodes.h"
 
-/* The name under which the query environment must have the rows for the n'th reading of a master.
+/*
+ * The name under which the query environment must have the rows for the n'th reading of a master.
  */
 extern char *masters_name(int reading);
 

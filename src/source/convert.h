@@ -27,7 +27,8 @@ typedef struct Coordinates
 
 extern void converter_init(Converter *converter, Form_pg_attribute column, MemoryContext context);
 
-/* NULL stands for null.  Unless it is JSON, a value is null or a string that is some type's text.
+/*
+ * NULL stands for null.  Unless it is JSON, a value is null or a string that is some type's text.
  */
 extern char *text_of_value(const Converter *converter, const JsonbValue *value, bool is_json);
 extern Datum convert_text(Converter *converter, char *text);

@@ -118,7 +118,8 @@ define_source(DataSource *source)
 	source_store(source);
 }
 
-/* A source that someone else replaces stays its owner's, and must do with the owner's privileges.
+/*
+ * A source that someone else replaces stays its owner's, and must do with the owner's privileges.
  */
 static void
 create_source(DataSource *source, bool replace)

@@ -166,7 +166,8 @@ insert_statement(const Inserter *inserter, TupleDesc desc)
 					catalog_qualified_name(inserter->source->target), columns.data, columns.data);
 }
 
-/* A deferred trigger would run at the commit, where it is nobody's and its error is the worker's.
+/*
+ * A deferred trigger would run at the commit, where it is nobody's and its error is the worker's.
  */
 static void
 insert_rows(void *arg)

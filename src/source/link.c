@@ -4,7 +4,7 @@
  *
  * A link's rows, its counters and its position are written in one transaction, which is why a
  * source that can resume delivers each row once.  That needs no flush: a crash takes back all
- *three, and a round that has seen the rows flushes them along with its results.
+ * three, and a round that has seen the rows flushes them along with its results.
  */
 #include "postgres.h"
 
@@ -182,7 +182,8 @@ link_watch(Link *link, pgsocket socket, int events)
 	Watch *watch = NULL;
 	ListCell *cell;
 
-	/* An entry stays until the link is closed, since an event that has been fetched points at it.
+	/*
+	 * An entry stays until the link is closed, since an event that has been fetched points at it.
 	 */
 	foreach(cell, link->watches)
 		if (((Watch *) lfirst(cell))->socket == socket)

@@ -7,7 +7,8 @@
 
 #include "source/source.h"
 
-/* An option that is null counts as left out.  Each raises an error for a value of the wrong kind.
+/*
+ * An option that is null counts as left out.  Each raises an error for a value of the wrong kind.
  */
 extern PGDLLEXPORT JsonbValue *option_value(const DataSource *source, const char *name);
 extern PGDLLEXPORT char *option_text(const DataSource *source, const char *name,

@@ -23,7 +23,8 @@
 
 #define DEFAULT_POLL_MS 1000
 
-/* Before looking again at a source that another poller had, or whose status could not be written.
+/*
+ * Before looking again at a source that another poller had, or whose status could not be written.
  */
 #define RETRY_MS 100
 
@@ -41,7 +42,8 @@ poll_link(void *arg)
 		start, more ? 0 : option_duration(link->source, "poll", DEFAULT_POLL_MS));
 }
 
-/* Returns whether all is written.  What is not is fetched again, and so costs no memory meanwhile.
+/*
+ * Returns whether all is written.  What is not is fetched again, and so costs no memory meanwhile.
  */
 static bool
 serve(Link *link, TimestampTz now)

@@ -1,7 +1,7 @@
 /*
  * roster.c
  *	  Shared memory: the processes that serve each database's sources.  The registry's lock guards
- *it.
+ *	  it.
  */
 #include "postgres.h"
 

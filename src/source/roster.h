@@ -45,7 +45,8 @@ extern bool roster_has_change(void);
 /* For a poller: be the only one at a source, if no other is; 0 to leave it. */
 extern bool roster_claim(int64 source, int32 version);
 
-/* End the pollers that have been at one source since then, if the function says it is not wanted.
+/*
+ * End the pollers that have been at one source since then, if the function says it is not wanted.
  */
 extern void roster_abandon(TimestampTz since, bool (*is_wanted)(int64, int32, void *), void *arg);
 

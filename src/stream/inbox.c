@@ -123,8 +123,10 @@ describe(InboxWriter *writer, const Image *image)
 	writer->described = bms_add_member(writer->described, number);
 }
 
-/* A round may have to end after a record that has a fusion reconciled, and can only between
- * batches. */
+/*
+ * A round may have to end after a record that has a fusion reconciled, and can only between
+ * batches.
+ */
 void
 inbox_write(InboxWriter *writer, const Record *record)
 {

@@ -7,7 +7,7 @@
  * it.  Nearly every segment is one character that becomes one character, which is remembered.
  *
  * Invisible marks, such as the variation selector after an emoji, are left out first, as in
- *Unicode's NFKC_Casefold.  They would else become part of the next word.
+ * Unicode's NFKC_Casefold.  They would else become part of the next word.
  */
 #include "postgres.h"
 

@@ -3,7 +3,7 @@
  *	  Fuzzes the framing of HTTP responses.
  *
  * An input is a byte each for the format, the limit and the size of the pieces; a Content-Type up
- *to a zero; and a body.  It must give the same messages whole and in pieces, all within the limit.
+ * to a zero; and a body.  It must give the same messages whole and in pieces, all within the limit.
  */
 #include <assert.h>
 

@@ -19,7 +19,8 @@
 #define MULTIPART "multipart/x-mixed-replace; boundary=frame"
 #define JPEG "Content-Type: image/jpeg\r\n"
 
-/* What is expected has each message in brackets, "!" for one that is too long, and "#" for an id.
+/*
+ * What is expected has each message in brackets, "!" for one that is too long, and "#" for an id.
  */
 static const struct
 {

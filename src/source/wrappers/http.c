@@ -1,7 +1,7 @@
 /*
  * http.c
  *	  The wrapper "http": a long-lived response of NDJSON, server-sent events or MJPEG, with
- *libcurl.
+ *	  libcurl.
  *
  * All transfers share one multi handle, but no connection, so that closing a source closes its
  * socket.  libcurl's detailed messages name hosts and may quote a URL, and are never passed on.

@@ -1,7 +1,7 @@
 /*
  * threads.h
  *	  The network wrappers look host names up in threads, which must get none of the server's
- *signals.
+ *	  signals.
  */
 #ifndef TORNADO_THREADS_H
 #define TORNADO_THREADS_H
