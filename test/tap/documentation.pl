@@ -2,7 +2,7 @@
 #
 # A code block's language says what it is:
 #   sql         is run, and must not fail
-#   output      must be the last lines that psql printed for the sql block before it
+#   output      must be the last lines that psql printed for an sql block just before it
 #   csv NAME    is a file that the page's SQL may read
 # Any other is left alone; SQL that cannot be run goes in a pgsql block.
 use strict;
@@ -27,14 +27,16 @@ sub examples
 	my ($page, $folder) = @_;
 	my $text = slurp_file("$top/$page");
 	my @examples;
+	my $before = '';
 
 	while ($text =~ /^```(\w*) *(\S*)\n(.*?)^```$/msg)
 	{
 		my ($language, $name, $body, $line) = ($1, $2, $3, 1 + substr($text, 0, $-[0]) =~ tr/\n//);
 
 		push @examples, { line => $line, sql => $body } if $language eq 'sql';
-		$examples[-1]{output} = $body if $language eq 'output';
+		$examples[-1]{output} = $body if $language eq 'output' && $before eq 'sql';
 		append_to_file("$folder/$name", $body) if $language eq 'csv' && $name;
+		$before = $language;
 	}
 	return @examples;
 }
