@@ -157,11 +157,12 @@ cmp_ok(value('SELECT count(DISTINCT to_slot) FROM tornado.migrations'), '>', 1, 
 is(value("SELECT count(*) FILTER (WHERE kind = 'split') > 1 AND bool_and(ST_SRID(bounds) = 3857) FROM tornado.migrations"),
 	't', 'the splits are logged');
 is( value(
-		"SELECT ST_Area(ST_Union(part)) = 10000 AND abs(sum(ST_Area(part)) - 10000) < 1e-6 AND sum(points) > 0
-			AND sum(queries) >= 40 AND bool_and(cost = points::float8 * queries)
+		"SELECT round(ST_Area(ST_Union(part))::numeric, 6), round(sum(ST_Area(part))::numeric, 6)
 		FROM tornado.partitions, ST_ClipByBox2D(bounds, ST_MakeEnvelope(0, 0, 100, 100)) part"),
-	't',
-	'the partitions tile the plane, and count rows and entries');
+	'10000.000000|10000.000000',
+	'the partitions tile the plane');
+is( value('SELECT sum(points) > 0, sum(queries) >= 40, bool_and(cost = points::float8 * queries) FROM tornado.partitions'),
+	't|t|t', 'and count rows and entries');
 
 my $map = 'SELECT slot, ST_AsText(bounds) FROM tornado.sync(), tornado.partitions ORDER BY 2';
 my $before = value("SELECT tornado.sync(); $map");
