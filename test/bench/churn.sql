@@ -14,13 +14,12 @@ SELECT id, box_near_town() AS area, keywords(1 + id % 3, 100) AS keywords FROM g
 CREATE INDEX ON fresh (id);
 ANALYZE subscriptions, fresh;
 SELECT pid AS evaluator FROM tornado.sync(), tornado.evaluators ORDER BY slot LIMIT 1 \gset
-CREATE TABLE delays (seconds float8);
+CREATE TABLE commits (batch integer, at timestamptz);
 
 -- Every tenth of a second: 400 updates, 300 deletions, 300 insertions, and 10,000 posts.
 CREATE PROCEDURE churn(size integer, batches integer) LANGUAGE plpgsql AS $$
 DECLARE
     start timestamptz = clock_timestamp();
-    committed timestamptz;
 BEGIN
     FOR batch IN 1 .. batches LOOP
         PERFORM pg_sleep_until(start + (batch - 1) * interval '100 ms');
@@ -31,19 +30,22 @@ BEGIN
         INSERT INTO subscriptions SELECT size + id, area, keywords FROM fresh WHERE id BETWEEN 1000 * batch - 299 AND 1000 * batch;
         -- The posts that are checked come last, when the subscriptions are as they stay.
         EXECUTE format('COPY posts (id, geom, t, body) FROM %L', bench.file('posts', batches + 1 - batch));
+        INSERT INTO commits VALUES (batches + 1 - batch, clock_timestamp());
         COMMIT;
-        committed = clock_timestamp();
-        PERFORM tornado.sync();
-        INSERT INTO delays VALUES (bench.since(committed));
         CALL bench.progress('changing subscriptions', batch, batches);
     END LOOP;
+    PERFORM tornado.sync('1 hour');
     UPDATE trials SET seconds = bench.since(start), posts = 10000 * batches;
 END $$;
 CALL churn(:size, :batches);
 
+CREATE TABLE delays AS
+SELECT extract(epoch FROM max(r.at) - c.at) AS seconds
+FROM commits c JOIN tornado.results('trial') r ON ((r.data->>'id')::bigint + 9999) / 10000 = c.batch GROUP BY c.batch, c.at;
+
 SELECT bench.figure('subscription changes', posts / 10 / seconds, 'a second') || E'\n' ||
        bench.figure('posts beside them', posts / seconds, 'a second') FROM trials;
-SELECT bench.figure('from a batch''s commit to its last result: mean', 1000 * avg(seconds), 'ms') || E'\n' ||
+SELECT bench.figure('from a batch''s commit to its last result''s time: mean', 1000 * avg(seconds), 'ms') || E'\n' ||
        bench.figure('the same: longest', 1000 * max(seconds), 'ms') FROM delays;
 SELECT bench.figure('evaluators that were started anew', count(*) FILTER (WHERE slot = 0 AND pid <> :evaluator), '')
 FROM tornado.evaluators;
