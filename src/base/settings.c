@@ -13,6 +13,7 @@
 
 int tornado_evaluators;
 bool tornado_adaptive;
+int tornado_round_delay;
 int tornado_lock_patience;
 int tornado_query_timeout;
 int tornado_worker_memory;
@@ -85,6 +86,10 @@ settings_define(void)
 	DefineCustomBoolVariable("tornado.adaptive", "Lets the partitions follow the load.",
 							 "When it is off, only tornado.rebalance() moves them.",
 							 &tornado_adaptive, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"tornado.round_delay", "Least time from round to round while many transactions commit.",
+		"Fewer and larger rounds leave more of the processors to the writers.",
+		&tornado_round_delay, 4, 0, 100, PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
 	DefineCustomRealVariable("tornado.notify_queue_share",
 							 "How full the notification queue may be for results to be notified.",
 							 "Beyond it results go only to the feeds.", &tornado_notify_queue_share,

@@ -366,6 +366,21 @@ await_work(void)
 	return true;
 }
 
+/*
+ * A round's commit and its exchange with the evaluators cost more than a small transaction does.
+ * So where those come thick and fast, let some gather.  The latch is left alone: while it stays
+ * set, writers need not signal us.
+ */
+static void
+let_writes_gather(TimestampTz start)
+{
+	int64 delay = tornado_round_delay * INT64CONST(1000);
+	int64 left = start + delay - GetCurrentTimestamp();
+
+	if (intake_is_crowded() && coordinator.sync.ticket == 0 && left > 0)
+		pg_usleep(Min(left, delay));
+}
+
 void
 tornado_coordinator_main(Datum database)
 {
@@ -393,6 +408,8 @@ tornado_coordinator_main(Datum database)
 		report_sync();
 		is_busy = keep_up(start) || intake_first() || fuser_has_news();
 		pgstat_report_stat(false);
+		if (!is_busy)
+			let_writes_gather(start);
 		if (!is_busy && !await_work() && tracker_count() == 0 &&
 			coordinator.next_trim == DT_NOEND && !hub_nodes && !any_parked)
 			proc_exit(0);

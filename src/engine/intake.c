@@ -16,13 +16,23 @@
 /* Of batches.  Enough to spread a commit's cost thin, and little enough to stay in the caches. */
 #define ROUND_SIZE ((Size) 2 * 1024 * 1024)
 
+/* Of transactions in a round. */
+#define CROWD 6
+
 static struct
 {
 	Horizon horizon;
 	Pending *queue;
 	int head;
 	int length;
+	bool is_crowded;
 } intake;
+
+bool
+intake_is_crowded(void)
+{
+	return intake.is_crowded;
+}
 
 const Pending *
 intake_first(void)
@@ -50,6 +60,7 @@ intake_discover(void)
 	for (int i = 0; i < count; i++)
 		XactLockTableWait((TransactionId) found[i].position.xid, NULL, NULL, XLTW_None);
 	AcceptInvalidationMessages();
+	intake.is_crowded = count >= CROWD;
 	if (count == 0)
 		return;
 	if (intake.head >= old)

@@ -12,6 +12,9 @@ extern void intake_start(void);
 /* Take in those that the active snapshot is the first to show. */
 extern void intake_discover(void);
 
+/* Whether that found many at once. */
+extern bool intake_is_crowded(void);
+
 /* NULL if none waits. */
 extern const Pending *intake_first(void);
 

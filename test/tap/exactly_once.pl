@@ -85,6 +85,12 @@ $node->safe_psql('postgres',
 $writers->kill_kill;
 is_exact('after terminated workers');
 
+# Small transactions, so many that rounds wait for them to gather.
+$node->safe_psql('postgres', 'ALTER SYSTEM SET tornado.round_delay = 100; SELECT pg_reload_conf()');
+$node->command_ok([ qw(pgbench -n -c8 -t100 -f), $script, $node->connstr('postgres') ], 'a crowd of clients writes');
+read_on() while @client < $node->safe_psql('postgres', 'SELECT count(*) FROM posts');
+is_exact('with a delay between rounds');
+
 # A prepared transaction counts when it commits, even after a crash and after later ones.
 $node->safe_psql(
 	'postgres', q{
