@@ -8,13 +8,9 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator.h"
-#include "catalog/pg_type.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
-#include "utils/tuplesort.h"
 
 #include "base/compat.h"
 #include "feed/announced.h"
@@ -22,16 +18,14 @@
 #include "feed/json.h"
 #include "feed/merge.h"
 #include "feed/outbox.h"
+#include "feed/sorter.h"
 #include "feed/status.h"
-
-/* Kilobytes; a full round of ordinary results stays in memory whatever work_mem is. */
-#define SORT_MEMORY Max(work_mem, 32 * 1024)
 
 /* Results in order, one at hand. */
 typedef struct Sorted
 {
-	Tuplesortstate *sort; /* NULL while empty */
-	bytea *key;			  /* NULL at the end */
+	Sorter *sorter; /* NULL while empty */
+	bytea *key;		/* NULL at the end */
 	QueryResult result;
 } Sorted;
 
@@ -51,10 +45,9 @@ struct Merge
 static void
 sorted_add(Sorted *sorted, const void *item)
 {
-	if (!sorted->sort)
-		sorted->sort = tuplesort_begin_datum(BYTEAOID, ByteaLessOperator, InvalidOid, false,
-											 SORT_MEMORY, NULL, TUPLESORT_NONE);
-	tuplesort_putdatum(sorted->sort, PointerGetDatum(result_key(item)), false);
+	if (!sorted->sorter)
+		sorted->sorter = sorter_create();
+	sorter_add(sorted->sorter, result_key(item));
 }
 
 /* Step on.  Returns the key that was at hand, for the caller to free. */
@@ -62,26 +55,19 @@ static bytea *
 sorted_advance(Sorted *sorted)
 {
 	bytea *passed = sorted->key;
-	Datum next;
 
-	CHECK_FOR_INTERRUPTS();
-	sorted->key = NULL;
-	if (tuplesort_copy_next_datum(sorted->sort, &next))
-	{
-		sorted->key = (bytea *) DatumGetPointer(next);
+	sorted->key = sorter_next(sorted->sorter);
+	if (sorted->key)
 		result_read(sorted->key, &sorted->result);
-	}
-	else
-		tuplesort_end(sorted->sort);
 	return passed;
 }
 
 static void
 sorted_start(Sorted *sorted)
 {
-	if (!sorted->sort)
+	if (!sorted->sorter)
 		return;
-	tuplesort_performsort(sorted->sort);
+	sorter_sort(sorted->sorter);
 	(void) sorted_advance(sorted);
 }
 
@@ -445,7 +431,7 @@ MergeOutcome
 merge_end(Merge *merge)
 {
 	merge->outcome.first_expiry = DT_NOEND;
-	if (!merge->input.sort && !merge->announcer)
+	if (!merge->input.sorter && !merge->announcer)
 		return merge->outcome;
 	open_merge(merge);
 	sorted_start(&merge->input);

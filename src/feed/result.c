@@ -82,6 +82,12 @@ result_key(const void *item)
 	return (const bytea *) ((const char *) item + KEY_OFFSET);
 }
 
+uint32
+result_change(const bytea *key)
+{
+	return pg_ntoh32(((const Head *) VARDATA(key))->change);
+}
+
 void
 result_read(const bytea *key, QueryResult *result)
 {

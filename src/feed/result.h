@@ -46,6 +46,7 @@ typedef struct QueryResult
 /* An item holds a bytea that sorts by change, query, kind (adds with removes), rank and data. */
 extern void result_write(Spool *spool, const QueryResult *result);
 extern const bytea *result_key(const void *item);
+extern uint32 result_change(const bytea *key);
 extern void result_read(const bytea *key, QueryResult *result);
 
 /* The order of data in that sort. */
