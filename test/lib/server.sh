@@ -46,7 +46,8 @@ make_scratch() {
 	local parent=${TMPDIR:-/tmp}
 
 	# Root's own folder may be closed to others, and a socket's path must be short.
-	((EUID != 0 && ${#parent} < 50)) || parent=/tmp
+	((EUID != 0)) || setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups test -x "$parent" || parent=/tmp
+	((${#parent} < 50)) || parent=/tmp
 	scratch=$(mktemp -d "$parent/tornado-XXXXXX")
 	work=$scratch/work
 	mkdir -m 700 "$work" "$scratch/tmp"
