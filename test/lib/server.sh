@@ -16,14 +16,18 @@ build() {
 	make -s --no-print-directory -j"$(getconf _NPROCESSORS_ONLN)" PG_CONFIG="$PG_CONFIG" "$@"
 }
 
-# Run a command in $work.  PostgreSQL refuses to run as root, who therefore becomes nobody.
-as_server_user() (
-	cd "$work" || exit
-	set -- env HOME="$work" TMPDIR="$scratch/tmp" "$@"
+# PostgreSQL refuses to run as root, who therefore becomes nobody.
+exec_unprivileged() {
 	if ((EUID == 0)); then
 		exec setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups "$@"
 	fi
 	exec "$@"
+}
+
+# Run a command in $work.
+as_server_user() (
+	cd "$work" || exit
+	exec_unprivileged env HOME="$work" TMPDIR="$scratch/tmp" "$@"
 )
 
 # Copy files of the project into $work, since the server's user may be unable to reach them here.
@@ -46,7 +50,7 @@ make_scratch() {
 	local parent=${TMPDIR:-/tmp}
 
 	# Root's own folder may be closed to others, and a socket's path must be short.
-	((EUID != 0)) || setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups test -x "$parent" || parent=/tmp
+	(exec_unprivileged test -x "$parent") || parent=/tmp
 	((${#parent} < 50)) || parent=/tmp
 	scratch=$(mktemp -d "$parent/tornado-XXXXXX")
 	work=$scratch/work
