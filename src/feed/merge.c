@@ -12,7 +12,6 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
-#include "base/compat.h"
 #include "feed/announced.h"
 #include "feed/feed.h"
 #include "feed/json.h"
