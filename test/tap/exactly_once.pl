@@ -90,6 +90,7 @@ $node->safe_psql('postgres', 'ALTER SYSTEM SET tornado.round_delay = 100; SELECT
 $node->command_ok([ qw(pgbench -n -c8 -t100 -f), $script, $node->connstr('postgres') ], 'a crowd of clients writes');
 read_on() while @client < $node->safe_psql('postgres', 'SELECT count(*) FROM posts');
 is_exact('with a delay between rounds');
+$node->safe_psql('postgres', 'ALTER SYSTEM RESET tornado.round_delay; SELECT pg_reload_conf()');
 
 # A prepared transaction counts when it commits, even after a crash and after later ones.
 $node->safe_psql(
