@@ -4,7 +4,9 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" tornado.contro
 MODULE_big = tornado
 OBJS := $(patsubst %.c,%.o,$(filter-out src/console/%,$(sort $(wildcard src/*.c src/*/*.c))))
 OBJS += src/source/wrappers/table.o
-DATA_built = sql/tornado--$(EXTVERSION).sql
+# A released script never changes.  The update to the next version is made of sql/extension.
+DATA = sql/tornado--0.1.0.sql
+DATA_built = sql/tornado--0.1.0--$(EXTVERSION).sql
 EXTRA_CLEAN = $(OBJS:.o=.d) .build $(wildcard tornado_*$(DLSUFFIX) src/source/wrappers/*.[od])
 
 # "make installcheck" runs these against a running server that preloads tornado.

@@ -1,7 +1,7 @@
 /*
  * catalog.h
  *	  Access to Tornado's own tables, as PostgreSQL accesses its catalogs: without privileges,
- *	  triggers or the executor.  The columns are those of sql/extension/30_catalog.sql, from 0.
+ *	  triggers or the executor.  The columns are those of the scripts in sql/, from 0.
  */
 #ifndef TORNADO_CATALOG_H
 #define TORNADO_CATALOG_H

@@ -28,7 +28,7 @@
 #include "fusion/fusion.h"
 #include "stream/inbox.h"
 
-/* The columns of the table in sql/extension/60_engine.sql. */
+/* The columns of the table in the scripts of sql/. */
 enum
 {
 	PARKED_SHAPE,

@@ -25,7 +25,7 @@
  */
 #define FAR 1e15
 
-/* The columns of the two tables in sql/extension/60_engine.sql. */
+/* The columns of the two tables in the scripts of sql/. */
 enum
 {
 	TREE_SRID,

@@ -3,7 +3,7 @@
  *	  The workers that set a hub's nodes up and take them down.
  *
  * Only these ever wait for a node, each for its own.  One goes through the steps once, which are in
- * sql/extension/81_steward.sql, and exits; if it has failed, the coordinator starts another.
+ * sql/tornado--0.1.0.sql, and exits; if it has failed, the coordinator starts another.
  */
 #include "postgres.h"
 

@@ -1,6 +1,6 @@
 /*
  * tables.h
- *	  The columns of the tables in sql/extension/15_meaning.sql, from 0.
+ *	  The columns of the tables in the scripts of sql/, from 0.
  */
 #ifndef TORNADO_MEANING_TABLES_H
 #define TORNADO_MEANING_TABLES_H

@@ -1,0 +1,2 @@
+
+DROP PROCEDURE tornado.supersede;
