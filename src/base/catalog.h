@@ -61,6 +61,7 @@ enum
 	SHAPE_ACTION,
 	SHAPE_SHARDED,
 	SHAPE_RETIRED,
+	SHAPE_STEPWISE,
 	SHAPE_COLUMNS
 };
 
@@ -154,7 +155,7 @@ enum
 	FUSED_NEXT_ARRIVAL
 };
 
-#define CATALOG_MAX_COLUMNS QUERY_COLUMNS
+#define CATALOG_MAX_COLUMNS 24
 #define CATALOG_MAX_KEYS 3
 
 /* Set up with catalog_scan() and catalog_where(); then loop over catalog_next(); catalog_end(). */

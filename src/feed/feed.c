@@ -3,8 +3,14 @@
  *	  The durable log of each query's results.
  *
  * A row for each result would cost more than matching it, so a row holds as many of one query and
- * round as fit in a page.  In format 1 they are lines of "<seq> <op letter> <JSON>": text, so that
- * they come through a dump into any encoding.
+ * round as fit in a page.  They are lines of text, so that they come through a dump into any
+ * encoding:
+ *
+ *		<seq> <op letter> <JSON>
+ *		<seq> <op letter><cause letter> <event_time> <since> <JSON>
+ *
+ * Times are microseconds since 2000, as in a TimestampTz.  Format 1 has only the first kind of
+ *line.
  */
 #include "postgres.h"
 
@@ -29,7 +35,7 @@
 #include "feed/notify.h"
 #include "feed/status.h"
 
-#define FEED_FORMAT_VERSION 1
+#define FEED_FORMAT_VERSION 2
 #define CHUNK_SIZE (BLCKSZ - 160)
 #define ROWS_AT_ONCE 64
 #define TRIM_ROWS 2000
@@ -72,6 +78,12 @@ struct FeedWriter
 	TimestampTz first_expiry;
 };
 
+static void
+report_damage(void)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("row of tornado.feed is damaged"));
+}
+
 const char *
 feed_op_name(FeedOp op)
 {
@@ -86,7 +98,29 @@ feed_op_name(FeedOp op)
 		case FEED_END:
 			return "end";
 	}
-	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("row of tornado.feed is damaged"));
+	report_damage();
+	return NULL;
+}
+
+const char *
+event_cause_name(EventCause cause)
+{
+	switch (cause)
+	{
+		case CAUSE_NONE:
+			return NULL;
+		case CAUSE_ROW:
+			return "row";
+		case CAUSE_TABLE:
+			return "table";
+		case CAUSE_TIME:
+			return "time";
+		case CAUSE_RETENTION:
+			return "retention";
+		case CAUSE_QUERY:
+			return "query";
+	}
+	report_damage();
 	return NULL;
 }
 
@@ -185,21 +219,31 @@ open_chunk(FeedWriter *writer, const QueryRef *query, int size)
 }
 
 void
-feed_append(FeedWriter *writer, const QueryRef *query, FeedOp op, const char *data, int length)
+feed_append(FeedWriter *writer, const QueryRef *query, FeedEntry *entry)
 {
-	Chunk *chunk = open_chunk(writer, query, MAXINT8LEN + length + 4);
+	int numbers = entry->cause == CAUSE_NONE ? 1 : 3;
+	Chunk *chunk = open_chunk(writer, query, numbers * (MAXINT8LEN + 1) + entry->length + 4);
 	char *to = chunk->text + chunk->size;
 
-	chunk->last_seq = writer->next_seq++;
+	entry->seq = chunk->last_seq = writer->next_seq++;
+	entry->at = writer->at;
 	chunk->count++;
 	to += pg_lltoa(chunk->last_seq, to);
 	*to++ = ' ';
-	*to++ = (char) op;
+	*to++ = (char) entry->op;
+	if (entry->cause != CAUSE_NONE)
+	{
+		*to++ = (char) entry->cause;
+		*to++ = ' ';
+		to += pg_lltoa(entry->event_time, to);
+		*to++ = ' ';
+		to += pg_lltoa(entry->since, to);
+	}
 	*to++ = ' ';
-	memcpy(to, data, length);
-	to[length] = '\n';
-	chunk->size = (int) (to + length + 1 - chunk->text);
-	notifier_send(&writer->notifier, query, chunk->last_seq, feed_op_name(op), data, length);
+	memcpy(to, entry->data, entry->length);
+	to[entry->length] = '\n';
+	chunk->size = (int) (to + entry->length + 1 - chunk->text);
+	notifier_send(&writer->notifier, query, entry);
 }
 
 TimestampTz
@@ -294,30 +338,52 @@ feed_trim(TimestampTz now)
 	return next;
 }
 
+/* Read a line into the entry, and terminate its data in place.  Returns the next line. */
+static char *
+read_line(char *line, FeedEntry *entry)
+{
+	char *end = strchr(line, '\n');
+
+	if (!end)
+	{
+		report_damage();
+		pg_unreachable();
+	}
+	*end = '\0';
+	entry->seq = strtoll(line, &line, 10);
+	if (end - line < 3)
+		report_damage();
+	entry->op = (FeedOp) line[1];
+	line += 2;
+	entry->cause = *line == ' ' ? CAUSE_NONE : (EventCause) *line;
+	if (entry->cause != CAUSE_NONE)
+	{
+		entry->event_time = strtoll(line + 1, &line, 10);
+		entry->since = strtoll(line, &line, 10);
+	}
+	if (*line != ' ')
+		report_damage();
+	entry->data = line + 1;
+	entry->length = (int) (end - entry->data);
+	return end + 1;
+}
+
 /* Visit the results of a row; false if the visitor has had enough. */
 static bool
 read_chunk(const CatalogScan *row, int64 after, FeedVisitor visitor, void *arg)
 {
-	TimestampTz at = DatumGetTimestampTz(row->values[FEED_AT]);
+	FeedEntry entry = {.at = DatumGetTimestampTz(row->values[FEED_AT])};
 	char *line = TextDatumGetCString(row->values[FEED_RESULTS]);
 
-	if (DatumGetInt16(row->values[FEED_FORMAT]) != FEED_FORMAT_VERSION)
+	if (DatumGetInt16(row->values[FEED_FORMAT]) > FEED_FORMAT_VERSION)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("row of tornado.feed has an unknown format"),
 				errhint("It may have been written by a later version of Tornado."));
 	while (*line)
 	{
-		char *rest;
-		int64 seq = strtoll(line, &rest, 10);
-		char *end = strchr(rest, '\n');
-
-		if (!end || end - rest < 3)
-			ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-					errmsg("row of tornado.feed is damaged"));
-		*end = '\0';
-		if (seq > after && !visitor(seq, at, (FeedOp) rest[1], rest + 3, arg))
+		line = read_line(line, &entry);
+		if (entry.seq > after && !visitor(&entry, arg))
 			return false;
-		line = end + 1;
 	}
 	return true;
 }

@@ -8,28 +8,17 @@
 #include "datatype/timestamp.h"
 #include "utils/snapshot.h"
 
+#include "feed/entry.h"
 #include "feed/result.h"
-
-/* Stored as these letters. */
-typedef enum FeedOp
-{
-	FEED_ADD = 'a',
-	FEED_REMOVE = 'r',
-	FEED_ERROR = 'e',
-	FEED_END = 'n'
-} FeedOp;
 
 typedef struct FeedWriter FeedWriter;
 
-/* Returns whether it wants more.  The data is JSON. */
-typedef bool (*FeedVisitor)(int64 seq, TimestampTz at, FeedOp op, char *data, void *arg);
+/* Returns whether it wants more. */
+typedef bool (*FeedVisitor)(const FeedEntry *entry, void *arg);
 
-extern const char *feed_op_name(FeedOp op);
-
-/* For the coordinator, in one transaction.  Each result is numbered, stored and notified. */
+/* For the coordinator, in one transaction.  Each entry gets seq and at, is stored and notified. */
 extern FeedWriter *feed_begin(void);
-extern void feed_append(FeedWriter *writer, const QueryRef *query, FeedOp op, const char *data,
-						int length);
+extern void feed_append(FeedWriter *writer, const QueryRef *query, FeedEntry *entry);
 
 /* Returns when the first of these results may be trimmed. */
 extern TimestampTz feed_end(FeedWriter *writer);

@@ -18,6 +18,7 @@
 #include "utils/json.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 #include "utils/typcache.h"
 
 #include "base/compat.h"
@@ -74,6 +75,16 @@ void
 json_append_text(StringInfo out, const text *value)
 {
 	json_append_string(out, VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value));
+}
+
+void
+json_append_time(StringInfo out, TimestampTz value)
+{
+	char time[MAXDATELEN + 1];
+	const int no_offset = 0;
+
+	JsonEncodeDateTime(time, TimestampTzGetDatum(value), TIMESTAMPTZOID, &no_offset);
+	json_append_string(out, time, (int) strlen(time));
 }
 
 static int
@@ -247,9 +258,6 @@ write_other(Field *field, StringInfo out, Datum value)
 static void
 write_value(Field *field, StringInfo out, Datum value)
 {
-	char time[MAXDATELEN + 1];
-	const int no_offset = 0;
-
 	switch (field->type)
 	{
 		case BOOLOID:
@@ -269,8 +277,7 @@ write_value(Field *field, StringInfo out, Datum value)
 			json_append_text(out, DatumGetTextPP(value));
 			break;
 		case TIMESTAMPTZOID:
-			JsonEncodeDateTime(time, value, TIMESTAMPTZOID, &no_offset);
-			json_append_string(out, time, (int) strlen(time));
+			json_append_time(out, DatumGetTimestampTz(value));
 			break;
 		default:
 			if (field->spatial)

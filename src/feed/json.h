@@ -5,6 +5,7 @@
 #ifndef TORNADO_JSON_H
 #define TORNADO_JSON_H
 
+#include "datatype/timestamp.h"
 #include "lib/stringinfo.h"
 #include "nodes/pg_list.h"
 
@@ -20,5 +21,6 @@ extern void row_writer_write(RowWriter *writer, StringInfo out, const Datum *val
 extern void json_append_integer(StringInfo out, int64 value);
 extern void json_append_string(StringInfo out, const char *bytes, int length);
 extern void json_append_text(StringInfo out, const text *value);
+extern void json_append_time(StringInfo out, TimestampTz value);
 
 #endif

@@ -4,7 +4,7 @@
  *
  * Sorting by change, query and data makes a feed independent of which evaluator found a result, and
  * brings together a remove and an add that cancel out, as when an object crosses from one partition
- * to another inside its fence.  The results of one query for one change are a "group".
+ * to another inside its fence.  The results of one query for one change and moment are a "group".
  */
 #include "postgres.h"
 
@@ -107,10 +107,12 @@ sort_announced_row(int32 node, const char *data, int length, int64 count, void *
 static void
 read_announced(Merge *merge, const QueryResult *reset, Sorted *announced)
 {
-	Withdrawal withdrawal = {
-		.merge = merge,
-		.remove = {.change = reset->change, .kind = RESULT_REMOVE, .query = reset->query},
-		.sorted = announced};
+	Withdrawal withdrawal = {.merge = merge,
+							 .remove = {.change = reset->change,
+										.moment = reset->moment,
+										.kind = RESULT_REMOVE,
+										.query = reset->query},
+							 .sorted = announced};
 
 	actor_release(publisher_actor(merge->publisher), reset->query.id);
 	publisher_visit_announced(merge->publisher, reset->query.id, sort_announced_row, &withdrawal);
@@ -122,7 +124,8 @@ static bool
 in_group(const Sorted *sorted, const QueryResult *group, ResultKind last)
 {
 	return sorted->key && sorted->result.change == group->change &&
-		   sorted->result.query.id == group->query.id && sorted->result.kind <= last;
+		   sorted->result.moment == group->moment && sorted->result.query.id == group->query.id &&
+		   sorted->result.kind <= last;
 }
 
 /* Consume the adds and removes that equal this one; returns their sum. */
@@ -279,6 +282,7 @@ merge_end(Merge *merge)
 	while (merge->input.key)
 	{
 		QueryResult group = {.change = merge->input.result.change,
+							 .moment = merge->input.result.moment,
 							 .query.id = merge->input.result.query.id};
 
 		merge_rows(merge, &group);

@@ -41,8 +41,7 @@ notifier_init(Notifier *notifier)
 }
 
 void
-notifier_send(Notifier *notifier, const QueryRef *query, int64 seq, const char *op,
-			  const char *data, int length)
+notifier_send(Notifier *notifier, const QueryRef *query, const FeedEntry *entry)
 {
 	StringInfo payload = &notifier->payload;
 	char channel[NAMEDATALEN];
@@ -53,13 +52,22 @@ notifier_send(Notifier *notifier, const QueryRef *query, int64 seq, const char *
 	json_append_literal(payload, "{\"query\":");
 	json_append_text(payload, query->name);
 	json_append_literal(payload, ",\"seq\":");
-	json_append_integer(payload, seq);
+	json_append_integer(payload, entry->seq);
 	json_append_literal(payload, ",\"op\":\"");
-	appendStringInfoString(payload, op);
-	if (payload->len + strlen("\",\"data\":}") + length < PAYLOAD_LIMIT)
+	appendStringInfoString(payload, feed_op_name(entry->op));
+	if (entry->cause != CAUSE_NONE)
+	{
+		json_append_literal(payload, "\",\"event_time\":");
+		json_append_time(payload, entry->event_time);
+		json_append_literal(payload, ",\"since\":");
+		json_append_time(payload, entry->since);
+		json_append_literal(payload, ",\"cause\":\"");
+		appendStringInfoString(payload, event_cause_name(entry->cause));
+	}
+	if (payload->len + strlen("\",\"data\":}") + entry->length < PAYLOAD_LIMIT)
 	{
 		json_append_literal(payload, "\",\"data\":");
-		appendBinaryStringInfo(payload, data, length);
+		appendBinaryStringInfo(payload, entry->data, entry->length);
 	}
 	else
 		json_append_literal(payload, "\",\"truncated\":true");

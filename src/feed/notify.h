@@ -7,6 +7,7 @@
 
 #include "lib/stringinfo.h"
 
+#include "feed/entry.h"
 #include "feed/result.h"
 
 /* For one transaction. */
@@ -17,7 +18,6 @@ typedef struct Notifier
 } Notifier;
 
 extern void notifier_init(Notifier *notifier);
-extern void notifier_send(Notifier *notifier, const QueryRef *query, int64 seq, const char *op,
-						  const char *data, int length);
+extern void notifier_send(Notifier *notifier, const QueryRef *query, const FeedEntry *entry);
 
 #endif

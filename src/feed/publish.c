@@ -76,7 +76,7 @@ append(Publisher *publisher, const QueryRef *query, FeedOp op, const char *data,
 	}
 	if (!publisher->feed)
 		publisher->feed = feed_begin();
-	feed_append(publisher->feed, query, op, data, length);
+	feed_append(publisher->feed, query, &(FeedEntry){op, data, length});
 }
 
 /* Deliver an error or an end.  The reason may be NULL, and the result's message empty. */

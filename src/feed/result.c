@@ -13,6 +13,8 @@
 typedef struct Head
 {
 	uint32 change;
+	uint32 moment_high;
+	uint32 moment_low;
 	uint32 id_high;
 	uint32 id_low;
 	uint32 stage;
@@ -29,6 +31,9 @@ typedef struct Tail
 	bool changes;
 	bool acts;
 } Tail;
+
+/* Flipped, so that times before 2000 sort first. */
+#define SIGN_BIT (UINT64CONST(1) << 63)
 
 #define KEY_OFFSET sizeof(uint32)
 
@@ -52,8 +57,11 @@ void
 result_write(Spool *spool, const QueryResult *result)
 {
 	const QueryRef *query = &result->query;
+	uint64 moment = (uint64) (result->moment ? result->moment : DT_NOEND) ^ SIGN_BIT;
 	Head head = {
 		.change = pg_hton32(result->change),
+		.moment_high = pg_hton32((uint32) (moment >> 32)),
+		.moment_low = pg_hton32((uint32) moment),
 		.id_high = pg_hton32((uint32) ((uint64) query->id >> 32)),
 		.id_low = pg_hton32((uint32) query->id),
 		.stage = pg_hton32(result->kind == RESULT_REMOVE ? RESULT_ADD : result->kind),
@@ -96,6 +104,9 @@ result_read(const bytea *key, QueryResult *result)
 	Tail tail;
 
 	result->change = pg_ntoh32(head->change);
+	result->moment =
+		(TimestampTz) (((uint64) pg_ntoh32(head->moment_high) << 32 | pg_ntoh32(head->moment_low)) ^
+					   SIGN_BIT);
 	result->rank = pg_ntoh32(head->rank);
 	result->length = (int) pg_ntoh32(head->length);
 	result->data = (const char *) (head + 1);

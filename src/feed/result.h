@@ -5,6 +5,8 @@
 #ifndef TORNADO_RESULT_H
 #define TORNADO_RESULT_H
 
+#include "datatype/timestamp.h"
+
 #include "base/spool.h"
 #include "source/action.h"
 
@@ -41,9 +43,13 @@ typedef struct QueryResult
 	QueryRef query;
 	const char *data; /* JSON, not terminated */
 	int length;
+
+	/* For a stepwise shape, the clock's time at which the result came due; else DT_NOEND. */
+	TimestampTz moment;
 } QueryResult;
 
-/* An item holds a bytea that sorts by change, query, kind (adds with removes), rank and data. */
+/* An item holds a bytea that sorts by change, moment, query, kind (adds with removes), rank and
+ * data. */
 extern void result_write(Spool *spool, const QueryResult *result);
 extern const bytea *result_key(const void *item);
 extern uint32 result_change(const bytea *key);

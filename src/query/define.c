@@ -192,6 +192,7 @@ define_plan(const Request *request)
 	shape->query = request->lifted.query;
 	shape->names = request->lifted.names;
 	shape->settings = request->settings;
+	shape->stepwise = request->stepwise;
 	foreach(cell, request->lifted.values)
 		shape->types = lappend_oid(shape->types, ((Const *) lfirst(cell))->consttype);
 	find_tables(shape, survey);
@@ -269,7 +270,9 @@ recall(const Request *request)
 		const Remembered *entry = &remembered[i];
 
 		if (entry->generation != generation || entry->request.emit != request->emit ||
-			entry->request.action != request->action || entry->plan->shape->owner != GetUserId() ||
+			entry->request.action != request->action ||
+			entry->request.stepwise != request->stepwise ||
+			entry->plan->shape->owner != GetUserId() ||
 			!equal(entry->request.lifted.query, request->lifted.query) ||
 			!equal(entry->request.masters, request->masters) ||
 			!same_strings(entry->request.lifted.names, request->lifted.names) ||

@@ -23,6 +23,7 @@ typedef struct Request
 	ActionKind action;
 	List *masters; /* NIL for all streams */
 	List *settings;
+	bool stepwise;
 } Request;
 
 /* Check a request and plan it; plan->shape is not stored. */

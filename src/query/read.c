@@ -1,6 +1,6 @@
 /*
  * read.c
- *	  results(), answer(), listen() and run_query().
+ *	  results(), events(), answer(), listen() and run_query().
  */
 #include "postgres.h"
 
@@ -45,12 +45,25 @@ start_output(FunctionCallInfo fcinfo)
 	return (Output){(ReturnSetInfo *) fcinfo->resultinfo, 0, PG_INT64_MAX};
 }
 
+/* The columns of events().  results() has those up to the data. */
+enum
+{
+	ENTRY_SEQ,
+	ENTRY_AT,
+	ENTRY_OP,
+	ENTRY_DATA,
+	ENTRY_EVENT_TIME,
+	ENTRY_SINCE,
+	ENTRY_CAUSE,
+	ENTRY_COLUMNS
+};
+
 /* The last value is JSON text, or a null pointer for NULL. */
 static void
 put_row(Output *output, Datum *values, const char *json)
 {
 	int last = output->set->setDesc->natts - 1;
-	bool nulls[4] = {0};
+	bool nulls[2] = {0};
 
 	nulls[last] = !json;
 	if (json)
@@ -60,14 +73,25 @@ put_row(Output *output, Datum *values, const char *json)
 }
 
 static bool
-put_result(int64 seq, TimestampTz at, FeedOp op, char *data, void *arg)
+put_result(const FeedEntry *entry, void *arg)
 {
 	Output *output = arg;
-	Datum values[4] = {Int64GetDatum(seq), TimestampTzGetDatum(at),
-					   CStringGetTextDatum(feed_op_name(op))};
+	bool is_plain = entry->cause == CAUSE_NONE;
+	bool nulls[ENTRY_COLUMNS] = {[ENTRY_EVENT_TIME] = is_plain, is_plain, is_plain};
+	Datum values[ENTRY_COLUMNS];
 
-	put_row(output, values, data);
-	return output->count < output->limit;
+	values[ENTRY_SEQ] = Int64GetDatum(entry->seq);
+	values[ENTRY_AT] = TimestampTzGetDatum(entry->at);
+	values[ENTRY_OP] = CStringGetTextDatum(feed_op_name(entry->op));
+	values[ENTRY_DATA] = DirectFunctionCall1(jsonb_in, CStringGetDatum(entry->data));
+	if (!is_plain)
+	{
+		values[ENTRY_EVENT_TIME] = TimestampTzGetDatum(entry->event_time);
+		values[ENTRY_SINCE] = TimestampTzGetDatum(entry->since);
+		values[ENTRY_CAUSE] = CStringGetTextDatum(event_cause_name(entry->cause));
+	}
+	tuplestore_putvalues(output->set->setResult, output->set->setDesc, values, nulls);
+	return ++output->count < output->limit;
 }
 
 /* Of a query, or else of one that was unregistered not long ago. */

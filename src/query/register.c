@@ -328,6 +328,7 @@ tornado_set_params(PG_FUNCTION_ARGS)
 	request.action = shape->action.kind;
 	request.masters = shape->masters;
 	request.settings = shape->settings;
+	request.stepwise = shape->stepwise;
 	plan = define_and_store(&request);
 	stop_acting(&caller);
 

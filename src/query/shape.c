@@ -169,6 +169,7 @@ shape_load(int64 id)
 		shape->indexed = DatumGetBool(row.values[SHAPE_INDEXED]);
 		shape->needs_past = DatumGetBool(row.values[SHAPE_NEEDS_PAST]);
 		shape->sharded = DatumGetBool(row.values[SHAPE_SHARDED]);
+		shape->stepwise = DatumGetBool(row.values[SHAPE_STEPWISE]);
 		shape->action.kind = (ActionKind) DatumGetChar(row.values[SHAPE_ACTION]);
 		shape->names = catalog_text_list(row.values[SHAPE_PARAMETERS]);
 		shape->settings = catalog_text_list(row.values[SHAPE_SETTINGS]);
@@ -206,11 +207,11 @@ static bool
 same_shape(const Shape *a, const Shape *b)
 {
 	return a->owner == b->owner && a->changes == b->changes && a->indexed == b->indexed &&
-		   a->sharded == b->sharded && a->action.kind == b->action.kind &&
-		   equal(a->query, b->query) && equal(a->types, b->types) &&
-		   equal(a->streams, b->streams) && equal(a->masters, b->masters) &&
-		   equal(a->followed, b->followed) && same_strings(a->names, b->names) &&
-		   same_strings(a->settings, b->settings);
+		   a->sharded == b->sharded && a->stepwise == b->stepwise &&
+		   a->action.kind == b->action.kind && equal(a->query, b->query) &&
+		   equal(a->types, b->types) && equal(a->streams, b->streams) &&
+		   equal(a->masters, b->masters) && equal(a->followed, b->followed) &&
+		   same_strings(a->names, b->names) && same_strings(a->settings, b->settings);
 }
 
 void
@@ -288,6 +289,7 @@ shape_store(Shape *shape)
 	values[SHAPE_MASTERS] = catalog_regclass_array(shape->masters);
 	values[SHAPE_NEEDS_PAST] = BoolGetDatum(shape->needs_past);
 	values[SHAPE_SHARDED] = BoolGetDatum(shape->sharded);
+	values[SHAPE_STEPWISE] = BoolGetDatum(shape->stepwise);
 	values[SHAPE_ACTION] = CharGetDatum((char) shape->action.kind);
 	catalog_insert("shape_catalog", values, nulls);
 }

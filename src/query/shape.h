@@ -22,6 +22,7 @@ typedef struct Shape
 	bool indexed;
 	bool needs_past;
 	bool sharded;
+	bool stepwise; /* results are sent for each change and moment, never summed over a round */
 	Action action; /* only its kind, until it has been loaded */
 	List *settings;
 	List *followed;
