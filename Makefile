@@ -18,7 +18,7 @@ ISOLATION_OPTS = --encoding=UTF8 --no-locale --inputdir=test/isolation
 # The server's own ICU if it has one, so that a process never holds two.
 icu = $(if $(filter yes,$(with_icu)),$(1),$(shell pkg-config $(2) icu-uc 2>/dev/null))
 
-PG_CPPFLAGS = -Isrc -idirafter .build/include $(call icu,$(ICU_CFLAGS),--cflags)
+PG_CPPFLAGS = -DTORNADO_VERSION=\"$(EXTVERSION)\" -Isrc -idirafter .build/include $(call icu,$(ICU_CFLAGS),--cflags)
 PG_CFLAGS = -MMD -MP
 SHLIB_LINK = $(filter -L%,$(call icu,$(ICU_LIBS),--libs)) -licuuc -lm
 
@@ -33,6 +33,10 @@ include $(PGXS)
 
 ifeq ($(filter 15 16 17 18,$(MAJORVERSION)),)
 $(warning Tornado supports PostgreSQL 15 to 18, but $(PG_CONFIG) is of $(MAJORVERSION))
+endif
+
+ifeq ($(MAJORVERSION),15)
+override CFLAGS += -fvisibility=hidden -include src/base/exports.h
 endif
 
 # A packaged server may name a compiler, warnings and a header that only its packager had.

@@ -29,6 +29,7 @@
 
 #include "base/catalog.h"
 #include "base/compat.h"
+#include "base/version.h"
 
 /*
  * Every commit asks, and pg_extension may have no cache.  It is the same as long as its inbox is.
@@ -65,11 +66,13 @@ catalog_relation(const char *name)
 {
 	Oid relation = get_relname_relid(name, catalog_namespace());
 
-	if (!OidIsValid(relation))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation \"%s.%s\" does not exist", TORNADO_SCHEMA, name),
-				errhint("The extension \"tornado\" was dropped or is damaged."));
-	return relation;
+	version_check_relation(name);
+	if (OidIsValid(relation))
+		return relation;
+	version_report(ERROR);
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+			errmsg("relation \"%s.%s\" does not exist", TORNADO_SCHEMA, name),
+			errhint("The extension \"tornado\" was dropped or is damaged."));
 }
 
 /* One of the extension's functions, or InvalidOid. */
@@ -98,6 +101,10 @@ catalog_scan(CatalogScan *scan, const char *table, const char *index, Snapshot s
 	scan->scan = NULL;
 	if (RelationGetNumberOfAttributes(scan->table) > CATALOG_MAX_COLUMNS)
 		elog(ERROR, "table \"%s\" has unexpected columns", table);
+
+	/* An outdated table lacks the last columns. */
+	memset(scan->values, 0, sizeof(scan->values));
+	memset(scan->nulls, true, sizeof(scan->nulls));
 }
 
 void

@@ -179,9 +179,11 @@ typedef struct CatalogScan
 extern Oid catalog_extension(void);
 extern Oid catalog_namespace(void);
 extern Oid catalog_owner(void);
-extern Oid catalog_relation(const char *name);
 extern Oid catalog_function(const char *name, int nargs, const Oid *types);
 extern int64 catalog_next_id(void);
+
+/* One of the extension's relations.  Raises an error if the version forbids its use (version.h). */
+extern Oid catalog_relation(const char *name);
 
 /* The index may be NULL.  So may the snapshot, to see all that has committed by now. */
 extern void catalog_scan(CatalogScan *scan, const char *table, const char *index,

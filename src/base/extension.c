@@ -11,19 +11,23 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "base/extension.h"
 
 static uint64 generation = 0;
 
-Oid
-extension_schema(const char *extension)
+/* Get a column of an extension's row in pg_extension; 0 if there is none. */
+static Datum
+extension_column(const char *extension, AttrNumber column)
 {
 	Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
-	Oid schema = InvalidOid;
+	TupleDesc desc = RelationGetDescr(catalog);
+	Datum value = (Datum) 0;
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
@@ -33,10 +37,26 @@ extension_schema(const char *extension)
 	scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
 	tuple = systable_getnext(scan);
 	if (HeapTupleIsValid(tuple))
-		schema = ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace;
+		value = datumCopy(heap_getattr(tuple, column, desc, &(bool){false}),
+						  TupleDescAttr(desc, column - 1)->attbyval,
+						  TupleDescAttr(desc, column - 1)->attlen);
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
-	return schema;
+	return value;
+}
+
+Oid
+extension_schema(const char *extension)
+{
+	return DatumGetObjectId(extension_column(extension, Anum_pg_extension_extnamespace));
+}
+
+char *
+extension_version(const char *extension)
+{
+	Datum version = extension_column(extension, Anum_pg_extension_extversion);
+
+	return version ? TextDatumGetCString(version) : NULL;
 }
 
 Oid

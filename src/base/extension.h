@@ -10,6 +10,9 @@ extern Oid extension_schema(const char *extension);
 extern Oid schema_type(Oid schema, const char *name);
 extern Oid schema_function(Oid schema, const char *name, int nargs, const Oid *argtypes);
 
+/* NULL if the extension does not exist. */
+extern char *extension_version(const char *extension);
+
 /*
  * A number, never 0, that changes whenever a function is created, altered or dropped, and so with
  * every extension.  To cache OIDs, read it before looking them up and store it afterwards.

@@ -13,6 +13,7 @@
 #include "utils/wait_event.h"
 
 #include "base/registry.h"
+#include "base/version.h"
 
 /* On a standby, and while a coordinator starts, nobody signals a waiter. */
 #define POLL_MS 100
@@ -69,6 +70,7 @@ registry_install(void)
 void
 registry_require_workers(void)
 {
+	version_report(ERROR);
 	if (!registry)
 	{
 		/* Only those who may read the setting are told what else is in it. */

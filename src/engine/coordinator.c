@@ -25,6 +25,7 @@
 #include "base/compat.h"
 #include "base/registry.h"
 #include "base/settings.h"
+#include "base/version.h"
 #include "cluster/hub.h"
 #include "cluster/node.h"
 #include "engine/adapt.h"
@@ -131,6 +132,41 @@ take_requests(void)
 	node_sync_begun();
 }
 
+static bool
+is_other_version(void)
+{
+	return version_state() == VERSION_OUTDATED || version_state() == VERSION_TOO_NEW;
+}
+
+/*
+ * While the extension is of another version, changes stay in the inbox.  Were the coordinator to
+ * exit meanwhile, each writer would have a new one started.
+ */
+static void
+await_version(void)
+{
+	for (bool is_first = true;; is_first = false)
+	{
+		bool must_wait;
+
+		SetCurrentStatementStartTimestamp();
+		StartTransactionCommand();
+		must_wait = is_other_version();
+		if (is_first)
+			version_report(LOG);
+		CommitTransactionCommand();
+		MemoryContextSwitchTo(TopMemoryContext);
+		if (!must_wait)
+			return;
+		pgstat_report_activity(STATE_IDLE, "waiting for ALTER EXTENSION tornado UPDATE");
+		if (is_first)
+			turns_begin(GetCurrentTimestamp());
+		worker_sleep(POLL_MS);
+		worker_check_signals();
+		turns_offer(coordinator.entry, DT_NOEND);
+	}
+}
+
 /* DROP EXTENSION takes this lock first, and so waits for the transaction rather than deadlock. */
 static void
 begin_transaction(const char *activity)
@@ -152,8 +188,8 @@ begin_transaction(const char *activity)
 		LWLockRelease(registry->lock);
 		proc_exit(0);
 	}
-	if (extension != coordinator.extension)
-		registry_start_over("the extension was created anew");
+	if (extension != coordinator.extension || is_other_version())
+		registry_start_over("the extension was created anew, or updated");
 	PushActiveSnapshot(GetTransactionSnapshot());
 }
 
@@ -386,6 +422,7 @@ tornado_coordinator_main(Datum database)
 {
 	sign_on(DatumGetObjectId(database));
 	worker_connect(DatumGetObjectId(database));
+	await_version();
 	take_requests();
 	start_engine();
 	for (;;)

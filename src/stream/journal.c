@@ -18,6 +18,7 @@
 
 #include "base/compat.h"
 #include "base/registry.h"
+#include "base/version.h"
 #include "stream/journal.h"
 
 typedef struct Savepoint
@@ -196,7 +197,7 @@ has_reader(void)
 
 	if (!OidIsValid(catalog_extension()))
 		return false;
-	if (registry)
+	if (registry || version_state() != VERSION_CURRENT)
 		return true;
 	catalog_scan(&scan, "query_catalog", NULL, NULL);
 	found = catalog_next(&scan);
