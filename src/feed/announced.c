@@ -1,72 +1,315 @@
 /*
  * announced.c
  *	  The rows that each 'changes' query has added and not removed.
+ *
+ * The table is a log (log.h).  In format 2 a line is "<count> <node> <JSON>", with a negative count
+ * for a remove, and the answer is the sum of the lines.  In format 1 a row of the table is one row
+ *of the answer, with its count and node in columns; those go when the log is next written anew.
+ *
+ * An add is only appended.  A remove needs the query's Summary, which is made by reading the log,
+ *and is then kept up to date in memory.  Any error ends the process, so that never has to be
+ *undone.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "access/tableam.h"
-#include "access/xact.h"
-#include "catalog/indexing.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "port/pg_crc32c.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "base/compat.h"
 #include "feed/announced.h"
+#include "feed/log.h"
 
-#define FLUSH_SIZE ((Size) 16 * 1024 * 1024)
+/* Of the lines that an Announcer gathers. */
+#define FLUSH_SIZE ((Size) 8 * 1024 * 1024)
 
-typedef struct Announcement
+/* Of the lines that are gathered at a time when a log is written anew. */
+#define REWRITE_SIZE ((Size) 256 * 1024)
+
+/* The removes from an answer with more distinct rows are not checked; their hashes take 32 MB. */
+#define MAX_CHECKED_ROWS 3000000
+
+/* The summaries of small answers are quick to make again, so only so many bytes of them are kept.
+ */
+#define SMALL_ANSWER_ROWS 1000
+#define CACHE_SIZE ((Size) 32 * 1024 * 1024)
+
+/* A line less its JSON, at most and as a rule. */
+#define MAX_LINE_OVERHEAD (2 * (MAXINT8LEN + 1) + 1)
+#define LINE_OVERHEAD 5
+
+static const LogTable announced_log = {"announced",		 "announced_run", ANNOUNCED_RUN,
+									   ANNOUNCED_FORMAT, ANNOUNCED_DATA,  .format = 2};
+
+/* How many rows of an answer have this hash.  Rows that share one only weaken the check. */
+typedef struct HashCount
 {
-	int64 query;
-	const char *data;
-	int length;
-	int32 node;
-	uint32 checksum; /* CRC-32C, which is the same on every machine that a dump may go to */
-} Announcement;
+	uint32 hash;
+	uint32 count : 31;
+	uint32 status : 1;
+} HashCount;
 
-typedef struct Sum
-{
-	Announcement key;
-	int64 change; /* of its count, in this transaction */
-	int64 stored; /* its count before; -1 until it has been looked up */
-	ItemPointerData row;
-	char status;
-} Sum;
+#define MAX_HASH_COUNT PG_INT32_MAX
 
-#define SH_PREFIX sums
-#define SH_ELEMENT_TYPE Sum
-#define SH_KEY_TYPE Announcement
-#define SH_KEY key
-#define SH_HASH_KEY(table, key) hash_combine((key).checksum, murmurhash32((uint32) (key).query))
-#define SH_EQUAL(table, a, b)                                                                      \
-	((a).checksum == (b).checksum && (a).query == (b).query && (a).length == (b).length &&         \
-	 (a).node == (b).node && memcmp((a).data, (b).data, (a).length) == 0)
+#define SH_PREFIX counts
+#define SH_ELEMENT_TYPE HashCount
+#define SH_KEY_TYPE uint32
+#define SH_KEY hash
+#define SH_HASH_KEY(table, key) (key)
+#define SH_EQUAL(table, a, b) ((a) == (b))
 #define SH_SCOPE static inline
 #define SH_DECLARE
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
+/* Of a query's log and of its lines that are not written yet. */
+typedef struct Summary
+{
+	LogExtent extent;
+	int64 answer_size;	 /* as lines */
+	counts_hash *counts; /* NULL if the answer is too large */
+} Summary;
+
+typedef struct Lines
+{
+	char *text;
+	Size size;
+	Size capacity;
+} Lines;
+
+/* An entry of the cache, or one of an Announcer with the lines that are not written yet. */
+typedef struct Answer
+{
+	int64 query;
+	Summary *summary; /* NULL if the cache has none */
+	Lines *lines;
+	char status;
+} Answer;
+
+#define SH_PREFIX answers
+#define SH_ELEMENT_TYPE Answer
+#define SH_KEY_TYPE int64
+#define SH_KEY query
+#define SH_HASH_KEY(table, key) murmurhash32((uint32) (key))
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+#define ST_SORT sort_by_query
+#define ST_ELEMENT_TYPE Answer
+#define ST_COMPARE(a, b) (((a)->query > (b)->query) - ((a)->query < (b)->query))
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
 struct Announcer
 {
 	MemoryContext context;
-	sums_hash *sums; /* NULL while there is nothing */
+	answers_hash *changed; /* NULL while there is none */
 	Size size;
-
-	/* while there are sums; one scan of the index serves all lookups */
-	Snapshot snapshot;
-	Relation table;
-	Relation index;
-	IndexScanDesc scan;
-	TupleTableSlot *slot;
 };
+
+/* Where the rows go that are read from a log. */
+typedef struct Reading
+{
+	Tally *tally;
+	bool by_node;
+} Reading;
+
+/* A log that is being written anew. */
+typedef struct Rewrite
+{
+	LogWriter *writer;
+	const Answer *answer;
+} Rewrite;
+
+typedef struct Visit
+{
+	Summary *summary;
+	RowVisitor visitor;
+	void *arg;
+} Visit;
+
+static struct
+{
+	MemoryContext context;
+	answers_hash *answers; /* NULL while there is none */
+	Size added;			   /* bytes, since the small ones were last dropped */
+} cache;
+
+/* Roughly what a summary takes without its counts. */
+#define SUMMARY_SIZE 256
+
+static void
+append_line(Lines *lines, const CountedRow *row)
+{
+	Size needed = lines->size + MAX_LINE_OVERHEAD + row->length;
+	char *to;
+
+	Assert(!memchr(row->data, '\n', row->length));
+	if (needed > lines->capacity)
+	{
+		lines->capacity = Max(needed, 2 * lines->capacity);
+		lines->text = lines->text
+						  ? repalloc_huge(lines->text, lines->capacity)
+						  : MemoryContextAllocHuge(GetMemoryChunkContext(lines), lines->capacity);
+	}
+	to = lines->text + lines->size;
+	to += pg_lltoa(row->count, to);
+	*to++ = ' ';
+	to += pg_ltoa(row->node, to);
+	*to++ = ' ';
+	memcpy(to, row->data, row->length);
+	to[row->length] = '\n';
+	lines->size = to + row->length + 1 - lines->text;
+}
+
+static void
+read_line(const char *line, int length, void *arg)
+{
+	const Reading *reading = arg;
+	CountedRow row;
+	int32 node;
+
+	row.count = log_read_number(&line, &length);
+	node = (int32) log_read_number(&line, &length);
+	row.node = reading->by_node ? node : 0;
+	row.data = line;
+	row.length = length;
+	tally_add(reading->tally, &row);
+}
+
+static void
+read_format_1(const CatalogScan *scan, LogExtent *extent, const Reading *reading)
+{
+	char *data = TextDatumGetCString(scan->values[ANNOUNCED_DATA]);
+	CountedRow row = {reading->by_node ? DatumGetInt32(scan->values[ANNOUNCED_NODE]) : 0, data,
+					  (int) strlen(data), DatumGetInt64(scan->values[ANNOUNCED_COUNT])};
+
+	tally_add(reading->tally, &row);
+	extent->size += row.length + LINE_OVERHEAD;
+	pfree(data);
+}
+
+static void
+read_log(int64 query, LogExtent *extent, Snapshot snapshot, Reading *reading)
+{
+	CatalogScan scan;
+
+	log_scan(&scan, &announced_log, query, extent, snapshot);
+	while (catalog_next(&scan))
+		if (DatumGetInt16(scan.values[ANNOUNCED_FORMAT]) == 1)
+			read_format_1(&scan, extent, reading);
+		else
+			log_visit_row(&scan, &announced_log, extent, read_line, reading);
+	catalog_end(&scan);
+}
+
+void
+announced_read(int64 query, Snapshot snapshot, Tally *tally)
+{
+	read_log(query, &(LogExtent){0}, snapshot, &(Reading){tally, false});
+}
+
+/* Of an answer that has a summary: what is stored, and what is not yet. */
+static Tally
+read_answer(const Answer *answer)
+{
+	Tally tally = {0};
+	Reading reading = {&tally, true};
+
+	read_log(answer->query, &answer->summary->extent, NULL, &reading);
+	log_visit_lines(answer->lines->text, answer->lines->size, read_line, &reading);
+	return tally;
+}
+
+static void
+drop_counts(Summary *summary)
+{
+	if (summary->counts)
+		counts_destroy(summary->counts);
+	summary->counts = NULL;
+}
+
+/* False, and nothing is done, for the remove of a row that the answer does not have. */
+static bool
+summarize_row(Summary *summary, const CountedRow *row)
+{
+	if (summary->counts)
+	{
+		bool found;
+		HashCount *entry = counts_insert(summary->counts, counted_row_hash(row), &found);
+		int64 count = (found ? entry->count : 0) + row->count;
+
+		if (count > MAX_HASH_COUNT || summary->counts->members > MAX_CHECKED_ROWS)
+			drop_counts(summary);
+		else if (count > 0)
+			entry->count = (uint32) count;
+		else
+			counts_delete_item(summary->counts, entry);
+		if (count < 0)
+			return false;
+	}
+	summary->answer_size += row->count * (row->length + LINE_OVERHEAD);
+	return true;
+}
+
+/* Give the answer a summary of no rows. */
+static void
+clear_summary(Answer *answer)
+{
+	if (!cache.context)
+		cache.context =
+			AllocSetContextCreate(TopMemoryContext, "tornado announced", ALLOCSET_DEFAULT_SIZES);
+	if (!cache.answers)
+		cache.answers = answers_create(cache.context, 16, NULL);
+	if (!answer->summary)
+	{
+		bool found;
+
+		answer->summary = MemoryContextAllocZero(cache.context, sizeof(Summary));
+		answers_insert(cache.answers, answer->query, &found)->summary = answer->summary;
+		cache.added += SUMMARY_SIZE;
+	}
+	drop_counts(answer->summary);
+	answer->summary->counts = counts_create(cache.context, 3, NULL);
+	answer->summary->answer_size = 0;
+}
+
+static void
+drop_summary(Answer *cached)
+{
+	drop_counts(cached->summary);
+	pfree(cached->summary);
+	answers_delete_item(cache.answers, cached);
+}
+
+/* Only while no Announcer points to a summary. */
+static void
+drop_small_summaries(void)
+{
+	answers_iterator iterator;
+	Answer *cached;
+
+	answers_start_iterate(cache.answers, &iterator);
+	while ((cached = answers_iterate(cache.answers, &iterator)))
+		if (cached->summary->counts && cached->summary->counts->members <= SMALL_ANSWER_ROWS)
+			drop_summary(cached);
+	cache.added = 0;
+}
+
+void
+announced_drop_cache(void)
+{
+	if (cache.context)
+		MemoryContextReset(cache.context);
+	cache.answers = NULL;
+	cache.added = 0;
+}
 
 Announcer *
 announcer_create(void)
@@ -78,151 +321,152 @@ announcer_create(void)
 	return announcer;
 }
 
-static void
-open_table(Announcer *announcer)
+/* Good until the next call. */
+static Answer *
+open_answer(Announcer *announcer, int64 query)
 {
-	announcer->sums = sums_create(announcer->context, 64, NULL);
-	announcer->snapshot = RegisterSnapshot(GetLatestSnapshot());
-	announcer->table = table_open(catalog_relation("announced"), RowExclusiveLock);
-	announcer->index = index_open(catalog_relation("announced_checksum"), AccessShareLock);
-	announcer->scan =
-		index_begin_plain_scan(announcer->table, announcer->index, announcer->snapshot, 2);
-	announcer->slot = table_slot_create(announcer->table, NULL);
+	Answer *answer;
+	bool found;
+
+	if (announcer->size > FLUSH_SIZE)
+		announcer_flush(announcer);
+	if (!announcer->changed)
+		announcer->changed = answers_create(announcer->context, 16, NULL);
+	answer = answers_insert(announcer->changed, query, &found);
+	if (!found)
+	{
+		const Answer *cached = cache.answers ? answers_lookup(cache.answers, query) : NULL;
+
+		answer->summary = cached ? cached->summary : NULL;
+		answer->lines = MemoryContextAllocZero(announcer->context, sizeof(Lines));
+		announcer->size += 2 * (sizeof(Answer) + sizeof(Lines) + MAX_LINE_OVERHEAD);
+	}
+	return answer;
 }
 
 static void
-look_up(Announcer *announcer, Sum *sum)
+summarize_and_keep(const CountedRow *row, void *arg)
 {
-	TupleTableSlot *slot = announcer->slot;
-	ScanKeyData keys[2];
+	const Visit *visit = arg;
 
-	if (sum->stored >= 0)
-		return;
-	sum->stored = 0;
-	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(sum->key.query));
-	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_INT4EQ, UInt32GetDatum(sum->key.checksum));
-	index_rescan(announcer->scan, keys, lengthof(keys), NULL, 0);
-	while (sum->stored == 0 && index_getnext_slot(announcer->scan, ForwardScanDirection, slot))
-	{
-		const text *data;
+	(void) summarize_row(visit->summary, row);
+	cache.added += 2 * sizeof(HashCount);
+	if (visit->visitor)
+		visit->visitor(row, visit->arg);
+}
 
-		slot_getallattrs(slot);
-		data = DatumGetTextPP(slot->tts_values[ANNOUNCED_DATA]);
-		if (DatumGetInt32(slot->tts_values[ANNOUNCED_NODE]) != sum->key.node ||
-			(int) VARSIZE_ANY_EXHDR(data) != sum->key.length ||
-			memcmp(VARDATA_ANY(data), sum->key.data, sum->key.length) != 0)
-			continue;
-		sum->stored = DatumGetInt64(slot->tts_values[ANNOUNCED_COUNT]);
-		sum->row = slot->tts_tid;
-	}
+/* Make the answer's summary anew.  The visitor, if any, must not use the Announcer. */
+static void
+summarize(Answer *answer, RowVisitor visitor, void *arg)
+{
+	Tally tally;
+
+	clear_summary(answer);
+	tally = read_answer(answer);
+	tally_end(&tally, summarize_and_keep, &(Visit){answer->summary, visitor, arg});
 }
 
 bool
-announcer_count(Announcer *announcer, int64 query, int32 node, const char *data, int length,
-				bool adds)
+announcer_count(Announcer *announcer, int64 query, const CountedRow *row)
 {
-	MemoryContext caller = MemoryContextSwitchTo(announcer->context);
-	Announcement key = {query, data, length, node};
-	bool counts;
-	bool found;
-	Sum *sum;
+	Answer *answer = open_answer(announcer, query);
 
-	INIT_CRC32C(key.checksum);
-	COMP_CRC32C(key.checksum, data, length);
-	FIN_CRC32C(key.checksum);
-	if (!announcer->sums)
-		open_table(announcer);
-	sum = sums_insert(announcer->sums, key, &found);
-	if (!found)
-	{
-		sum->key.data = memcpy(palloc(length), data, length);
-		sum->change = 0;
-		sum->stored = -1;
-		announcer->size += sizeof(Sum) + length;
-	}
-	if (!adds && sum->change <= 0)
-		look_up(announcer, sum);
-	counts = adds || Max(sum->stored, 0) + sum->change > 0;
-	if (counts)
-		sum->change += adds ? 1 : -1;
-	MemoryContextSwitchTo(caller);
-	if (announcer->size > FLUSH_SIZE)
-		announcer_flush(announcer);
-	return counts;
+	if (row->count < 0 && !answer->summary)
+		summarize(answer, NULL, NULL);
+	if (answer->summary && !summarize_row(answer->summary, row))
+		return false;
+	append_line(answer->lines, row);
+	announcer->size += row->length + LINE_OVERHEAD;
+	return true;
+}
+
+void
+announcer_visit(Announcer *announcer, int64 query, RowVisitor visitor, void *arg)
+{
+	summarize(open_answer(announcer, query), visitor, arg);
+}
+
+void
+announcer_forget(Announcer *announcer, int64 query)
+{
+	Answer *answer = open_answer(announcer, query);
+
+	log_delete(&announced_log, query, answer->summary ? &answer->summary->extent : &(LogExtent){0});
+	if (answer->summary)
+		drop_summary(answers_lookup(cache.answers, query));
+	answer->summary = NULL;
+	answer->lines->size = 0;
 }
 
 static void
-store_sum(Announcer *announcer, Sum *sum, CatalogIndexState indexes)
+write_lines(LogWriter *writer, const Answer *answer)
 {
-	Datum values[ANNOUNCED_COLUMNS];
-	bool nulls[ANNOUNCED_COLUMNS] = {0};
-	HeapTuple tuple;
+	log_append(writer, answer->query, answer->summary ? &answer->summary->extent : &(LogExtent){0},
+			   answer->lines->text, answer->lines->size);
+	answer->lines->size = 0;
+}
 
-	look_up(announcer, sum);
-	if (sum->stored + sum->change == 0)
+static void
+rewrite_row(const CountedRow *row, void *arg)
+{
+	const Rewrite *rewrite = arg;
+
+	append_line(rewrite->answer->lines, row);
+	if (rewrite->answer->lines->size > REWRITE_SIZE)
+		write_lines(rewrite->writer, rewrite->answer);
+}
+
+static void
+write_answer(LogWriter *writer, const Answer *answer)
+{
+	Summary *summary = answer->summary;
+
+	if (summary && log_is_bloated(&summary->extent, answer->lines->size, summary->answer_size))
 	{
-		CatalogTupleDelete(announcer->table, &sum->row);
-		return;
+		Tally tally = read_answer(answer);
+
+		log_restart(writer, answer->query, &summary->extent);
+		answer->lines->size = 0;
+		tally_end(&tally, rewrite_row, &(Rewrite){writer, answer});
 	}
-	values[ANNOUNCED_QUERY] = Int64GetDatum(sum->key.query);
-	values[ANNOUNCED_CHECKSUM] = UInt32GetDatum(sum->key.checksum);
-	values[ANNOUNCED_NODE] = Int32GetDatum(sum->key.node);
-	values[ANNOUNCED_COUNT] = Int64GetDatum(sum->stored + sum->change);
-	values[ANNOUNCED_DATA] =
-		PointerGetDatum(cstring_to_text_with_len(sum->key.data, sum->key.length));
-	tuple = heap_form_tuple(RelationGetDescr(announcer->table), values, nulls);
-	if (sum->stored > 0)
-		CatalogTupleUpdateWithInfo(announcer->table, &sum->row, tuple, indexes);
-	else
-		CatalogTupleInsertWithInfo(announcer->table, tuple, indexes);
+	write_lines(writer, answer);
+}
+
+/* In the order of the index, since a round may change the answers of many thousand queries. */
+static void
+write_answers(answers_hash *changed)
+{
+	Answer *sorted = palloc(sizeof(Answer) * changed->members);
+	Size count = 0;
+	answers_iterator iterator;
+	const Answer *answer;
+	LogWriter *writer;
+
+	answers_start_iterate(changed, &iterator);
+	while ((answer = answers_iterate(changed, &iterator)))
+		if (answer->lines->size > 0)
+			sorted[count++] = *answer;
+	if (count == 0)
+		return;
+	sort_by_query(sorted, count);
+	writer = log_begin(&announced_log);
+	for (Size i = 0; i < count; i++)
+		write_answer(writer, &sorted[i]);
+	log_end(writer);
 }
 
 void
 announcer_flush(Announcer *announcer)
 {
 	MemoryContext caller;
-	CatalogIndexState indexes;
-	sums_iterator iterator;
-	Sum *sum;
 
-	if (!announcer->sums)
+	if (!announcer->changed)
 		return;
 	caller = MemoryContextSwitchTo(announcer->context);
-	indexes = CatalogOpenIndexes(announcer->table);
-	sums_start_iterate(announcer->sums, &iterator);
-	while ((sum = sums_iterate(announcer->sums, &iterator)))
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (sum->change != 0)
-			store_sum(announcer, sum, indexes);
-	}
-	CatalogCloseIndexes(indexes);
-
-	ExecDropSingleTupleTableSlot(announcer->slot);
-	index_endscan(announcer->scan);
-	index_close(announcer->index, NoLock);
-	table_close(announcer->table, NoLock);
-	UnregisterSnapshot(announcer->snapshot);
-	CommandCounterIncrement();
+	write_answers(announcer->changed);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(announcer->context);
 	*announcer = (Announcer){announcer->context};
-}
-
-void
-announced_scan(CatalogScan *scan, int64 query, Snapshot snapshot)
-{
-	catalog_scan(scan, "announced", "announced_checksum", snapshot);
-	catalog_where(scan, ANNOUNCED_QUERY, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(query));
-}
-
-void
-announced_forget(int64 query)
-{
-	CatalogScan scan;
-
-	announced_scan(&scan, query, NULL);
-	while (catalog_next(&scan))
-		catalog_delete(&scan);
-	catalog_end(&scan);
+	if (cache.added > CACHE_SIZE)
+		drop_small_summaries();
 }

@@ -33,9 +33,17 @@ typedef struct Withdrawal
 {
 	Merge *merge;
 	QueryResult remove;
-	int32 node;		/* whose rows */
-	Sorted *sorted; /* where they go, if they are to be netted */
+	Sorted *sorted; /* where they go */
 } Withdrawal;
+
+/* Takes back what a query has announced for one node, or for EVERY_NODE. */
+typedef struct NodeWithdrawal
+{
+	Merge *merge;
+	const QueryRef *query;
+	int32 node;
+	Tally rows;
+} NodeWithdrawal;
 
 static void
 sorted_add(Sorted *sorted, const void *item)
@@ -79,7 +87,7 @@ merge_add(Merge *merge, const void *item)
 }
 
 static void
-sort_announced_row(int32 node, const char *data, int length, int64 count, void *arg)
+sort_announced_row(const CountedRow *row, void *arg)
 {
 	Withdrawal *withdrawal = arg;
 	Merge *merge = withdrawal->merge;
@@ -87,16 +95,16 @@ sort_announced_row(int32 node, const char *data, int length, int64 count, void *
 	uint64 start = 0;
 	const void *item;
 
-	if (node != 0)
+	if (row->node != 0)
 		return;
-	withdrawal->remove.data = data;
-	withdrawal->remove.length = length;
+	withdrawal->remove.data = row->data;
+	withdrawal->remove.length = row->length;
 	if (query->action && !publisher_has_ended(merge->publisher, query))
-		(void) actor_hold(publisher_actor(merge->publisher), query->id, query->action, data, length,
-						  count);
+		(void) actor_hold(publisher_actor(merge->publisher), query->id, query->action, row->data,
+						  row->length, row->count);
 	result_write(merge->scratch, &withdrawal->remove);
 	item = spool_read(merge->scratch, &start);
-	for (int64 i = 0; i < count; i++)
+	for (int64 i = 0; i < row->count; i++)
 		sorted_add(withdrawal->sorted, item);
 	spool_truncate(merge->scratch, 0);
 }
@@ -251,25 +259,32 @@ merge_deliver(Merge *merge, int32 node, const QueryResult *result)
 }
 
 static void
-withdraw_row(int32 node, const char *data, int length, int64 count, void *arg)
+choose_row(const CountedRow *row, void *arg)
 {
-	Withdrawal *withdrawal = arg;
+	NodeWithdrawal *withdrawal = arg;
 
-	if (node == 0 || (withdrawal->node != EVERY_NODE && withdrawal->node != node))
-		return;
-	withdrawal->remove.data = data;
-	withdrawal->remove.length = length;
-	for (int64 i = 0; i < count; i++)
-		publish_row(withdrawal->merge->publisher, node, &withdrawal->remove, FEED_REMOVE);
+	if (row->node != 0 && (withdrawal->node == EVERY_NODE || withdrawal->node == row->node))
+		tally_add(&withdrawal->rows, row);
+}
+
+static void
+withdraw_row(const CountedRow *row, void *arg)
+{
+	const NodeWithdrawal *withdrawal = arg;
+	QueryResult remove = {.query = *withdrawal->query, .data = row->data, .length = row->length};
+
+	for (int64 i = 0; i < row->count; i++)
+		publish_row(withdrawal->merge->publisher, row->node, &remove, FEED_REMOVE);
 }
 
 void
 merge_withdraw(Merge *merge, int32 node, const QueryRef *query)
 {
-	Withdrawal withdrawal = {merge, {.kind = RESULT_REMOVE, .query = *query}, node};
+	NodeWithdrawal withdrawal = {merge, query, node};
 
 	open_merge(merge);
-	publisher_visit_announced(merge->publisher, query->id, withdraw_row, &withdrawal);
+	publisher_visit_announced(merge->publisher, query->id, choose_row, &withdrawal);
+	tally_end(&withdrawal.rows, withdraw_row, &withdrawal);
 }
 
 MergeOutcome

@@ -133,11 +133,11 @@ act(Publisher *publisher, const QueryResult *row, FeedOp op, QueryResult *error)
 void
 publish_row(Publisher *publisher, int32 node, const QueryResult *row, FeedOp op)
 {
+	CountedRow counted = {node, row->data, row->length, op == FEED_ADD ? 1 : -1};
 	QueryResult error;
 	bool acted;
 
-	if (row->query.changes && !announcer_count(publisher->announcer, row->query.id, node, row->data,
-											   row->length, op == FEED_ADD))
+	if (row->query.changes && !announcer_count(publisher->announcer, row->query.id, &counted))
 		return;
 	acted = !row->query.action || act(publisher, row, op, &error);
 	if (acted || row->query.changes)
@@ -174,27 +174,14 @@ publish_end(Publisher *publisher, const QueryResult *result)
 void
 publisher_forget(Publisher *publisher, int64 query)
 {
-	announcer_flush(publisher->announcer);
-	announced_forget(query);
+	announcer_forget(publisher->announcer, query);
 	actor_release(publisher->actor, query);
 }
 
 void
-publisher_visit_announced(Publisher *publisher, int64 query, AnnouncedVisitor visitor, void *arg)
+publisher_visit_announced(Publisher *publisher, int64 query, RowVisitor visitor, void *arg)
 {
-	CatalogScan scan;
-
-	announcer_flush(publisher->announcer);
-	announced_scan(&scan, query, NULL);
-	while (catalog_next(&scan))
-	{
-		char *data = TextDatumGetCString(scan.values[ANNOUNCED_DATA]);
-
-		visitor(DatumGetInt32(scan.values[ANNOUNCED_NODE]), data, (int) strlen(data),
-				DatumGetInt64(scan.values[ANNOUNCED_COUNT]), arg);
-		pfree(data);
-	}
-	catalog_end(&scan);
+	announcer_visit(publisher->announcer, query, visitor, arg);
 }
 
 Actor *

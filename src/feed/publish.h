@@ -7,12 +7,10 @@
 
 #include "feed/feed.h"
 #include "feed/merge.h"
+#include "feed/tally.h"
 
 /* For one round, in CurrentMemoryContext. */
 typedef struct Publisher Publisher;
-
-/* A row that was announced so many times.  The node is the one that found it, or 0. */
-typedef void (*AnnouncedVisitor)(int32 node, const char *data, int length, int64 count, void *arg);
 
 extern Publisher *publisher_begin(void);
 extern MergeOutcome publisher_end(Publisher *publisher);
@@ -26,7 +24,9 @@ extern bool publisher_has_ended(const Publisher *publisher, const QueryRef *quer
 
 /* Drop all that a query has announced, without saying so. */
 extern void publisher_forget(Publisher *publisher, int64 query);
-extern void publisher_visit_announced(Publisher *publisher, int64 query, AnnouncedVisitor visitor,
+
+/* The visitor must not publish. */
+extern void publisher_visit_announced(Publisher *publisher, int64 query, RowVisitor visitor,
 									  void *arg);
 
 extern Actor *publisher_actor(const Publisher *publisher);

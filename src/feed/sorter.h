@@ -7,6 +7,7 @@
 
 #include "feed/result.h"
 
+/* A key is any bytea of four bytes or more.  The sort is quickest if few keys share those four. */
 typedef struct Sorter Sorter;
 
 /* It keeps all that it is given in the present memory context. */

@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "base/arguments.h"
+#include "base/catalog.h"
 #include "base/execute.h"
 #include "base/registry.h"
 #include "feed/announced.h"
@@ -30,7 +31,9 @@ typedef struct Output
 	ReturnSetInfo *set;
 	int64 count;
 	int64 limit;
-	RowWriter *writer;
+	RowWriter *writer; /* for run_query() */
+	int64 seq;		   /* for answer(), as is the next */
+	MemoryContext scratch;
 } Output;
 
 PG_FUNCTION_INFO_V1(tornado_results);
@@ -168,17 +171,28 @@ open_named(FunctionCallInfo fcinfo, CatalogScan *row)
 		query_report_missing(PG_GETARG_TEXT_PP(0));
 }
 
+static void
+put_answer_row(const CountedRow *row, void *arg)
+{
+	Output *output = arg;
+	MemoryContext caller = MemoryContextSwitchTo(output->scratch);
+
+	for (int64 i = 0; i < row->count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		put_row(output, (Datum[2]){Int64GetDatum(output->seq)}, pnstrdup(row->data, row->length));
+		MemoryContextReset(output->scratch);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
 Datum
 tornado_answer(PG_FUNCTION_ARGS)
 {
 	Output output = start_output(fcinfo);
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "tornado answer", ALLOCSET_DEFAULT_SIZES);
 	CatalogScan query;
-	CatalogScan rows;
-	Datum values[2];
+	Tally rows = {0};
 	int64 id;
-	int64 seq;
 
 	open_named(fcinfo, &query);
 	if (!DatumGetBool(query.values[QUERY_CHANGES]))
@@ -188,25 +202,17 @@ tornado_answer(PG_FUNCTION_ARGS)
 				errhint("Read its feed with tornado.results(), or register it with "
 						"emit => 'changes'."));
 	id = DatumGetInt64(query.values[QUERY_ID]);
-	seq = feed_last_seq(id, query.snapshot);
-	values[0] = Int64GetDatum(Max(seq, status_read(id, query.snapshot).trimmed_seq));
+	output.seq = feed_last_seq(id, query.snapshot);
+	output.seq = Max(output.seq, status_read(id, query.snapshot).trimmed_seq);
+	output.scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "tornado answer", ALLOCSET_DEFAULT_SIZES);
 
-	announced_scan(&rows, id, query.snapshot);
-	while (catalog_next(&rows))
-		for (int64 i = 0; i < DatumGetInt64(rows.values[ANNOUNCED_COUNT]); i++)
-		{
-			MemoryContext caller = MemoryContextSwitchTo(scratch);
-
-			CHECK_FOR_INTERRUPTS();
-			put_row(&output, values, TextDatumGetCString(rows.values[ANNOUNCED_DATA]));
-			MemoryContextSwitchTo(caller);
-			MemoryContextReset(scratch);
-		}
+	announced_read(id, query.snapshot, &rows);
+	tally_end(&rows, put_answer_row, &output);
 	if (output.count == 0)
-		put_row(&output, values, NULL);
-	catalog_end(&rows);
+		put_row(&output, (Datum[2]){Int64GetDatum(output.seq)}, NULL);
 	catalog_end(&query);
-	MemoryContextDelete(scratch);
+	MemoryContextDelete(output.scratch);
 	return (Datum) 0;
 }
 
