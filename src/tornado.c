@@ -9,6 +9,7 @@
 
 #include "base/registry.h"
 #include "base/settings.h"
+#include "delivery/route.h"
 #include "engine/launcher.h"
 #include "engine/utility.h"
 #include "index/index.h"
@@ -32,6 +33,7 @@ _PG_init(void)
 		return;
 	registry_install();
 	roster_install();
+	route_install();
 	utility_install();
 	launcher_install();
 }

@@ -6,6 +6,7 @@
 
 #include "access/htup_details.h"
 #include "catalog/dependency.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -21,17 +22,23 @@ function_name(const char *kind, int64 id)
 	return psprintf("%s_" INT64_FORMAT, kind, id);
 }
 
+/* ALTER FUNCTION ... DEPENDS ON would lock the extension, and so stop all workers until the commit.
+ */
 void
 deed_create(const char *kind, int64 id)
 {
 	const char *function = psprintf(TORNADO_SCHEMA ".%s()", function_name(kind, id));
+	ObjectAddress deed;
+	ObjectAddress extension;
 
 	catalog_execute_as(catalog_owner(),
 					   psprintf("CREATE FUNCTION %s RETURNS void LANGUAGE sql AS '';"
-								"ALTER FUNCTION %s DEPENDS ON EXTENSION tornado;"
 								"ALTER FUNCTION %s OWNER TO %s",
-								function, function, function,
+								function, function,
 								quote_identifier(GetUserNameFromId(GetUserId(), false))));
+	ObjectAddressSet(deed, ProcedureRelationId, deed_find(kind, id));
+	ObjectAddressSet(extension, ExtensionRelationId, catalog_extension());
+	recordDependencyOn(&deed, &extension, DEPENDENCY_AUTO_EXTENSION);
 }
 
 Oid

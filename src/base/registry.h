@@ -63,7 +63,8 @@ typedef struct Registry
 	bool rescan;			 /* every database should be looked at */
 	TimestampTz short_since; /* unless 0, a database waits for a worker slot */
 	uint64 tickets;
-	int ndatabases; /* no entry beyond these was ever used */
+	uint64 consumer_generation; /* see delivery/consumer.h */
+	int ndatabases;				/* no entry beyond these was ever used */
 	DatabaseEntry databases[MAX_DATABASES];
 	EvaluatorEntry evaluators[FLEXIBLE_ARRAY_MEMBER]; /* max_worker_processes of them */
 } Registry;

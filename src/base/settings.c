@@ -22,6 +22,7 @@ int tornado_max_queries_per_role;
 int tornado_max_query_length;
 int tornado_max_query_depth;
 int tornado_max_keywords;
+int tornado_max_lag;
 double tornado_notify_queue_share;
 
 /* Half the cores, leaving the rest to writers, but not all of a default server's worker slots. */
@@ -66,6 +67,8 @@ define_limits(void)
 	define_limit("tornado.max_results_per_change",
 				 "Most results that one row or one registration may cause.",
 				 &tornado_max_results_per_change, 100 * 1000 * 1000, PGC_SIGHUP, 0);
+	define_limit("tornado.max_lag", "Longest time that results wait for a consumer or a sink.",
+				 &tornado_max_lag, 7 * 24 * 60 * 60, PGC_SIGHUP, GUC_UNIT_S);
 	define_limit("tornado.max_queries_per_role", "Most continuous queries that a role may own.",
 				 &tornado_max_queries_per_role, 10 * 1000 * 1000, PGC_SUSET, 0);
 	define_limit("tornado.max_query_length", "Longest text of a continuous query.",

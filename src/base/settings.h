@@ -20,6 +20,7 @@ extern int tornado_max_queries_per_role;
 extern int tornado_max_query_length;
 extern int tornado_max_query_depth;
 extern int tornado_max_keywords;
+extern int tornado_max_lag; /* seconds */
 
 extern double tornado_notify_queue_share;
 

@@ -303,7 +303,7 @@ clean_up(TimestampTz now, bool urgent)
 		return false;
 	begin_transaction("deleting what is no longer kept");
 	if (coordinator.next_trim <= now)
-		coordinator.next_trim = feed_trim(now);
+		coordinator.next_trim = feed_trim(coordinator.next_trim, now);
 	if (tracked)
 		tracker_retain(tracked, now);
 	commit_transaction(false);

@@ -38,10 +38,37 @@ typedef struct FeedEntry
 	TimestampTz event_time;
 	TimestampTz since;
 
+	/* What the JSON has lost of the row's values (see json.h); likewise terminated, or NULL. */
+	const char *exact;
+	int exact_length;
+
 	/* Given by the feed. */
 	int64 seq;
 	TimestampTz at;
 } FeedEntry;
+
+/* The columns that SQL shows of an entry. */
+typedef enum EntryColumn
+{
+	ENTRY_SEQ,
+	ENTRY_AT,
+	ENTRY_OP,
+	ENTRY_DATA,
+	ENTRY_EVENT_TIME,
+	ENTRY_SINCE,
+	ENTRY_CAUSE,
+	ENTRY_COLUMNS
+} EntryColumn;
+
+/* Of an entry that was read from a feed. */
+extern Datum feed_entry_value(const FeedEntry *entry, EntryColumn column, bool *is_null);
+
+/* An entry as a line of text, with a line break.  It takes at most feed_line_size() bytes. */
+extern int feed_line_size(const FeedEntry *entry);
+extern char *feed_line_write(char *to, const FeedEntry *entry);
+
+/* Fill in all but "at", and terminate the texts in place.  Both return the end of the line. */
+extern char *feed_line_read(char *line, FeedEntry *entry);
 
 extern const char *feed_op_name(FeedOp op);
 extern const char *event_cause_name(EventCause cause);

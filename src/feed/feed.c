@@ -3,14 +3,7 @@
  *	  The durable log of each query's results.
  *
  * A row for each result would cost more than matching it, so a row holds as many of one query and
- * round as fit in a page.  They are lines of text, so that they come through a dump into any
- * encoding:
- *
- *		<seq> <op letter> <JSON>
- *		<seq> <op letter><cause letter> <event_time> <since> <JSON>
- *
- * Times are microseconds since 2000, as in a TimestampTz.  Format 1 has only the first kind of
- *line.
+ * round as fit in a page.  entry.c has the form of its lines.
  */
 #include "postgres.h"
 
@@ -33,12 +26,10 @@
 #include "base/compat.h"
 #include "feed/feed.h"
 #include "feed/notify.h"
-#include "feed/status.h"
 
 #define FEED_FORMAT_VERSION 2
 #define CHUNK_SIZE (BLCKSZ - 160)
 #define ROWS_AT_ONCE 64
-#define TRIM_ROWS 2000
 
 /* A query's results that are not written yet. */
 typedef struct Chunk
@@ -46,6 +37,8 @@ typedef struct Chunk
 	int64 query;
 	int64 keep;
 	int64 last_seq;
+	FeedAudience audience;
+	int32 version;
 	int count;
 	int size; /* of the text, with its header */
 	int capacity;
@@ -73,56 +66,13 @@ struct FeedWriter
 	TupleTableSlot *slots[ROWS_AT_ONCE];
 	int nrows; /* in those, and not in the table yet */
 	Notifier notifier;
+	bool is_observed;
 	int64 next_seq;
 	TimestampTz at;
 	TimestampTz first_expiry;
 };
 
-static void
-report_damage(void)
-{
-	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("row of tornado.feed is damaged"));
-}
-
-const char *
-feed_op_name(FeedOp op)
-{
-	switch (op)
-	{
-		case FEED_ADD:
-			return "add";
-		case FEED_REMOVE:
-			return "remove";
-		case FEED_ERROR:
-			return "error";
-		case FEED_END:
-			return "end";
-	}
-	report_damage();
-	return NULL;
-}
-
-const char *
-event_cause_name(EventCause cause)
-{
-	switch (cause)
-	{
-		case CAUSE_NONE:
-			return NULL;
-		case CAUSE_ROW:
-			return "row";
-		case CAUSE_TABLE:
-			return "table";
-		case CAUSE_TIME:
-			return "time";
-		case CAUSE_RETENTION:
-			return "retention";
-		case CAUSE_QUERY:
-			return "query";
-	}
-	report_damage();
-	return NULL;
-}
+const FeedObserver *feed_observer;
 
 FeedWriter *
 feed_begin(void)
@@ -134,6 +84,7 @@ feed_begin(void)
 	writer->indexes = CatalogOpenIndexes(writer->table);
 	writer->chunks = chunks_create(CurrentMemoryContext, 16, NULL);
 	notifier_init(&writer->notifier);
+	writer->is_observed = feed_observer && feed_observer->begin_writing();
 	writer->next_seq = nextval_internal(catalog_relation("result_seq"), false);
 	writer->at = GetCurrentTimestamp();
 	writer->first_expiry = DT_NOEND;
@@ -187,62 +138,63 @@ store_chunk(FeedWriter *writer, Chunk *chunk)
 		ExecStoreHeapTuple(tuple, next_slot(writer), true);
 	if (writer->nrows == ROWS_AT_ONCE)
 		flush_rows(writer);
+	if (chunk->audience.readers)
+		feed_observer->note_row(chunk->audience.readers, &(FeedRow){chunk->query, chunk->last_seq,
+																	writer->at, chunk->count});
 	MemoryContextSwitchTo(caller);
 	writer->first_expiry = Min(writer->first_expiry, expires);
 	chunk->count = 0;
 	chunk->size = VARHDRSZ;
 }
 
-/* The query's chunk, with room for a line of this size. */
+/* A replacement may have another keep and another channel, so it begins a new row. */
 static Chunk *
-open_chunk(FeedWriter *writer, const QueryRef *query, int size)
+open_chunk(FeedWriter *writer, const QueryRef *query)
 {
 	bool found;
 	Chunk *chunk = chunks_insert(writer->chunks, query->id, &found);
+	MemoryContext caller;
 
-	if (!found)
-	{
-		chunk->count = 0;
-		chunk->size = VARHDRSZ;
-		chunk->capacity = VARHDRSZ + size;
-		chunk->text = MemoryContextAlloc(writer->context, chunk->capacity);
-	}
-	else if (chunk->size + size > CHUNK_SIZE || chunk->keep != query->keep)
+	if (found && chunk->version == query->version)
+		return chunk;
+	if (found)
 		store_chunk(writer, chunk);
+	else
+		*chunk = (Chunk){query->id, .size = VARHDRSZ, .status = chunk->status};
+	chunk->version = query->version;
 	chunk->keep = query->keep;
-	if (chunk->size + size > chunk->capacity)
-	{
-		chunk->capacity = Max(chunk->size + size, Min(2 * chunk->capacity, CHUNK_SIZE));
-		chunk->text = repalloc(chunk->text, chunk->capacity);
-	}
+	caller = MemoryContextSwitchTo(writer->context);
+	if (writer->is_observed)
+		chunk->audience = feed_observer->find_audience(query);
+	MemoryContextSwitchTo(caller);
 	return chunk;
+}
+
+/* For a line of this size. */
+static void
+make_room(FeedWriter *writer, Chunk *chunk, int size)
+{
+	if (chunk->count > 0 && chunk->size + size > CHUNK_SIZE)
+		store_chunk(writer, chunk);
+	if (chunk->size + size <= chunk->capacity)
+		return;
+	chunk->capacity = Max(chunk->size + size, Min(2 * chunk->capacity, CHUNK_SIZE));
+	chunk->text = chunk->text ? repalloc(chunk->text, chunk->capacity)
+							  : MemoryContextAlloc(writer->context, chunk->capacity);
 }
 
 void
 feed_append(FeedWriter *writer, const QueryRef *query, FeedEntry *entry)
 {
-	int numbers = entry->cause == CAUSE_NONE ? 1 : 3;
-	Chunk *chunk = open_chunk(writer, query, numbers * (MAXINT8LEN + 1) + entry->length + 4);
-	char *to = chunk->text + chunk->size;
+	Chunk *chunk = open_chunk(writer, query);
 
+	if (!chunk->audience.wants_exact)
+		entry->exact_length = 0;
+	make_room(writer, chunk, feed_line_size(entry));
 	entry->seq = chunk->last_seq = writer->next_seq++;
 	entry->at = writer->at;
 	chunk->count++;
-	to += pg_lltoa(chunk->last_seq, to);
-	*to++ = ' ';
-	*to++ = (char) entry->op;
-	if (entry->cause != CAUSE_NONE)
-	{
-		*to++ = (char) entry->cause;
-		*to++ = ' ';
-		to += pg_lltoa(entry->event_time, to);
-		*to++ = ' ';
-		to += pg_lltoa(entry->since, to);
-	}
-	*to++ = ' ';
-	memcpy(to, entry->data, entry->length);
-	to[entry->length] = '\n';
-	chunk->size = (int) (to + entry->length + 1 - chunk->text);
+	chunk->size = (int) (feed_line_write(chunk->text + chunk->size, entry) - chunk->text);
 	notifier_send(&writer->notifier, query, entry);
 }
 
@@ -263,6 +215,8 @@ feed_end(FeedWriter *writer)
 		ExecDropSingleTupleTableSlot(writer->slots[i]);
 	CatalogCloseIndexes(writer->indexes);
 	table_close(writer->table, NoLock);
+	if (writer->is_observed)
+		feed_observer->end_writing();
 	DirectFunctionCall2(setval_oid, ObjectIdGetDatum(catalog_relation("result_seq")),
 						Int64GetDatum(writer->next_seq - 1));
 	return writer->first_expiry;
@@ -283,89 +237,47 @@ feed_last_seq(int64 query, Snapshot snapshot)
 	return seq;
 }
 
-/* Note what a query has lost.  One that was unregistered is forgotten with its last result. */
-static void
-note_trimmed(const Chunk *trimmed)
+FeedRow
+feed_row(const CatalogScan *row)
 {
-	Status status = status_read(trimmed->query, NULL);
-	CatalogScan retired;
-	bool is_over = catalog_find(&retired, "retired_query", NULL, Int64GetDatum(trimmed->query)) &&
-				   status.ended_version == PG_INT32_MAX && feed_last_seq(trimmed->query, NULL) == 0;
-
-	if (is_over)
-	{
-		catalog_delete(&retired);
-		status_delete(trimmed->query);
-	}
-	else
-	{
-		status.trimmed_seq = Max(status.trimmed_seq, trimmed->last_seq);
-		status.trimmed_results += trimmed->count;
-		status_write(&status);
-	}
-	catalog_end(&retired);
+	return (FeedRow){
+		DatumGetInt64(row->values[FEED_QUERY]), DatumGetInt64(row->values[FEED_LAST_SEQ]),
+		DatumGetTimestampTz(row->values[FEED_AT]), DatumGetInt32(row->values[FEED_COUNT])};
 }
 
-TimestampTz
-feed_trim(TimestampTz now)
+static char *
+lines_of(const CatalogScan *row)
 {
-	chunks_hash *trimmed = chunks_create(CurrentMemoryContext, 16, NULL);
-	TimestampTz next = DT_NOEND;
-	chunks_iterator iterator;
+	if (DatumGetInt16(row->values[FEED_FORMAT]) > FEED_FORMAT_VERSION)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("row of tornado.feed has an unknown format"),
+				errhint("It may have been written by a later version of Tornado."));
+	return TextDatumGetCString(row->values[FEED_RESULTS]);
+}
+
+FeedEntry *
+feed_fetch(const FeedRow *row, Snapshot snapshot)
+{
+	FeedEntry *entries = NULL;
 	CatalogScan scan;
-	Chunk *sum;
 
-	catalog_scan(&scan, "feed", "feed_expires", NULL);
-	for (int rows = 0; catalog_next(&scan); rows++)
+	catalog_scan(&scan, "feed", "feed_pkey", snapshot);
+	catalog_where(&scan, FEED_QUERY, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(row->query));
+	catalog_where(&scan, FEED_LAST_SEQ, BTEqualStrategyNumber, F_INT8EQ,
+				  Int64GetDatum(row->last_seq));
+	if (catalog_next(&scan))
 	{
-		bool found;
+		char *line = lines_of(&scan);
 
-		if (rows == TRIM_ROWS || DatumGetTimestampTz(scan.values[FEED_EXPIRES]) > now)
+		entries = palloc0(sizeof(FeedEntry) * row->count);
+		for (int i = 0; i < row->count; i++)
 		{
-			next = DatumGetTimestampTz(scan.values[FEED_EXPIRES]);
-			break;
+			entries[i].at = row->at;
+			line = feed_line_read(line, &entries[i]);
 		}
-		sum = chunks_insert(trimmed, DatumGetInt64(scan.values[FEED_QUERY]), &found);
-		sum->count = (found ? sum->count : 0) + DatumGetInt32(scan.values[FEED_COUNT]);
-		sum->last_seq = Max(found ? sum->last_seq : 0, DatumGetInt64(scan.values[FEED_LAST_SEQ]));
-		catalog_delete(&scan);
 	}
 	catalog_end(&scan);
-
-	chunks_start_iterate(trimmed, &iterator);
-	while ((sum = chunks_iterate(trimmed, &iterator)))
-		note_trimmed(sum);
-	return next;
-}
-
-/* Read a line into the entry, and terminate its data in place.  Returns the next line. */
-static char *
-read_line(char *line, FeedEntry *entry)
-{
-	char *end = strchr(line, '\n');
-
-	if (!end)
-	{
-		report_damage();
-		pg_unreachable();
-	}
-	*end = '\0';
-	entry->seq = strtoll(line, &line, 10);
-	if (end - line < 3)
-		report_damage();
-	entry->op = (FeedOp) line[1];
-	line += 2;
-	entry->cause = *line == ' ' ? CAUSE_NONE : (EventCause) *line;
-	if (entry->cause != CAUSE_NONE)
-	{
-		entry->event_time = strtoll(line + 1, &line, 10);
-		entry->since = strtoll(line, &line, 10);
-	}
-	if (*line != ' ')
-		report_damage();
-	entry->data = line + 1;
-	entry->length = (int) (end - entry->data);
-	return end + 1;
+	return entries;
 }
 
 /* Visit the results of a row; false if the visitor has had enough. */
@@ -373,15 +285,11 @@ static bool
 read_chunk(const CatalogScan *row, int64 after, FeedVisitor visitor, void *arg)
 {
 	FeedEntry entry = {.at = DatumGetTimestampTz(row->values[FEED_AT])};
-	char *line = TextDatumGetCString(row->values[FEED_RESULTS]);
+	char *line = lines_of(row);
 
-	if (DatumGetInt16(row->values[FEED_FORMAT]) > FEED_FORMAT_VERSION)
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("row of tornado.feed has an unknown format"),
-				errhint("It may have been written by a later version of Tornado."));
 	while (*line)
 	{
-		line = read_line(line, &entry);
+		line = feed_line_read(line, &entry);
 		if (entry.seq > after && !visitor(&entry, arg))
 			return false;
 	}

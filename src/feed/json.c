@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -14,6 +16,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
+#include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/json.h"
 #include "utils/jsonb.h"
@@ -23,6 +26,7 @@
 
 #include "base/compat.h"
 #include "feed/json.h"
+#include "geo/exact.h"
 #include "geo/geo.h"
 
 typedef struct Field
@@ -34,6 +38,7 @@ typedef struct Field
 	bool nests;			/* it is an array or a row, and may have geography inside */
 	StringInfoData key; /* with what comes before and after it */
 	FmgrInfo to_jsonb;
+	bool is_lossy; /* the value in the row at hand */
 } Field;
 
 struct RowWriter
@@ -185,7 +190,7 @@ write_composite(StringInfo out, HeapTupleHeader header)
 			add_field(writer, NameStr(TupleDescAttr(desc, i)->attname), i,
 					  TupleDescAttr(desc, i)->atttypid);
 	ReleaseTupleDesc(desc);
-	row_writer_write(finish_writer(writer), out, values, nulls);
+	row_writer_write_json(finish_writer(writer), out, values, nulls);
 }
 
 /* The next slice of an array, from this dimension on. */
@@ -290,19 +295,148 @@ write_value(Field *field, StringInfo out, Datum value)
 	}
 }
 
-void
-row_writer_write(RowWriter *writer, StringInfo out, const Datum *values, const bool *nulls)
+static bool
+is_negative_zero(double number)
 {
+	return number == 0 && signbit(number);
+}
+
+/* JSON has no lower bounds. */
+static bool
+is_plain_array(Datum value)
+{
+	const ArrayType *array = DatumGetArrayTypeP(value);
+	Oid element = ARR_ELEMTYPE(array);
+
+	return (ARR_NDIM(array) == 0 || (ARR_NDIM(array) == 1 && ARR_LBOUND(array)[0] == 1)) &&
+		   (element == TEXTOID || element == INT4OID || element == INT8OID);
+}
+
+/* Can a value be read back from the JSON that was written for it, under any settings? */
+static bool
+reads_back(const Field *field, Datum value, const char *json)
+{
+	switch (field->type)
+	{
+		case BOOLOID:
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case TEXTOID:
+		case VARCHAROID:
+		case TIMESTAMPTZOID:
+			return true;
+		case FLOAT4OID:
+			return extra_float_digits > 0 && !is_negative_zero(DatumGetFloat4(value));
+		case FLOAT8OID:
+			return extra_float_digits > 0 && !is_negative_zero(DatumGetFloat8(value));
+		case JSONOID:
+			return false;
+		case JSONBOID:
+			return json[0] != 'n';
+		case TEXTARRAYOID:
+		case INT4ARRAYOID:
+		case INT8ARRAYOID:
+			return is_plain_array(value);
+		default:
+			if (field->spatial)
+				return geo_json_is_exact(value, json);
+			return json[0] != '{' && json[0] != '[' && extra_float_digits > 0 &&
+				   DateStyle == USE_ISO_DATES && IntervalStyle != INTSTYLE_SQL_STANDARD;
+	}
+}
+
+/* Returns whether the JSON has lost anything. */
+static bool
+write_fields(RowWriter *writer, StringInfo out, const Datum *values, const bool *nulls)
+{
+	bool is_lossy = false;
+
 	appendStringInfoCharMacro(out, '{');
 	for (int i = 0; i < writer->nfields; i++)
 	{
 		Field *field = &writer->fields[i];
+		int start = out->len + field->key.len;
 
 		appendBinaryStringInfo(out, field->key.data, field->key.len);
 		if (nulls[field->column])
 			json_append_literal(out, "null");
 		else
 			write_value(field, out, values[field->column]);
+		field->is_lossy =
+			!nulls[field->column] && !reads_back(field, values[field->column], out->data + start);
+		is_lossy |= field->is_lossy;
 	}
 	appendStringInfoCharMacro(out, '}');
+	return is_lossy;
+}
+
+void
+row_writer_write_json(RowWriter *writer, StringInfo out, const Datum *values, const bool *nulls)
+{
+	(void) write_fields(writer, out, values, nulls);
+}
+
+TextStyle
+text_style_exact(void)
+{
+	TextStyle before = {DateStyle, IntervalStyle, extra_float_digits};
+
+	text_style_restore((TextStyle){USE_ISO_DATES, INTSTYLE_POSTGRES, 1});
+	return before;
+}
+
+void
+text_style_restore(TextStyle style)
+{
+	DateStyle = style.dates;
+	IntervalStyle = style.intervals;
+	extra_float_digits = style.float_digits;
+}
+
+static void
+write_exact(const RowWriter *writer, StringInfo out, const Datum *values)
+{
+	char before = '{';
+
+	appendStringInfoChar(out, EXACT_SEPARATOR);
+	for (const Field *field = writer->fields; field < writer->fields + writer->nfields; field++)
+	{
+		bool is_json = field->type == JSONOID || field->type == JSONBOID;
+		bool is_varlena;
+		char *text;
+		Oid output;
+
+		if (!field->is_lossy)
+			continue;
+		getTypeOutputInfo(field->type, &output, &is_varlena);
+		text = OidOutputFunctionCall(output, values[field->column]);
+		appendStringInfoChar(out, before);
+		escape_json(out, field->name);
+		appendStringInfoString(out, is_json ? ":[" : ":");
+		json_append_string(out, text, (int) strlen(text));
+		appendStringInfoString(out, is_json ? "]" : "");
+		pfree(text);
+		before = ',';
+	}
+	appendStringInfoChar(out, '}');
+}
+
+void
+row_writer_write(RowWriter *writer, StringInfo out, const Datum *values, const bool *nulls)
+{
+	TextStyle style;
+
+	if (!write_fields(writer, out, values, nulls))
+		return;
+	style = text_style_exact();
+	PG_TRY();
+	{
+		write_exact(writer, out, values);
+	}
+	PG_FINALLY();
+	{
+		text_style_restore(style);
+	}
+	PG_END_TRY();
 }

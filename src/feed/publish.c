@@ -66,17 +66,17 @@ publisher_has_ended(const Publisher *publisher, const QueryRef *query)
 }
 
 static void
-append(Publisher *publisher, const QueryRef *query, FeedOp op, const char *data, int length)
+append(Publisher *publisher, const QueryRef *query, FeedEntry entry)
 {
 	if (query_is_hubs(query->id))
 	{
-		outbox_add_result(&publisher->outbox,
-						  &(NodeResult){-query->id, query->version, op, data, length});
+		outbox_add_result(&publisher->outbox, &(NodeResult){-query->id, query->version, entry.op,
+															entry.data, entry.length});
 		return;
 	}
 	if (!publisher->feed)
 		publisher->feed = feed_begin();
-	feed_append(publisher->feed, query, &(FeedEntry){op, data, length});
+	feed_append(publisher->feed, query, &entry);
 }
 
 /* Deliver an error or an end.  The reason may be NULL, and the result's message empty. */
@@ -101,9 +101,9 @@ publish_notice(Publisher *publisher, const QueryResult *result, FeedOp op, const
 	}
 	appendStringInfoChar(&data, '}');
 	if (query_is_hubs(result->query.id))
-		append(publisher, &result->query, op, result->data, result->length);
+		append(publisher, &result->query, (FeedEntry){op, result->data, result->length});
 	else
-		append(publisher, &result->query, op, data.data, data.len);
+		append(publisher, &result->query, (FeedEntry){op, data.data, data.len});
 	pfree(data.data);
 }
 
@@ -141,7 +141,9 @@ publish_row(Publisher *publisher, int32 node, const QueryResult *row, FeedOp op)
 		return;
 	acted = !row->query.action || act(publisher, row, op, &error);
 	if (acted || row->query.changes)
-		append(publisher, &row->query, op, row->data, row->length);
+		append(publisher, &row->query,
+			   (FeedEntry){op, row->data, row->length, .exact = row->exact,
+						   .exact_length = row->exact_length});
 	if (!acted)
 		publish_error(publisher, &error);
 }

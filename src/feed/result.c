@@ -7,6 +7,7 @@
 #include "port/pg_bswap.h"
 
 #include "base/compat.h"
+#include "feed/json.h"
 #include "feed/result.h"
 
 /* Big-endian and without padding, to compare as bytes.  The data follows. */
@@ -22,11 +23,12 @@ typedef struct Head
 	uint32 length; /* first, so that numbers come in their order */
 } Head;
 
-/* After the data, unaligned.  The name, the channel and any action follow. */
+/* After the data, unaligned.  Any exact values, the name, the channel and any action follow. */
 typedef struct Tail
 {
 	int64 keep;
 	int32 version;
+	int32 exact_length;
 	uint8 kind;
 	bool changes;
 	bool acts;
@@ -53,8 +55,8 @@ put_text(char *to, const text *value)
 	return put(to + VARHDRSZ, VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value));
 }
 
-void
-result_write(Spool *spool, const QueryResult *result)
+static void
+write_item(Spool *spool, const QueryResult *result)
 {
 	const QueryRef *query = &result->query;
 	uint64 moment = (uint64) (result->moment ? result->moment : DT_NOEND) ^ SIGN_BIT;
@@ -68,20 +70,33 @@ result_write(Spool *spool, const QueryResult *result)
 		.rank = pg_hton32(result->rank),
 		.length = pg_hton32(result->length),
 	};
-	Tail tail = {query->keep, query->version, result->kind, query->changes, query->action != NULL};
-	Size size = INTALIGN(VARHDRSZ + sizeof(Head) + result->length + sizeof(Tail)) +
-				INTALIGN(VARHDRSZ + VARSIZE_ANY_EXHDR(query->name)) +
-				INTALIGN(VARHDRSZ + VARSIZE_ANY_EXHDR(query->channel)) +
-				(query->action ? sizeof(Action) : 0);
+	Tail tail = {query->keep,  query->version, result->exact_length,
+				 result->kind, query->changes, query->action != NULL};
+	Size size =
+		INTALIGN(VARHDRSZ + sizeof(Head) + result->length + sizeof(Tail) + result->exact_length) +
+		INTALIGN(VARHDRSZ + VARSIZE_ANY_EXHDR(query->name)) +
+		INTALIGN(VARHDRSZ + VARSIZE_ANY_EXHDR(query->channel)) +
+		(query->action ? sizeof(Action) : 0);
 	char *to = (char *) spool_add(spool, KEY_OFFSET + size) + KEY_OFFSET;
 
 	SET_VARSIZE(to, size);
 	to = put(to + VARHDRSZ, &head, sizeof(Head));
 	to = put(to, result->data, result->length);
 	to = put(to, &tail, sizeof(Tail));
+	to = put(to, result->exact, result->exact_length);
 	to = put_text(put_text(to, query->name), query->channel);
 	if (query->action)
 		put((char *) INTALIGN(to), query->action, sizeof(Action));
+}
+
+void
+result_write(Spool *spool, const QueryResult *result)
+{
+	QueryResult split = *result;
+
+	if (!split.exact && (split.kind == RESULT_ADD || split.kind == RESULT_REMOVE))
+		row_split_exact(split.data, &split.length, &split.exact, &split.exact_length);
+	write_item(spool, &split);
 }
 
 const bytea *
@@ -116,7 +131,9 @@ result_read(const bytea *key, QueryResult *result)
 	query->keep = tail.keep;
 	query->version = tail.version;
 	query->changes = tail.changes;
-	query->name = (const text *) INTALIGN(result->data + result->length + sizeof(Tail));
+	result->exact = result->data + result->length + sizeof(Tail);
+	result->exact_length = tail.exact_length;
+	query->name = (const text *) INTALIGN(result->exact + result->exact_length);
 	query->channel = (const text *) INTALIGN((const char *) query->name + VARSIZE(query->name));
 	query->action =
 		tail.acts

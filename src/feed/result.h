@@ -46,6 +46,10 @@ typedef struct QueryResult
 
 	/* For a stepwise shape, the clock's time at which the result came due; else DT_NOEND. */
 	TimestampTz moment;
+
+	/* See json.h.  If this is NULL, result_write() looks for it at the end of a row's data. */
+	const char *exact;
+	int exact_length;
 } QueryResult;
 
 /* An item holds a bytea that sorts by change, moment, query, kind (adds with removes), rank and

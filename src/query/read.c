@@ -48,19 +48,6 @@ start_output(FunctionCallInfo fcinfo)
 	return (Output){(ReturnSetInfo *) fcinfo->resultinfo, 0, PG_INT64_MAX};
 }
 
-/* The columns of events().  results() has those up to the data. */
-enum
-{
-	ENTRY_SEQ,
-	ENTRY_AT,
-	ENTRY_OP,
-	ENTRY_DATA,
-	ENTRY_EVENT_TIME,
-	ENTRY_SINCE,
-	ENTRY_CAUSE,
-	ENTRY_COLUMNS
-};
-
 /* The last value is JSON text, or a null pointer for NULL. */
 static void
 put_row(Output *output, Datum *values, const char *json)
@@ -79,20 +66,12 @@ static bool
 put_result(const FeedEntry *entry, void *arg)
 {
 	Output *output = arg;
-	bool is_plain = entry->cause == CAUSE_NONE;
-	bool nulls[ENTRY_COLUMNS] = {[ENTRY_EVENT_TIME] = is_plain, is_plain, is_plain};
 	Datum values[ENTRY_COLUMNS];
+	bool nulls[ENTRY_COLUMNS];
 
-	values[ENTRY_SEQ] = Int64GetDatum(entry->seq);
-	values[ENTRY_AT] = TimestampTzGetDatum(entry->at);
-	values[ENTRY_OP] = CStringGetTextDatum(feed_op_name(entry->op));
-	values[ENTRY_DATA] = DirectFunctionCall1(jsonb_in, CStringGetDatum(entry->data));
-	if (!is_plain)
-	{
-		values[ENTRY_EVENT_TIME] = TimestampTzGetDatum(entry->event_time);
-		values[ENTRY_SINCE] = TimestampTzGetDatum(entry->since);
-		values[ENTRY_CAUSE] = CStringGetTextDatum(event_cause_name(entry->cause));
-	}
+	/* results() has the columns up to the data. */
+	for (int i = 0; i < output->set->setDesc->natts; i++)
+		values[i] = feed_entry_value(entry, (EntryColumn) i, &nulls[i]);
 	tuplestore_putvalues(output->set->setResult, output->set->setDesc, values, nulls);
 	return ++output->count < output->limit;
 }
@@ -113,10 +92,10 @@ feed_named(const text *name)
 
 /* All that has committed by now, also in a transaction with an older snapshot. */
 static void
-read_results(int64 id, int64 after, Output *output)
+read_results(int64 id, const text *name, int64 after, Output *output)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	int64 trimmed = after > 0 ? status_read(id, snapshot).trimmed_seq : 0;
+	int64 trimmed = status_read(id, snapshot).trimmed_seq;
 
 	if (trimmed > after && after > 0)
 		ereport(
@@ -124,7 +103,13 @@ read_results(int64 id, int64 after, Output *output)
 			errmsg("results after " INT64_FORMAT " are gone", after),
 			errdetail("Those up to " INT64_FORMAT " were older than the query's keep.", trimmed),
 			errhint("Start again from tornado.answer(), or with after => 0."));
-	feed_read(id, after, snapshot, put_result, output);
+	if (trimmed == 0 && after > 0 && feed_position_is_stale(id, name, after, snapshot))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("results after " INT64_FORMAT " are gone", after),
+				errdetail("They were of an earlier query named \"%s\", which was unregistered.",
+						  text_to_cstring(name)),
+				errhint("Read the feed of the present query with after => 0."));
+	feed_read(id, Max(after, trimmed), snapshot, put_result, output);
 	UnregisterSnapshot(snapshot);
 }
 
@@ -154,7 +139,7 @@ tornado_results(PG_FUNCTION_ARGS)
 	caller = MemoryContextSwitchTo(attempt);
 	do
 	{
-		read_results(id, after, &output);
+		read_results(id, PG_GETARG_TEXT_PP(0), after, &output);
 		MemoryContextReset(attempt);
 	} while (output.count == 0 && registry_await_round(deadline));
 	ConditionVariableCancelSleep();
@@ -240,7 +225,7 @@ put_selected(const Datum *values, const bool *nulls, void *arg)
 	Datum row;
 
 	initStringInfo(&json);
-	row_writer_write(output->writer, &json, values, nulls);
+	row_writer_write_json(output->writer, &json, values, nulls);
 	put_row(output, &row, json.data);
 }
 

@@ -1,0 +1,109 @@
+/*
+ * Delivery.  src/delivery reads and writes these tables by column number, and its README says how
+ * they fit.  The owner of a consumer or a sink is that of the function consumer_<id>, which is never
+ * called.
+ */
+
+CREATE TABLE tornado.consumer_catalog (
+    id bigint PRIMARY KEY,
+    version integer NOT NULL,        -- rises with each replacement
+    name text COLLATE "C" NOT NULL,
+    is_sink boolean NOT NULL,
+    queries text[] NOT NULL,
+    channel text,
+    ordered boolean NOT NULL,
+    from_start boolean NOT NULL,
+    wrapper text,
+    options jsonb,
+    settings text[] NOT NULL,
+    token text,
+    relation regclass,
+    materialized bigint NOT NULL,    -- the query whose answer the relation holds; 0 for none
+    identity text[] NOT NULL,
+    primary_key text[] NOT NULL,
+    CONSTRAINT consumer_catalog_name UNIQUE (name, is_sink)
+);
+CREATE INDEX consumer_catalog_relation ON tornado.consumer_catalog (relation);
+
+-- Batches of the results that wait, written in the transactions that write the feed.
+CREATE TABLE tornado.consumer_queue (
+    consumer bigint,
+    id bigint,
+    at timestamptz NOT NULL,
+    feed_rows bigint[] NOT NULL,     -- for each {query, last_seq, count}
+    PRIMARY KEY (consumer, id)
+) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000,
+        autovacuum_vacuum_cost_delay = 0);
+CREATE INDEX consumer_queue_at ON tornado.consumer_queue (at);
+CREATE SEQUENCE tornado.batch_seq;
+
+-- The results of a batch that have been taken, while others are left.
+CREATE TABLE tornado.consumer_receipt (
+    consumer bigint NOT NULL,
+    batch bigint NOT NULL,
+    taken bytea NOT NULL             -- a bit for each result, from the lowest of the first byte
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_delay = 0);
+CREATE INDEX consumer_receipt_batch ON tornado.consumer_receipt (consumer, batch);
+ALTER TABLE tornado.consumer_receipt REPLICA IDENTITY FULL;
+
+-- The consumers that have lost results.  Apart from the catalog, so that the coordinator never waits.
+CREATE TABLE tornado.consumer_lapse (consumer bigint PRIMARY KEY);
+
+-- Written in the transaction that takes a sink's results out of its queue.
+CREATE TABLE tornado.sink_status (
+    sink bigint PRIMARY KEY,
+    delivered bigint NOT NULL,
+    errors bigint NOT NULL,
+    failed_at timestamptz NOT NULL,
+    state "char" NOT NULL,
+    last_error text
+) WITH (fillfactor = 20);
+
+-- Where the last forgotten feed ended, for each of 65,536 classes of names.  See src/feed/trim.c.
+CREATE TABLE tornado.ended_feed (
+    bucket bigint PRIMARY KEY,
+    seq bigint NOT NULL
+);
+
+SELECT pg_extension_config_dump('tornado.consumer_catalog', '');
+SELECT pg_extension_config_dump('tornado.consumer_queue', '');
+SELECT pg_extension_config_dump('tornado.batch_seq', '');
+SELECT pg_extension_config_dump('tornado.consumer_receipt', '');
+SELECT pg_extension_config_dump('tornado.consumer_lapse', '');
+SELECT pg_extension_config_dump('tornado.sink_status', '');
+SELECT pg_extension_config_dump('tornado.ended_feed', '');
+
+CREATE FUNCTION tornado.create_consumer(name text, queries text[] = NULL, channel text = NULL, ordered boolean = true,
+                                        from_start boolean = false, replace boolean = false) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_create_consumer';
+COMMENT ON FUNCTION tornado.create_consumer IS 'has the server keep a position in the feeds of many queries';
+
+CREATE FUNCTION tornado.drop_consumer(name text, if_exists boolean = false) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_drop_consumer';
+COMMENT ON FUNCTION tornado.drop_consumer IS 'removes a consumer, and what waits for it';
+
+CREATE FUNCTION tornado.consume(name text, max_rows integer = 1000, wait interval = NULL)
+    RETURNS TABLE (query text, seq bigint, at timestamptz, op text, data jsonb, event_time timestamptz,
+                   since timestamptz, cause text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_consume';
+COMMENT ON FUNCTION tornado.consume IS 'takes results from a consumer, for good if the transaction commits';
+
+CREATE FUNCTION tornado.consumer_states(sinks boolean)
+    RETURNS TABLE (name text, owner regrole, pending bigint, lag interval, state text, queries text[], channel text,
+                   ordered boolean, wrapper text, options jsonb, relation regclass, delivered bigint, errors bigint,
+                   last_error text)
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_consumer_states';
+COMMENT ON FUNCTION tornado.consumer_states IS 'the rows of the views tornado.consumers and tornado.sinks';
+
+CREATE VIEW tornado.consumers AS
+SELECT name, owner, pending, lag, state, queries, channel, ordered FROM tornado.consumer_states(false);
+COMMENT ON VIEW tornado.consumers IS 'the consumers that the current role may see';
+GRANT SELECT ON tornado.consumers TO PUBLIC;
+
+CREATE FUNCTION tornado.follow_delivery_ddl() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_follow_delivery_ddl';
+COMMENT ON FUNCTION tornado.follow_delivery_ddl IS 'keeps consumers and sinks in step with DDL';
+
+CREATE EVENT TRIGGER tornado_delivery_drop ON sql_drop EXECUTE FUNCTION tornado.follow_delivery_ddl();
+ALTER EVENT TRIGGER tornado_delivery_drop ENABLE ALWAYS;
+

@@ -1,0 +1,26 @@
+/*
+ * origin.h
+ *	  The query that a result comes from, be it registered or no longer.
+ */
+#ifndef TORNADO_ORIGIN_H
+#define TORNADO_ORIGIN_H
+
+#include "nodes/pg_list.h"
+
+typedef struct Origin
+{
+	int64 id;
+	const char *name;
+	const char *channel; /* NULL once it is unregistered */
+	Oid owner;			 /* InvalidOid, whose privileges only superusers have, if that is gone */
+	int64 shape;		 /* 0 once it is unregistered */
+	List *key;			 /* the names of its columns; likewise NIL */
+} Origin;
+
+/*
+ * As of now; false if nothing is known of it.  The origin must be zeroed, or be from an earlier
+ * call in this transaction, which then saves work.
+ */
+extern bool origin_find(int64 id, Origin *origin);
+
+#endif
