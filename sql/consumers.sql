@@ -10,14 +10,14 @@ CREATE FUNCTION taken(name text, max_rows integer = 1000) RETURNS text LANGUAGE 
 $$;
 
 -- By name, by channel, by both, or all; and from the present or from the start.
-SELECT tornado.register_query('odd', 'SELECT id FROM posts WHERE id % 2 = 1', channel => 'alerts');
-SELECT register('large', 'SELECT id FROM posts WHERE id > 2');
+SELECT tornado.register_query('odd_ids', 'SELECT id FROM posts WHERE id % 2 = 1', channel => 'alerts');
+SELECT register('large_ids', 'SELECT id FROM posts WHERE id > 2');
 INSERT INTO posts VALUES (1);
 SELECT tornado.sync();
-SELECT tornado.create_consumer('named', '{large,even}'), tornado.create_consumer('channel', channel => 'alerts'),
-       tornado.create_consumer('both', '{odd,large}', 'alerts'), tornado.create_consumer('all'),
-       tornado.create_consumer('history', '{odd,even,large}', from_start => true);
-SELECT tornado.register_query('even', 'SELECT id FROM posts WHERE id % 2 = 0', channel => 'alerts');
+SELECT tornado.create_consumer('named', '{large_ids,even_ids}'), tornado.create_consumer('channel', channel => 'alerts'),
+       tornado.create_consumer('both', '{odd_ids,large_ids}', 'alerts'), tornado.create_consumer('all'),
+       tornado.create_consumer('history', '{odd_ids,even_ids,large_ids}', from_start => true);
+SELECT tornado.register_query('even_ids', 'SELECT id FROM posts WHERE id % 2 = 0', channel => 'alerts');
 INSERT INTO posts VALUES (2), (3);
 SELECT tornado.sync();
 SELECT name, pending, lag > '0', state, queries, channel, ordered FROM tornado.consumers;
@@ -28,7 +28,7 @@ SELECT name, pending, lag, taken(name) FROM tornado.consumers;
 INSERT INTO posts VALUES (4);
 SELECT tornado.sync();
 SELECT ARRAY(SELECT (seq, at, op, data, event_time, since, cause) FROM tornado.consume('channel'))
-     = ARRAY(SELECT (seq, at, op, data, event_time, since, cause) FROM tornado.events('even') WHERE data->>'id' = '4');
+     = ARRAY(SELECT (seq, at, op, data, event_time, since, cause) FROM tornado.events('even_ids') WHERE data->>'id' = '4');
 
 -- What is taken comes again unless the transaction commits, and its part of that too.
 INSERT INTO posts VALUES (6), (8), (10);
@@ -47,12 +47,12 @@ SELECT count(*) FROM tornado.consume('channel', wait => '10 ms');
 -- The same call is no error.  A replacement keeps what waits, unless it is to start from the oldest result.
 INSERT INTO posts VALUES (12);
 SELECT tornado.sync(), tornado.create_consumer('channel', channel => 'alerts');
-SELECT refusal($$SELECT tornado.create_consumer('channel', '{odd}')$$);
-SELECT tornado.create_consumer('channel', '{odd}', replace => true);
+SELECT refusal($$SELECT tornado.create_consumer('channel', '{odd_ids}')$$);
+SELECT tornado.create_consumer('channel', '{odd_ids}', replace => true);
 INSERT INTO posts VALUES (13), (14);
 SELECT taken('channel');
-SELECT tornado.create_consumer('channel', '{odd}', from_start => true, replace => true), taken('channel', 2);
-SELECT tornado.create_consumer('channel', '{odd}', from_start => true, replace => true), taken('channel');
+SELECT tornado.create_consumer('channel', '{odd_ids}', from_start => true, replace => true), taken('channel', 2);
+SELECT tornado.create_consumer('channel', '{odd_ids}', from_start => true, replace => true), taken('channel');
 
 -- Creating and dropping roll back.
 BEGIN;
@@ -87,28 +87,28 @@ SELECT tornado.sync(), tornado.drop_consumer('all');
 
 -- Results wait past keep and past the query's end, though other readers have lost them.
 SELECT tornado.create_consumer('patient');
-SELECT tornado.register_query('brief', 'SELECT id FROM posts', keep => '0') IS NULL;
+SELECT tornado.register_query('short_lived', 'SELECT id FROM posts', keep => '0') IS NULL;
 INSERT INTO posts VALUES (1);
-SELECT tornado.sync(), tornado.sync(), (SELECT count(*) FROM tornado.results('brief'));
+SELECT tornado.sync(), tornado.sync(), (SELECT count(*) FROM tornado.results('short_lived'));
 SELECT results FROM tornado.queries;
-SELECT tornado.create_consumer('late', '{brief}', from_start => true), taken('late');
-SELECT tornado.unregister_query('brief');
+SELECT tornado.create_consumer('late', '{short_lived}', from_start => true), taken('late');
+SELECT tornado.unregister_query('short_lived');
 SELECT taken('patient');
 SELECT tornado.drop_consumer('patient'), tornado.drop_consumer('late');
 
 -- A name that is used again starts a new feed; a position short of the old one's end is refused.
 CREATE FUNCTION read_after(name text, seq bigint) RETURNS text
     RETURN regexp_replace(refusal(format('SELECT tornado.results(%L, %s)', name, seq)), ' (\d+|SELECT.*)', '');
-SELECT register('again', 'SELECT id FROM posts');
+SELECT register('reused', 'SELECT id FROM posts');
 INSERT INTO posts VALUES (1), (2);
-SELECT tornado.unregister_query('again');
+SELECT tornado.unregister_query('reused');
 SELECT tornado.sync();
-SELECT min(seq) AS first, max(seq) AS last FROM tornado.results('again') \gset
-SELECT register('again', 'SELECT id FROM posts');
-SELECT read_after('again', :first), read_after('again', :last);
+SELECT min(seq) AS first, max(seq) AS last FROM tornado.results('reused') \gset
+SELECT register('reused', 'SELECT id FROM posts');
+SELECT read_after('reused', :first), read_after('reused', :last);
 INSERT INTO posts VALUES (3);
-SELECT news('again'), read_after('again', :last - 1), read_after('again', :last);
-SELECT read_after('again', max(seq)) FROM tornado.results('again');
+SELECT news('reused'), read_after('reused', :last - 1), read_after('reused', :last);
+SELECT read_after('reused', max(seq)) FROM tornado.results('reused');
 
 -- Also once the old feed has been deleted.
 SELECT tornado.register_query('forgotten', 'SELECT id FROM posts', keep => '0') IS NULL;
@@ -159,6 +159,14 @@ INSERT INTO posts VALUES (4);
 SELECT owner, taken(name) FROM tornado.consumers WHERE name = 'member';
 DROP OWNED BY regress_stranger;
 SELECT count(*) FROM tornado.consumers;
+
+-- A new role does not inherit the feeds of an earlier one of its name.
+DROP OWNED BY regress_author;
+DROP ROLE regress_author;
+CREATE ROLE regress_author;
+SET ROLE regress_author;
+SELECT tornado.create_consumer('heir', from_start => true), taken('heir'), tornado.drop_consumer('heir');
+RESET ROLE;
 
 SELECT refusal(statement) FROM unnest(ARRAY[
     $$SELECT tornado.create_consumer(NULL)$$, $$SELECT tornado.create_consumer('')$$,

@@ -20,6 +20,7 @@ read_registered(int64 id, Origin *origin)
 	if (found)
 	{
 		origin->id = id;
+		origin->owner_is_guessed = false;
 		origin->name = catalog_get_text(&row, QUERY_NAME);
 		origin->channel = catalog_get_text(&row, QUERY_CHANNEL);
 		origin->shape = DatumGetInt64(row.values[QUERY_SHAPE]);
@@ -29,8 +30,8 @@ read_registered(int64 id, Origin *origin)
 }
 
 /*
- * The owner goes by name, which lasts through a dump.  That is not enough to give a role the feed;
- * but a consumer has only results that it was allowed when they came.
+ * After a dump or a rename the owner is guessed.  That is good enough to let a consumer have the
+ * results that it was allowed when they came, but not to give it any others.
  */
 static bool
 read_retired(int64 id, Origin *origin)
@@ -44,6 +45,7 @@ read_retired(int64 id, Origin *origin)
 		origin->id = id;
 		origin->name = catalog_get_text(&row, RETIRED_NAME);
 		origin->owner = get_role_oid(catalog_get_text(&row, RETIRED_OWNER_NAME), true);
+		origin->owner_is_guessed = origin->owner != DatumGetObjectId(row.values[RETIRED_OWNER]);
 		if (!OidIsValid(origin->owner))
 			origin->owner = DatumGetObjectId(row.values[RETIRED_OWNER]);
 	}

@@ -11,10 +11,11 @@ typedef struct Origin
 {
 	int64 id;
 	const char *name;
-	const char *channel; /* NULL once it is unregistered */
-	Oid owner;			 /* InvalidOid, whose privileges only superusers have, if that is gone */
-	int64 shape;		 /* 0 once it is unregistered */
-	List *key;			 /* the names of its columns; likewise NIL */
+	const char *channel;   /* NULL once it is unregistered */
+	Oid owner;			   /* InvalidOid, whose privileges only superusers have, if that is gone */
+	bool owner_is_guessed; /* by its name or by its OID, of which only one still fits */
+	int64 shape;		   /* 0 once it is unregistered */
+	List *key;			   /* the names of its columns; likewise NIL */
 } Origin;
 
 /*

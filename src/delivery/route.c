@@ -107,7 +107,8 @@ route_selects(const Consumer *consumer, const Origin *query)
 
 	foreach(cell, consumer->queries)
 		is_asked_for = is_asked_for || strcmp(lfirst(cell), query->name) == 0;
-	return is_asked_for && has_privs_of_role(consumer->owner, query->owner);
+	return is_asked_for &&
+		   has_privs_of_role(consumer->owner, query->owner_is_guessed ? InvalidOid : query->owner);
 }
 
 static void
