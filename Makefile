@@ -7,7 +7,7 @@ OBJS += src/source/wrappers/table.o
 # A released script never changes.  The update to the next version is made of sql/extension.
 DATA = sql/tornado--0.1.0.sql
 DATA_built = sql/tornado--0.1.0--$(EXTVERSION).sql
-EXTRA_CLEAN = $(OBJS:.o=.d) .build $(wildcard tornado_*$(DLSUFFIX) src/source/wrappers/*.[od])
+EXTRA_CLEAN = $(OBJS:.o=.d) .build $(wildcard tornado_*$(DLSUFFIX) src/*/wrappers/*.[od] src/net/clients/*.[od])
 
 # "make installcheck" runs these against a running server that preloads tornado.
 REGRESS = $(sort $(basename $(notdir $(filter-out sql/tornado--%,$(wildcard sql/*.sql)))))
@@ -62,12 +62,16 @@ endif
 compiles = $(shell echo 'char fits[$(2) ? 1 : -1];' | \
 	$(CC) $(CPPFLAGS) -include $(1) -fsyntax-only -x c - >/dev/null 2>&1 && echo $(3))
 ifeq ($(origin WRAPPERS),undefined)
-WRAPPERS := $(call compiles,curl/curl.h,LIBCURL_VERSION_NUM >= 0x074D00,http) \
-	$(call compiles,mosquitto.h,LIBMOSQUITTO_MAJOR >= 2,mqtt)
+WRAPPERS := $(call compiles,curl/curl.h,LIBCURL_VERSION_NUM >= 0x074D00,http mqtt) \
+	$(call compiles,librdkafka/rdkafka.h,RD_KAFKA_VERSION >= 0x01080000,kafka)
 endif
 modules = $(WRAPPERS:%=tornado_%$(DLSUFFIX))
-http_objects = $(addprefix src/source/wrappers/,http.o framing.o)
-mqtt_objects = $(addprefix src/source/wrappers/,mqtt.o resolve.o)
+objects_named = $(patsubst %.c,%.o,$(sort $(foreach name,$(1),\
+	$(wildcard src/net/clients/$(name)*.c src/*/wrappers/$(name)*.c))))
+http_objects = $(call objects_named,http transfer framing)
+mqtt_objects = $(call objects_named,mqtt transfer)
+kafka_objects = $(call objects_named,kafka)
+module_objects = $(sort $(http_objects) $(mqtt_objects) $(kafka_objects))
 link_module = $(CC) $(CFLAGS) -pthread -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) \
 	$(if $(filter darwin,$(PORTNAME)),-bundle -undefined dynamic_lookup,-shared)
 
@@ -75,20 +79,22 @@ all: $(modules)
 tornado_http$(DLSUFFIX): $(http_objects)
 	$(link_module) -lcurl
 tornado_mqtt$(DLSUFFIX): $(mqtt_objects)
-	$(link_module) -lmosquitto
+	$(link_module) -lcurl
+tornado_kafka$(DLSUFFIX): $(kafka_objects)
+	$(link_module) -lrdkafka
 
 install: install-wrappers
 install-wrappers: $(modules) installdirs
 	$(if $(modules),$(INSTALL_SHLIB) $(modules) '$(DESTDIR)$(pkglibdir)/')
 uninstall: uninstall-wrappers
 uninstall-wrappers:
-	rm -f $(patsubst %,'$(DESTDIR)$(pkglibdir)/tornado_%$(DLSUFFIX)',http mqtt)
+	rm -f $(patsubst %,'$(DESTDIR)$(pkglibdir)/tornado_%$(DLSUFFIX)',http mqtt kafka)
 
 $(DATA_built): $(sort $(wildcard sql/extension/*.sql))
 	cat $^ > $@
 
 # Objects that were built for another server, or with other flags, are stale.
-$(OBJS) $(http_objects) $(mqtt_objects): .build/flags
+$(OBJS) $(module_objects): .build/flags
 .build/flags: FORCE | .build/include/xlocale.h
 	@echo '$(subst ','\'',$(VERSION) $(CC) $(CPPFLAGS) $(CFLAGS))' > $@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
@@ -99,7 +105,7 @@ $(OBJS) $(http_objects) $(mqtt_objects): .build/flags
 	clang-tidy --quiet --extra-arg=-fno-caret-diagnostics $< -- -Wall -isystem $(includedir_server) $(CPPFLAGS)
 	$(CC) $(CFLAGS) $(CPPFLAGS) -Werror -c -o $@ $<
 
--include $(OBJS:.o=.d) $(http_objects:.o=.d) $(mqtt_objects:.o=.d)
+-include $(OBJS:.o=.d) $(module_objects:.o=.d)
 -include $(wildcard .build/lint/*/*.d .build/lint/*/*/*.d .build/lint/*/*/*/*.d)
 else
 all install installcheck:

@@ -11,7 +11,6 @@
 #include "pgstat.h"
 #include "port/pg_bitutils.h"
 #include "storage/ipc.h"
-#include "utils/guc.h"
 #include "utils/timestamp.h"
 
 #include "engine/sources.h"
@@ -114,7 +113,6 @@ serve_sources(Oid database)
 	if (!roster_sit(database, seat))
 		proc_exit(0);
 	worker_connect(database);
-	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
 	do
 	{
 		worker_check_signals();

@@ -45,20 +45,6 @@ static const char *const bereft_sources =
 	"SELECT id, target IN (TABLE r) OR 'source_' || id IN (TABLE f) FROM tornado.source_catalog "
 	"WHERE target IN (TABLE r) OR relation IN (TABLE r) OR 'source_' || id IN (TABLE f)";
 
-/* An error would otherwise put the whole call in the log, with any password in it. */
-static void
-hide_call(void *arg)
-{
-	errhidestmt(true);
-	errhidecontext(true);
-}
-
-static bool
-same_option(const DataSource *a, const DataSource *b, const char *name)
-{
-	return strcmp(option_text(a, name, ""), option_text(b, name, "")) == 0;
-}
-
 static bool
 same_call(const DataSource *a, const DataSource *b)
 {
@@ -72,9 +58,9 @@ carry_on(const DataSource *old, const DataSource *new)
 {
 	SourceStatus status = source_status_read(old->id);
 
-	if (strcmp(old->wrapper, new->wrapper) != 0 || old->relation != new->relation ||
-		!same_option(old, new, "cursor") || !same_option(old, new, "url"))
-		status.position = NULL;
+	status.position = strcmp(old->wrapper, new->wrapper) == 0
+						  ? wrapper_load(new->wrapper)->carry_on(old, new, status.position)
+						  : NULL;
 	status.state = SOURCE_CONNECTING;
 	source_status_write(&status);
 }
@@ -84,7 +70,7 @@ static void
 index_target(const DataSource *source)
 {
 	const Stream *stream = stream_get(source->target);
-	const char *name = option_text(source, "source_column", NULL);
+	const char *name = option_text(source->options, "source_column", NULL);
 	StreamColumn column = {0};
 
 	if (!has_privs_of_role(GetUserId(), relation_owner(source->target)))
@@ -155,7 +141,7 @@ create_source(DataSource *source, bool replace)
 Datum
 tornado_create_source(PG_FUNCTION_ARGS)
 {
-	ErrorContextCallback hiding = {error_context_stack, hide_call};
+	ErrorContextCallback hiding = {error_context_stack, options_hide_call};
 	DataSource source = {0};
 
 	error_context_stack = &hiding;

@@ -83,7 +83,7 @@ AttrNumber
 decode_frame_column(const DataSource *source)
 {
 	Relation target = table_open(source->target, AccessShareLock);
-	const char *name = option_text(source, "frame_column", NULL);
+	const char *name = option_text(source->options, "frame_column", NULL);
 	Form_pg_attribute named = name ? column_require(target, name) : NULL;
 	AttrNumber found = InvalidAttrNumber;
 	int count = 0;
@@ -108,7 +108,7 @@ decoder_create(const DataSource *source)
 {
 	const Stream *stream = stream_get(source->target);
 	Relation target = table_open(source->target, NoLock);
-	const char *source_column = option_text(source, "source_column", NULL);
+	const char *source_column = option_text(source->options, "source_column", NULL);
 	Decoder *decoder = palloc(sizeof(Decoder));
 
 	*decoder = (Decoder){

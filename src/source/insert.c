@@ -64,7 +64,9 @@ skip(const Inserter *inserter, const Message *message)
 	insertion->skipped++;
 	if (insertion->error)
 		pfree(insertion->error);
-	insertion->error = psprintf("skipped %s: %s", name_message(message), guard_error.message);
+	insertion->error = message->kind == MESSAGE_TOO_LONG
+						   ? pstrdup("skipped a message of more than 16 MB")
+						   : psprintf("skipped %s: %s", name_message(message), guard_error.message);
 }
 
 /* A policy refuses a row with the same code as a missing privilege. */
@@ -141,7 +143,8 @@ decode_all(Inserter *inserter, List *messages)
 	{
 		CHECK_FOR_INTERRUPTS();
 		inserter->messages[inserter->count] = lfirst(cell);
-		if (guard_run(decode_next, inserter))
+		if (((Message *) lfirst(cell))->kind != MESSAGE_TOO_LONG &&
+			guard_run(decode_next, inserter))
 			continue;
 		if (guard_error.code == ERRCODE_LOCK_NOT_AVAILABLE)
 			return INSERT_BUSY;
@@ -231,6 +234,8 @@ insert_messages(const DataSource *source, const Identity *owner, List *messages,
 	int first = 0;
 	int total;
 
+	if (!messages)
+		return INSERT_DONE;
 	if (!ConditionalLockRelationOid(source->target, RowExclusiveLock))
 		return INSERT_BUSY;
 	inserter.messages = palloc(sizeof(Message *) * list_length(messages));

@@ -4,29 +4,28 @@
  *
  * A link's rows, its counters and its position are written in one transaction, which is why a
  * source that can resume delivers each row once.  That needs no flush: a crash takes back all
- * three, and a round that has seen the rows flushes them along with its results.
+ * three, and a round that has seen the rows flushes them along with its results.  Only a commit
+ *that a sender will be told of must be durable.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "catalog/pg_extension.h"
-#include "common/pg_prng.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "base/identity.h"
+#include "net/backoff.h"
 #include "source/activation.h"
 #include "source/insert.h"
 #include "source/roster.h"
-
-#define FIRST_BACK_OFF_MS 250
-#define MAX_BACK_OFF_MS 30000
 
 /* After a connection that has lasted this long, the back-off begins anew. */
 #define STEADY_MS 10000
@@ -34,13 +33,11 @@
 /* After finding a lock taken.  Waiting for it would hold up the other sources. */
 #define RETRY_MS 100
 
-#define QUEUE_BYTES ((Size) 16 * 1024 * 1024)
-#define FLOOD_BYTES (8 * QUEUE_BYTES)
+#define FLOOD_BYTES (8 * BACKLOG_BYTES)
 
 #define MAX_ERROR_BYTES 1000
 
 List *links;
-bool watches_changed;
 
 static void
 begin_transaction(void)
@@ -99,13 +96,15 @@ set_error(Link *link, const char *error)
 	link->status_changed = true;
 }
 
+/* While its target takes no rows a source counts as failed, whatever its connection does. */
 void
 link_connected(Link *link)
 {
-	if (link->is_broken)
+	if (link->is_ending)
 		return;
 	link->is_up = true;
-	set_state(link, SOURCE_CONNECTED);
+	if (link->write_back_off == 0)
+		set_state(link, SOURCE_CONNECTED);
 }
 
 /* One read can be any size once it is decompressed. */
@@ -114,40 +113,15 @@ link_heard(Link *link, Size bytes)
 {
 	link->bytes += (int64) bytes;
 	link->heard_at = GetCurrentTimestamp();
-	if (link->connection_context && link->queued > FLOOD_BYTES)
+	if (link->connection_context && link->backlog.bytes > FLOOD_BYTES)
 		link_fail(link, "too much came at once");
-	return !link->is_broken;
-}
-
-bool
-link_has_room(const Link *link)
-{
-	return link->queued < QUEUE_BYTES;
+	return !link->is_ending;
 }
 
 void
-link_skip_too_long(Link *link)
+link_message(Link *link, const Message *message)
 {
-	StaticAssertStmt(MAX_MESSAGE_BYTES == 16 << 20, "the message names another limit");
-	link->skipped++;
-	set_error(link, "skipped a message of more than 16 MB");
-}
-
-void
-link_message(Link *link, MessageKind kind, const char *data, Size length)
-{
-	MemoryContext caller = MemoryContextSwitchTo(link->queue);
-	Message *message = palloc(offsetof(Message, data) + length + 1);
-
-	link->last_arrival = Max(link->last_arrival + 1, link->heard_at);
-	message->kind = kind;
-	message->at = link->last_arrival;
-	message->length = (int) length;
-	memcpy(message->data, data, length);
-	message->data[length] = '\0';
-	link->messages = lappend(link->messages, message);
-	link->queued += sizeof(Message) + length;
-	MemoryContextSwitchTo(caller);
+	backlog_add(&link->backlog, message, link->heard_at);
 }
 
 void
@@ -156,50 +130,64 @@ link_set_position(Link *link, const char *position)
 	replace_text(link, &link->position, position);
 }
 
-/* The delay varies, so that sources which fail together do not come back together. */
 void
-link_fail(Link *link, const char *why)
+link_await_commit(Link *link)
 {
-	if (link->is_broken)
-		return;
+	link->awaits_commit = true;
+}
+
+void *
+link_memory(Link *link, Size size)
+{
+	if (!link->memory)
+		link->memory = MemoryContextAllocZero(link->context, size);
+	return link->memory;
+}
+
+static bool
+same_position(const char *a, const char *b)
+{
+	return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+bool
+link_has_work(const Link *link)
+{
+	return link->backlog.messages || link->awaits_commit ||
+		   !same_position(link->position, link->saved_position);
+}
+
+static void
+note_failure(Link *link, const char *why)
+{
 	if (link->state != SOURCE_FAILED)
 		ereport(LOG, errmsg("tornado source \"%s\" has failed: %s", link->source->name, why));
-	link->is_broken = link->connection_context != NULL;
-	if (link->is_broken && link->is_up &&
-		TimestampDifferenceExceeds(link->opened_at, GetCurrentTimestamp(), STEADY_MS))
-		link->back_off = 0;
-	link->back_off = Min(Max(2 * link->back_off, FIRST_BACK_OFF_MS), MAX_BACK_OFF_MS);
-	link->due = TimestampTzPlusMilliseconds(
-		GetCurrentTimestamp(), (int64) pg_prng_uint64_range(
-								   &pg_global_prng_state, link->back_off * 3 / 4, link->back_off));
 	set_state(link, SOURCE_FAILED);
 	set_error(link, why);
 }
 
 void
-link_watch(Link *link, pgsocket socket, int events)
+link_fail_for(Link *link, const char *why, int64 least_ms)
 {
-	Watch *watch = NULL;
-	ListCell *cell;
-
-	/*
-	 * An entry stays until the link is closed, since an event that has been fetched points at it.
-	 */
-	foreach(cell, link->watches)
-		if (((Watch *) lfirst(cell))->socket == socket)
-			watch = lfirst(cell);
-	if (!watch && events != 0)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(link->connection_context);
-
-		watch = palloc0(sizeof(Watch));
-		link->watches = lappend(link->watches, watch);
-		MemoryContextSwitchTo(caller);
-	}
-	if (!watch || watch->events == events)
+	if (link->is_ending)
 		return;
-	*watch = (Watch){link, socket, events};
-	watches_changed = true;
+	link->is_ending = link->connection_context != NULL;
+	if (link->is_ending && link->is_up &&
+		TimestampDifferenceExceeds(link->opened_at, GetCurrentTimestamp(), STEADY_MS))
+		link->back_off = 0;
+	link->due = least_ms == FOR_EVER ? DT_NOEND : back_off_next(&link->back_off, least_ms);
+	note_failure(link, why);
+}
+
+void
+link_rest(Link *link, TimestampTz until)
+{
+	if (link->is_ending)
+		return;
+	link_connected(link);
+	link->is_ending = true;
+	link->back_off = 0;
+	link->due = until;
 }
 
 void
@@ -207,30 +195,20 @@ link_close(Link *link)
 {
 	if (!link->connection_context)
 		return;
-	link->is_broken = true;
+	link->is_ending = true;
 	if (link->connection)
 		link->wrapper->close(link->connection);
 	MemoryContextDelete(link->connection_context);
 	link->connection_context = link->connection = NULL;
-	link->watches = NIL;
-	link->is_broken = link->is_up = false;
-	watches_changed = true;
-}
-
-static void
-clear_queue(Link *link)
-{
-	MemoryContextReset(link->queue);
-	link->messages = NIL;
-	link->queued = 0;
+	link->is_ending = link->is_up = link->awaits_commit = false;
 }
 
 void
 link_rewind(Link *link)
 {
-	if (link->messages)
+	if (link->backlog.messages)
 		link->bytes = 0;
-	clear_queue(link);
+	backlog_clear(&link->backlog);
 	link_set_position(link, link->saved_position);
 }
 
@@ -247,7 +225,7 @@ resume_from(Link *link, const SourceStatus *status)
 	link_rewind(link);
 }
 
-static void
+static Link *
 add_link(const DataSource *source)
 {
 	MemoryContext context =
@@ -261,24 +239,52 @@ add_link(const DataSource *source)
 		.source = source_copy(source),
 		.wanted = true,
 		.state = status.state,
-		.queue = AllocSetContextCreate(context, "tornado messages", ALLOCSET_START_SMALL_SIZES),
 	};
+	backlog_init(&link->backlog, context);
 	resume_from(link, &status);
 	if (!wrapper_is_polled(source->wrapper))
 		set_state(link, SOURCE_CONNECTING);
 	MemoryContextSwitchTo(TopMemoryContext);
 	links = lappend(links, link);
 	MemoryContextSwitchTo(caller);
+	return link;
 }
 
+/* What the sender keeps for us is left to it, or it would arrive twice. */
 static void
 give_up(Link *link)
 {
 	link_close(link);
+	if (backlog_drop_repeatable(&link->backlog))
+		link_set_position(link, link->saved_position);
 	link->wanted = false;
 	link->due = link->write_at = 0;
-	link->back_off = 0;
+	link->back_off = link->write_back_off = 0;
 	set_state(link, SOURCE_CONNECTING);
+}
+
+/*
+ * The messages of a link that was given up cannot be had again.  If its source has been replaced,
+ * they go to a link for the new definition; if it has been dropped, nowhere.
+ */
+static void
+hand_over(Link *old)
+{
+	const DataSource *source = source_load(old->source->id);
+
+	if (source && source->version == old->source->version)
+		return;
+	if (source && old->backlog.messages && strcmp(source->wrapper, old->source->wrapper) == 0)
+	{
+		Link *link = add_link(source);
+
+		link->wrapper = old->wrapper;
+		link->bytes = old->bytes;
+		backlog_take(&link->backlog, &old->backlog);
+		if (!same_position(old->position, old->saved_position))
+			link_set_position(link, old->wrapper->carry_on(old->source, source, old->position));
+	}
+	link_rewind(old);
 }
 
 /* Pollers take turns at a source, and so each has to learn what the others have done. */
@@ -309,6 +315,8 @@ links_follow_catalog(bool polled)
 			give_up(link);
 			gave_up = true;
 		}
+		if (index < 0 && !polled)
+			hand_over(link);
 	}
 	foreach(cell, active)
 	{
@@ -373,9 +381,7 @@ link_call(Link *link, void (*call)(void *link))
 static bool
 poll_is_void(const Link *link, const SourceStatus *status)
 {
-	const char *from = link->saved_position;
-
-	if (from ? !status->position || strcmp(from, status->position) != 0 : status->position != NULL)
+	if (!same_position(link->saved_position, status->position))
 		return true;
 	return roster_has_change() &&
 		   activation_find(activation_list(), link->source->id, link->source->version) < 0;
@@ -389,7 +395,7 @@ write_status(const Link *link, SourceStatus *status, const Insertion *insertion)
 	status->state = link->state;
 	status->rows += insertion->rows;
 	status->bytes += link->bytes;
-	status->errors += link->skipped + insertion->skipped;
+	status->errors += insertion->skipped;
 	if (insertion->error || link->error)
 		status->last_error = insertion->error ? insertion->error : link->error;
 	source_status_write(status);
@@ -406,24 +412,43 @@ write_link(Link *link, bool with_messages)
 	if (!source_try_share(link->source))
 		return INSERT_BUSY;
 	source = source_load(link->source->id);
+
+	/* The receiver is about to hear of the change, and to hand the messages over. */
 	if (!source || source->version != link->source->version)
-		return INSERT_DONE;
+		return with_messages && !link->wrapper->poll ? INSERT_BUSY : INSERT_DONE;
 	status = source_status_read(source->id);
 	if (with_messages && link->wrapper->poll && poll_is_void(link, &status))
 		resume_from(link, &status);
 	else if (with_messages)
 	{
 		Identity identity = owner_identity(source, true);
-		InsertOutcome outcome = insert_messages(source, &identity, link->messages, &insertion);
+		InsertOutcome outcome =
+			insert_messages(source, &identity, link->backlog.messages, &insertion);
 
-		if (outcome == INSERT_FAILED)
+		if (outcome == INSERT_FAILED && link->wrapper->poll)
 			link_fail(link, insertion.error);
+		else if (outcome == INSERT_FAILED)
+			note_failure(link, insertion.error);
 		if (outcome != INSERT_DONE)
 			return outcome;
+		if (link->write_back_off > 0 && (link->is_up || link->back_off == 0))
+			link->state = SOURCE_CONNECTED;
+		link->write_back_off = 0;
 		status.position = link->position;
 	}
 	write_status(link, &status, &insertion);
 	return INSERT_DONE;
+}
+
+/* A durable commit waits for the disk, and for standbys if the server's other commits do. */
+static void
+set_durability(bool is_durable)
+{
+	if (is_durable)
+		ForceSyncCommit();
+	else
+		(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_LOCAL, true, 0, false);
 }
 
 static InsertOutcome
@@ -440,38 +465,46 @@ try_write(Link *link, bool with_messages)
 		pgstat_report_activity(STATE_IDLE, NULL);
 		return outcome;
 	}
+	set_durability(with_messages && link->awaits_commit);
 	links_commit();
-	link->bytes = link->skipped = 0;
+	link->bytes = 0;
 	link->status_changed = false;
 	replace_text(link, &link->error, NULL);
 	if (with_messages)
 	{
-		clear_queue(link);
+		backlog_clear(&link->backlog);
 		replace_text(link, &link->saved_position, link->position);
+		if (link->awaits_commit)
+			link->wrapper->committed(link->connection);
+		link->awaits_commit = false;
 	}
 	return outcome;
 }
 
-/* Messages that the target will not take are kept for as long as the source is active. */
+/*
+ * Messages that the target will not take are kept for as long as the source is active, and so is
+ * its connection, over which they may have to be acknowledged.
+ */
 bool
 link_write(Link *link, TimestampTz now)
 {
-	InsertOutcome outcome = INSERT_DONE;
-
-	if (link->messages && now >= link->write_at)
+	if (link_has_work(link) && now >= link->write_at)
 	{
-		outcome = try_write(link, true);
+		InsertOutcome outcome = try_write(link, true);
+
 		if (outcome == INSERT_FAILED && !link->wanted)
 		{
 			link_rewind(link);
 			set_state(link, SOURCE_CONNECTING);
 		}
-		if (outcome != INSERT_DONE)
-			link->write_at = outcome == INSERT_FAILED
-								 ? link->due
-								 : TimestampTzPlusMilliseconds(GetCurrentTimestamp(), RETRY_MS);
+		if (outcome == INSERT_FAILED && !link->wrapper->poll)
+			link->write_at = back_off_next(&link->write_back_off, 0);
+		else if (outcome == INSERT_FAILED)
+			link->write_at = link->due;
+		else if (outcome == INSERT_BUSY)
+			link->write_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), RETRY_MS);
 	}
 	if (link->status_changed)
 		(void) try_write(link, false);
-	return !link->messages && !link->status_changed;
+	return !link_has_work(link) && !link->status_changed;
 }

@@ -5,22 +5,7 @@
 #ifndef TORNADO_LINK_H
 #define TORNADO_LINK_H
 
-#include "source/wrapper.h"
-
-typedef struct Message
-{
-	MessageKind kind;
-	TimestampTz at; /* rises strictly within a link */
-	int length;
-	char data[FLEXIBLE_ARRAY_MEMBER]; /* terminated */
-} Message;
-
-typedef struct Watch
-{
-	Link *link;
-	pgsocket socket;
-	int events;
-} Watch;
+#include "source/backlog.h"
 
 struct Link
 {
@@ -34,23 +19,21 @@ struct Link
 	char *saved_position;
 
 	/* what is not written yet */
-	MemoryContext queue;
-	List *messages;
-	Size queued;
+	Backlog backlog;
 	char *position;
+	bool awaits_commit; /* the wrapper wants to hear of it */
 	int64 bytes;
-	int64 skipped;
 	char *error;
 	bool status_changed;
 	TimestampTz write_at; /* not before */
-	TimestampTz last_arrival;
+	int write_back_off;	  /* while the target takes no rows */
 
 	/* for the receiver */
+	void *memory;					  /* the wrapper's */
 	MemoryContext connection_context; /* NULL while it is closed */
 	void *connection;
-	bool is_broken; /* it has failed, and is yet to be closed */
+	bool is_ending; /* it has failed or finished, and is yet to be closed */
 	bool is_up;
-	List *watches;
 	TimestampTz opened_at;
 	TimestampTz heard_at;
 	int connect_timeout;
@@ -59,9 +42,6 @@ struct Link
 
 /* This process's, in TopMemoryContext. */
 extern List *links;
-
-/* Set when any link's watches change. */
-extern bool watches_changed;
 
 /* Begin a transaction that reads Tornado's tables.  Exits if the extension is gone. */
 extern void links_begin(void);
@@ -75,6 +55,9 @@ extern bool links_follow_catalog(bool polled);
  * false, and the link has failed, unless it only found a lock taken.
  */
 extern bool link_call(Link *link, void (*call)(void *link));
+
+/* Are there messages or a position to write? */
+extern bool link_has_work(const Link *link);
 
 /* Write the messages and the status, if it is time.  False if anything is left. */
 extern bool link_write(Link *link, TimestampTz now);

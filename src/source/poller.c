@@ -39,7 +39,7 @@ poll_link(void *arg)
 	bool more = link->wrapper->poll(link, link->source, link->position);
 
 	link->due = TimestampTzPlusMilliseconds(
-		start, more ? 0 : option_duration(link->source, "poll", DEFAULT_POLL_MS));
+		start, more ? 0 : option_duration(link->source->options, "poll", DEFAULT_POLL_MS));
 }
 
 /*

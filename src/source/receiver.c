@@ -10,18 +10,15 @@
 
 #include "miscadmin.h"
 #include "storage/fd.h"
-#include "storage/latch.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
-#include "base/compat.h"
+#include "net/loop.h"
 #include "source/link.h"
 #include "source/receiver.h"
 #include "source/roster.h"
 
 #define DEFAULT_CONNECT_TIMEOUT_MS 30000
-#define MAX_EVENTS 256
 
 /* For a status that could not be written, and a connection that has to wait its turn. */
 #define RETRY_MS 100
@@ -31,9 +28,6 @@
 
 /* For looking a host up, and for trying two of its addresses at once. */
 #define PASSING_FILES 3
-
-/* Those with connections, past or present. */
-static List *wrappers;
 
 /* That the connections keep open, and that they may have besides while they are being made. */
 static int files;
@@ -50,16 +44,18 @@ open_connection(void *arg)
 				errmsg("too many sources are connected; raise max_files_per_process and the "
 					   "system's limit on open files"));
 	link->connect_timeout =
-		option_duration(link->source, "connect_timeout", DEFAULT_CONNECT_TIMEOUT_MS);
-	link->idle_timeout = option_duration(link->source, "idle_timeout", 0);
+		option_duration(link->source->options, "connect_timeout", DEFAULT_CONNECT_TIMEOUT_MS);
+
+	/* A document that stops halfway must not put an end to the polling. */
+	link->idle_timeout =
+		option_duration(link->source->options, "idle_timeout",
+						option_value(link->source->options, "poll") ? link->connect_timeout : 0);
 	link->opened_at = link->heard_at = GetCurrentTimestamp();
 	link->connection_context =
 		AllocSetContextCreate(link->context, "tornado connection", ALLOCSET_START_SMALL_SIZES);
 	files += link->wrapper->files;
 	passing_files += PASSING_FILES;
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	wrappers = list_append_unique_ptr(wrappers, unconstify(Wrapper *, link->wrapper));
-	MemoryContextSwitchTo(link->connection_context);
+	caller = MemoryContextSwitchTo(link->connection_context);
 	link->connection = link->wrapper->open(link, link->source, link->position);
 	MemoryContextSwitchTo(caller);
 }
@@ -68,7 +64,7 @@ open_connection(void *arg)
 static bool
 wants_connection(const Link *link)
 {
-	return link->wanted && !link->connection_context && !link->messages;
+	return link->wanted && !link->connection_context && !link_has_work(link);
 }
 
 static void
@@ -80,18 +76,25 @@ connect_link(Link *link, TimestampTz now)
 		link_close(link);
 }
 
-/* Fail a link that has been silent for too long; returns when it would have been. */
+/*
+ * Fail a link that has been silent for too long; returns when it would have been.  While messages
+ * wait to be written, the sender may be waiting for us.
+ */
 static TimestampTz
 watch_silence(Link *link, TimestampTz now)
 {
-	TimestampTz limit = TimestampTzPlusMilliseconds(link->opened_at, link->connect_timeout);
+	TimestampTz limit;
 
-	if (!link_has_room(link))
+	if (link->backlog.messages)
 		link->heard_at = now;
-	if (link->is_up)
-		limit = link->idle_timeout > 0
-					? TimestampTzPlusMilliseconds(link->heard_at, link->idle_timeout)
-					: DT_NOEND;
+	if (link->backlog.messages && !link->is_up)
+		link->opened_at = now;
+	if (!link->is_up)
+		limit = TimestampTzPlusMilliseconds(link->opened_at, link->connect_timeout);
+	else if (link->idle_timeout > 0)
+		limit = TimestampTzPlusMilliseconds(link->heard_at, link->idle_timeout);
+	else
+		return DT_NOEND;
 	if (now >= limit)
 		link_fail(link, link->is_up ? "nothing came within idle_timeout"
 									: "no answer came within connect_timeout");
@@ -103,7 +106,6 @@ static TimestampTz
 tend(Link *link, TimestampTz now)
 {
 	TimestampTz next = DT_NOEND;
-	bool was_full = !link_has_room(link);
 
 	if (wants_connection(link) && link->due <= now)
 		connect_link(link, now);
@@ -114,22 +116,11 @@ tend(Link *link, TimestampTz now)
 											  : link->write_at);
 	else if (!link->wanted)
 		return DT_NOBEGIN;
-	if (link->is_broken)
+	if (link->is_ending)
 		link_close(link);
-	watches_changed |= was_full && link_has_room(link);
+	if (link->connection)
+		link->wrapper->pause(link->connection, link->backlog.bytes >= BACKLOG_BYTES);
 	return wants_connection(link) ? Min(next, link->due) : next;
-}
-
-/* Sockets are files that fd.c must leave room for. */
-static void
-reserve_files(int count)
-{
-	static int reserved;
-
-	for (; reserved < count; reserved++)
-		ReserveExternalFD();
-	for (; reserved > count; reserved--)
-		ReleaseExternalFD();
 }
 
 static void
@@ -147,7 +138,7 @@ count_files(void)
 		files += link->wrapper->files;
 		passing_files += link->is_up ? 0 : PASSING_FILES;
 	}
-	reserve_files(files + passing_files);
+	loop_reserve_files(files + passing_files);
 }
 
 static TimestampTz
@@ -174,93 +165,21 @@ tend_links(void)
 	return next;
 }
 
-/* A set cannot lose a member, so it is made anew when a socket comes or goes. */
-static WaitEventSet *
-wait_set(void)
-{
-	static WaitEventSet *set;
-	List *watches = NIL;
-	ListCell *cell;
-
-	if (set && !watches_changed)
-		return set;
-	if (set)
-		FreeWaitEventSet(set);
-	foreach(cell, links)
-		if (link_has_room(lfirst(cell)))
-			watches = list_concat(watches, ((Link *) lfirst(cell))->watches);
-
-	/* A set is refused its own file if a third of all are reserved. */
-	reserve_files(0);
-	set = wait_event_set_create(list_length(watches) + 2);
-	reserve_files(files + passing_files);
-	AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
-	AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
-	foreach(cell, watches)
-	{
-		Watch *watch = lfirst(cell);
-
-		if (watch->events != 0)
-			AddWaitEventToSet(set, watch->events, watch->socket, NULL, watch);
-	}
-	list_free(watches);
-	watches_changed = false;
-	return set;
-}
-
-static void
-await_sockets(TimestampTz until)
-{
-	WaitEvent events[MAX_EVENTS];
-	long timeout =
-		until == DT_NOEND ? -1 : TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until);
-	int count = WaitEventSetWait(wait_set(), timeout, events, MAX_EVENTS, PG_WAIT_EXTENSION);
-
-	ResetLatch(MyLatch);
-	for (int i = 0; i < count; i++)
-	{
-		const Watch *watch = events[i].user_data;
-		Link *link = watch ? watch->link : NULL;
-
-		if (!link || link->is_broken || watch->events == 0)
-			continue;
-		link->wrapper->ready(link->connection, watch->socket, (int) events[i].events);
-		watches_changed |= !link_has_room(link);
-	}
-}
-
-static TimestampTz
-keep_time(void)
-{
-	TimestampTz next = DT_NOEND;
-	ListCell *cell;
-
-	foreach(cell, wrappers)
-	{
-		TimestampTz again = ((Wrapper *) lfirst(cell))->keep_time(GetCurrentTimestamp());
-
-		next = Min(next, again);
-	}
-	return next;
-}
-
 bool
 receiver_step(void)
 {
 	static TimestampTz needed_at;
 	TimestampTz next;
-	TimestampTz wrappers_next;
 
 	if (roster_take_change())
 		(void) links_follow_catalog(false);
 	if (links || needed_at == 0)
 		needed_at = GetCurrentTimestamp();
 	next = tend_links();
-	wrappers_next = keep_time();
 	if (!links)
 		next = TimestampTzPlusMilliseconds(needed_at, LINGER_MS);
 	if (!links && GetCurrentTimestamp() >= next)
 		return false;
-	await_sockets(roster_has_change() ? 0 : Min(next, wrappers_next));
+	loop_wait(roster_has_change() ? 0 : next);
 	return true;
 }

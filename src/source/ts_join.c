@@ -21,8 +21,9 @@
 #include "base/catalog.h"
 #include "base/compat.h"
 #include "base/execute.h"
+#include "net/options.h"
 #include "source/columns.h"
-#include "source/options.h"
+#include "source/source.h"
 #include "stream/views.h"
 
 /* For each call site.  Sources that share a table share a plan. */
@@ -121,7 +122,7 @@ select_text(FunctionCallInfo fcinfo, TupleDesc wanted)
 	const char *name = text_to_cstring(PG_GETARG_TEXT_PP(ARG_SOURCE));
 	const DataSource *source = source_named(name);
 	const Stream *stream = source ? stream_get(source->target) : stream_named(name);
-	const char *source_column = source ? option_text(source, "source_column", NULL) : NULL;
+	const char *source_column = source ? option_text(source->options, "source_column", NULL) : NULL;
 	StringInfoData select;
 	Relation table;
 

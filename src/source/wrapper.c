@@ -6,107 +6,52 @@
 
 #include "access/table.h"
 #include "catalog/pg_type.h"
-#include "fmgr.h"
-#include "lib/stringinfo.h"
 #include "parser/parse_coerce.h"
 #include "utils/rel.h"
 
+#include "net/module.h"
 #include "source/columns.h"
 #include "source/wrapper.h"
-
-typedef struct Module
-{
-	const char *name;
-	const char *library; /* that it needs */
-	const Wrapper *wrapper;
-} Module;
-
-static Module modules[] = {
-	{"table", NULL, &table_wrapper}, {"http", "libcurl"}, {"mqtt", "libmosquitto"}};
 
 bool
 wrapper_is_polled(const char *name)
 {
-	return strcmp(name, modules[0].name) == 0;
-}
-
-/* Only the loader knows where it looks; its message for a missing file would not help a user. */
-static const Wrapper *
-load_module(const Module *module)
-{
-	const Wrapper *(*volatile entry)(void) = NULL;
-
-	PG_TRY();
-	{
-		entry = (const Wrapper *(*) (void) ) load_external_function(
-			psprintf("tornado_%s", module->name), "tornado_wrapper", true, NULL);
-	}
-	PG_CATCH();
-	{
-		if (geterrcode() != ERRCODE_UNDEFINED_FILE)
-			PG_RE_THROW();
-		FlushErrorState();
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("wrapper \"%s\" is not installed", module->name),
-				errhint("Install %s with its development files, and build Tornado again.",
-						module->library));
-	}
-	PG_END_TRY();
-	if (entry()->version != WRAPPER_VERSION)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("wrapper \"%s\" is of another version of Tornado", module->name));
-	return entry();
+	return strcmp(name, "table") == 0;
 }
 
 const Wrapper *
 wrapper_load(const char *name)
 {
-	for (size_t i = 0; i < lengthof(modules); i++)
-	{
-		if (strcmp(modules[i].name, name) != 0)
-			continue;
-		if (!modules[i].wrapper)
-			modules[i].wrapper = load_module(&modules[i]);
-		return modules[i].wrapper;
-	}
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("unknown wrapper \"%s\"", name),
-			errhint("The wrappers are 'table', 'http' and 'mqtt'."));
+	const Wrapper *wrapper = wrapper_is_polled(name)
+								 ? &table_wrapper
+								 : module_methods(name, "tornado_wrapper", WRAPPER_VERSION);
+
+	if (!wrapper)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unknown wrapper \"%s\"", name),
+				errhint("The wrappers are 'table', 'http', 'mqtt' and 'kafka'."));
+	return wrapper;
 }
 
-static void
-check_known(const DataSource *source, List *known, const char *name)
+const char *
+wrapper_position(const char *position, const char *format)
 {
-	StringInfoData names;
-	ListCell *cell;
-
-	initStringInfo(&names);
-	foreach(cell, known)
-	{
-		if (strcmp(lfirst(cell), name) == 0)
-			return;
-		appendStringInfo(&names, "%s%s", names.len ? ", " : "", (char *) lfirst(cell));
-	}
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("wrapper \"%s\" has no option \"%s\"", source->wrapper, name),
-			errhint("Its options are: %s.", names.data));
+	if (!position)
+		return "";
+	if (strncmp(position, format, strlen(format)) != 0 || position[strlen(position) - 1] != '\n')
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the source's position was stored by a newer version of Tornado"));
+	return position + strlen(format);
 }
 
-static void
-check_names(const Wrapper *wrapper, const DataSource *source)
+static List *
+known_options(const Wrapper *wrapper)
 {
-	JsonbIterator *iterator = JsonbIteratorInit(&source->options->root);
-	JsonbIteratorToken token;
-	JsonbValue key;
-	List *known = NIL;
+	List *known = option_names(wrapper->options);
 
-	for (const char *const *name = wrapper->options; *name; name++)
-		known = lappend(known, unconstify(char *, *name));
 	if (wrapper->open)
 		known = list_concat(known, list_make2("connect_timeout", "idle_timeout"));
-	known = lappend(known, "source_column");
-	while ((token = JsonbIteratorNext(&iterator, &key, true)) != WJB_DONE)
-		if (token == WJB_KEY)
-			check_known(source, known, pnstrdup(key.val.string.val, key.val.string.len));
+	return lappend(known, "source_column");
 }
 
 void
@@ -114,13 +59,10 @@ wrapper_check_options(const Wrapper *wrapper, DataSource *source)
 {
 	const char *source_column;
 
-	if (!JB_ROOT_IS_OBJECT(source->options))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("options must be a JSON object"));
-	check_names(wrapper, source);
-	(void) option_duration(source, "connect_timeout", 0);
-	(void) option_duration(source, "idle_timeout", 0);
-	source_column = option_text(source, "source_column", NULL);
+	options_check_names(source->options, source->wrapper, known_options(wrapper));
+	(void) option_duration(source->options, "connect_timeout", 0);
+	(void) option_duration(source->options, "idle_timeout", 0);
+	source_column = option_text(source->options, "source_column", NULL);
 	if (source_column)
 	{
 		Relation target = table_open(source->target, AccessShareLock);

@@ -7,7 +7,12 @@
  */
 #include <assert.h>
 
-#include "source/wrappers/framing.c" /* NOLINT(bugprone-suspicious-include) */
+/* NOLINTBEGIN(bugprone-suspicious-include) */
+#include "source/wrappers/framing.c"
+#include "source/wrappers/framing_events.c"
+#include "source/wrappers/framing_json.c"
+#include "source/wrappers/framing_parts.c"
+/* NOLINTEND(bugprone-suspicious-include) */
 
 #define PREFIX 3
 
@@ -28,10 +33,11 @@ digest_bytes(Digest *digest, char kind, const char *data, size_t length)
 }
 
 static void
-on_message(void *digest, const char *data, size_t length)
+on_message(void *digest, const char *data, size_t length, const char *event)
 {
 	assert(length > 0 && length <= ((Digest *) digest)->limit);
 	digest_bytes(digest, 'm', data, length);
+	digest_bytes(digest, 'e', event, strlen(event));
 }
 
 static void
@@ -48,22 +54,31 @@ on_event_id(void *digest, const char *id)
 	digest_bytes(digest, 'i', id, strlen(id));
 }
 
+static void
+on_retry(void *digest, int milliseconds)
+{
+	assert(milliseconds >= 0);
+	digest_bytes(digest, 'r', (const char *) &milliseconds, sizeof(milliseconds));
+}
+
 static uint64_t
 digest_of(const uint8_t *settings, const char *type, Span body, size_t piece)
 {
 	Digest digest = {0, settings[1]};
-	FrameSink sink = {on_message, on_too_long, on_event_id, &digest};
-	Framer *framer = framer_create((Framing) (settings[0] % 3), type, digest.limit, &sink);
+	FrameSink sink = {on_message, on_too_long, on_event_id, on_retry, &digest};
+	Framer *framer = framer_create((Framing) (settings[0] % (FRAMING_JSON_VALUES + 1)), type,
+								   digest.limit, &sink);
+	FramerStatus status = FRAMER_OK;
 
-	for (size_t at = 0; at < body.length; at += piece)
+	for (size_t at = 0; at < body.length && status == FRAMER_OK; at += piece)
 	{
-		if (!framer_feed(framer, body.data + at,
-						 body.length - at < piece ? body.length - at : piece))
-			abort();
-		assert(framer->line.size <= digest.limit + SLACK + 1);
-		assert(framer->event.size <= digest.limit + SLACK + 1);
+		status = framer_feed(framer, body.data + at,
+							 body.length - at < piece ? body.length - at : piece);
+		assert(framer->line.size <= DOCUMENT_FACTOR * digest.limit + SLACK + 1);
+		assert(framer->message.size <= digest.limit + SLACK + 1);
 	}
-	framer_finish(framer);
+	if (status == FRAMER_OK)
+		framer_finish(framer);
 	framer_destroy(framer);
 	return digest.hash;
 }

@@ -106,7 +106,7 @@ install_prerequisites() {
 		want libc6-dev test -f /usr/include/stdio.h
 		want libicu-dev test -f /usr/include/unicode/uchar.h
 		want libcurl4-openssl-dev command -v curl-config
-		want libmosquitto-dev test -f /usr/include/mosquitto.h
+		want librdkafka-dev test -f /usr/include/librdkafka/rdkafka.h
 	fi
 	install_missing
 

@@ -30,7 +30,7 @@ sub check
 		'postgres', "CREATE TABLE $table (n serial, $definition); SELECT tornado.create_stream('$table');"
 		  . ($setup // '') =~ s/\$table/$table/gr);
 	source($node, $table, 'http', $table, url => url_of($listener));
-	my $client = answer($listener, 'application/json', join '', map { "$_\n" } @messages);
+	my $client = answer($listener, 'application/x-ndjson', join '', map { "$_\n" } @messages);
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	shows($node, $table, 'rows + errors', scalar @messages, "$definition: all are read");
 	is_deeply([ rows($node, "SELECT coalesce(($expression)::text, 'NULL') FROM $table ORDER BY n") ],

@@ -15,7 +15,7 @@ SANITIZE = -fsanitize=address,undefined -fno-sanitize-recover=all
 top := ../..
 out := $(top)/.build/unit-$(shell $(PG_CONFIG) | cksum | cut -d' ' -f1)
 sources := $(wildcard $(patsubst %,$(top)/src/%/*.c,geo match partition text)) $(top)/src/fusion/crowd.c \
-	$(top)/src/source/wrappers/framing.c
+	$(wildcard $(top)/src/source/wrappers/framing*.c) $(top)/src/net/clients/mqtt_packet.c
 objects := $(sources:$(top)/src/%.c=$(out)/src/%.o)
 programs := $(TESTS:%=$(out)/%_test)
 
@@ -55,7 +55,7 @@ $(out)/src/%.o: $(top)/src/%.c | $(out)/xlocale.h
 	@mkdir -p $(@D)
 	$(CC) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
--include $(wildcard $(out)/*.d $(out)/src/*/*.d)
+-include $(wildcard $(out)/*.d $(out)/src/*/*.d $(out)/src/*/*/*.d)
 
 .PHONY: check all folder
 .SECONDARY:

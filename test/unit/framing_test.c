@@ -20,7 +20,8 @@
 #define JPEG "Content-Type: image/jpeg\r\n"
 
 /*
- * What is expected has each message in brackets, "!" for one that is too long, and "#" for an id.
+ * What is expected has each message in brackets, after its event's name; "!" for one that is too
+ * long, "#" for an id, "~" for a time to retry after, and "$" for a document that is too large.
  */
 static const struct
 {
@@ -43,11 +44,42 @@ static const struct
 	 "[a][b][c]"},
 	{"an event of several lines", FRAMING_SSE, NULL, "data: a\r\ndata:  b\r\n\r\n", "[a\n b]"},
 	{"comments and other fields", FRAMING_SSE, NULL,
-	 ": hi\n\nevent: e\nretry: 1\ndata: a\n\ndata:\n\n", "[a]"},
-	{"ids", FRAMING_SSE, NULL, "id: 1\ndata: a\n\ndata: b\n\nid:\n\nid: \x01\n\n", "[a]#1[b]#"},
+	 ": hi\n\nDATA: x\ndatum: y\n data: z\ndata: a\n\ndata:\n\ndata\n\n", "[a]"},
+	{"names", FRAMING_SSE, NULL, "event: e\nevent:f\ndata: a\n\ndata: b\n\nevent: g\n\ndata: c\n\n",
+	 "f[a][b][c]"},
+	{"times to retry after", FRAMING_SSE, NULL,
+	 "retry: 15\nretry: 1s\nretry: -1\nretry\nretry: 99999999999\n", "~15~2147483647"},
+	{"ids", FRAMING_SSE, NULL, "id: 1\ndata: a\n\ndata: b\n\nid:\n\nid: \xC3\xA9 \n\nid\n\n",
+	 "[a]#1[b]##\xC3\xA9 #"},
 	{"an event that is cut off", FRAMING_SSE, NULL, "data: a\n\nid: 2\ndata: b\n", "[a]"},
 	{"events that are too long", FRAMING_SSE, NULL,
 	 "data: " TEN "\ndata: " TEN "\n\ndata: a\ndata: " VAST "\ndata: a\n\ndata: b\n\n", "!![b]"},
+
+	{"a document", FRAMING_JSON, NULL, "\xEF\xBB\xBF\n{\n\"a\": \"}\\\"\"\n}\n",
+	 "[{\n\"a\": \"}\\\"\"\n}]"},
+	{"an array", FRAMING_JSON, NULL, "[\n{\"a\":[1,2]},\n\"],\\\\\" , [3]\n]",
+	 "[{\"a\":[1,2]}][\"],\\\\\"][[3]]"},
+	{"an empty one", FRAMING_JSON, NULL, " [ ] ", ""},
+	{"an element that is too long", FRAMING_JSON, NULL, "[1," TEN TEN "0,2]", "[1]![2]"},
+	{"features", FRAMING_JSON, NULL,
+	 "{\"features\": [{}, {\"a\":1}], \"type\": \"FeatureCollection\"}", "[{}][{\"a\":1}]"},
+	{"their crs", FRAMING_JSON, NULL,
+	 "{\"type\":\"FeatureCollection\",\"features\":[{\"a\":1}],\"crs\":7}",
+	 "[{\"crs\":7,\"a\":1}]"},
+	{"features of something else", FRAMING_JSON, NULL, "{\"features\":[1]}",
+	 "[{\"features\":[1]}]"},
+	{"a document that is cut off", FRAMING_JSON, NULL, "[\n{},\n{}\n", "[[\n{},\n{}]"},
+	{"a page", FRAMING_JSON, NULL, "<p>\n{}\n</p>\n", "[<p>\n{}\n</p>]"},
+	{"a document that is too large", FRAMING_JSON, NULL, "[" HUNDRED, "$"},
+
+	{"values", FRAMING_JSON_VALUES, NULL, "{}{\n}\r\n[1,\n{}]\x1E{}", "[{}][{\n}][1][{}][{}]"},
+	{"lines that are no JSON", FRAMING_JSON_VALUES, NULL, "no\n{}\n1\n {}", "[no][{}][1][{}]"},
+	{"lines that are cut short", FRAMING_JSON_VALUES, NULL,
+	 "{\"a\n{}\n{\"a\":1,\n{}\n{\"a\":[\n{}\n{}\n", "[{\"a][{}][{\"a\":1,][{}][{\"a\":[][{}][{}]"},
+	{"a text of a sequence that is", FRAMING_JSON_VALUES, NULL, "\x1E{\"a\":[\x1E{\n }\n",
+	 "[{\"a\":[][{\n }]"},
+	{"nothing from within a broken value", FRAMING_JSON_VALUES, NULL,
+	 "{\n \"a\n \"b\":\n  {}\n}\n{}", "[{\n \"a][{}]"},
 
 	{"parts with lengths", FRAMING_MJPEG, MULTIPART,
 	 "--frame\r\n" JPEG
@@ -79,8 +111,9 @@ static const struct
 };
 
 static void
-on_message(void *out, const char *data, size_t length)
+on_message(void *out, const char *data, size_t length, const char *event)
 {
+	appendStringInfoString(out, event);
 	appendStringInfoChar(out, '[');
 	appendBinaryStringInfo(out, data, (int) length);
 	appendStringInfoChar(out, ']');
@@ -98,26 +131,36 @@ on_event_id(void *out, const char *id)
 	appendStringInfo(out, "#%s", id);
 }
 
+static void
+on_retry(void *out, int milliseconds)
+{
+	appendStringInfo(out, "~%d", milliseconds);
+}
+
 /* Does a body, in pieces of up to this size, give what is expected? */
 static bool
 gives(Framing framing, const char *type, size_t limit, const StringInfoData *body, int most,
 	  const StringInfoData *expected)
 {
 	StringInfoData out;
-	FrameSink sink = {on_message, on_too_long, on_event_id, &out};
+	FrameSink sink = {on_message, on_too_long, on_event_id, on_retry, &out};
 	Framer *framer = framer_create(framing, type, limit, &sink);
-	bool same = true;
+	FramerStatus status = FRAMER_OK;
+	bool same;
 
 	initStringInfo(&out);
 	for (int at = 0, piece; at < body->len; at += piece)
 	{
 		piece = random_int(1, most);
 		piece = Min(piece, body->len - at);
-		same &= framer_feed(framer, body->data + at, piece);
+		status = framer_feed(framer, body->data + at, piece);
 	}
-	framer_finish(framer);
+	if (status == FRAMER_OK)
+		framer_finish(framer);
+	else
+		appendStringInfoChar(&out, '$');
 	framer_destroy(framer);
-	same &= out.len == expected->len && memcmp(out.data, expected->data, out.len) == 0;
+	same = out.len == expected->len && memcmp(out.data, expected->data, out.len) == 0;
 	if (!same)
 		diag("got %.200s", out.data);
 	pfree(out.data);
@@ -155,7 +198,7 @@ frames_survive(void)
 		if (length > 800)
 			on_too_long(&expected);
 		else
-			on_message(&expected, frame, length);
+			on_message(&expected, frame, length, "");
 	}
 	appendStringInfoString(&body, "--frame--\r\n");
 	return gives(FRAMING_MJPEG, MULTIPART, 800, &body, random_int(1, 2000), &expected);

@@ -1,55 +1,67 @@
 /*
  * http.c
- *	  The wrapper "http": a long-lived response of NDJSON, server-sent events or MJPEG, with
- *	  libcurl.
+ *	  The wrapper "http": a long-lived response, or a document that is fetched again and again.
  *
- * All transfers share one multi handle, but no connection, so that closing a source closes its
- * socket.  libcurl's detailed messages name hosts and may quote a URL, and are never passed on.
+ * No connection is shared or kept, so that closing a source closes its socket.
+ *
+ * The position is the headers with which the next request resumes: Last-Event-ID, or the conditions
+ * of a poll.  After a line with the format's number, each is a line of its own, with the value
+ * percent-encoded.  A position without a line break is an event's id, as version 0.1.0 stored it.
  */
 #include "postgres.h"
 
-#include <curl/curl.h>
-
 #include "fmgr.h"
-#include "lib/ilist.h"
-#include "storage/latch.h"
+#include "lib/stringinfo.h"
 #include "utils/timestamp.h"
 
+#include "net/backoff.h"
+#include "net/clients/transfer.h"
 #include "source/decode.h"
 #include "source/wrapper.h"
 #include "source/wrappers/framing.h"
-#include "source/wrappers/threads.h"
 
 PG_MODULE_MAGIC;
 
+#define POSITION_FORMAT "1\n"
+#define EVENT_ID_HEADER "Last-Event-ID"
+
 #define MAX_REDIRECTS 10L
-#define KEEPALIVE_SECONDS 15L
 #define BUFFER_BYTES (64L * 1024)
+#define MAX_VALIDATOR_BYTES 1000
+
+/* Whatever "retry" says. */
+#define LEAST_RETRY_MS 10
+
+#define HTTP_NO_CONTENT 204
+#define HTTP_NOT_MODIFIED 304
 
 /* The response's Content-Type decides. */
 #define ANY_FORMAT (-1)
 
-typedef struct Transfer
+/* What earlier responses have told of a server of events. */
+typedef struct EventServer
 {
-	dlist_node node;
+	bool is_known;
+	int retry_ms; /* 0 until it has said */
+} EventServer;
+
+typedef struct Request
+{
+	Transfer transfer;
 	Link *link;
-	CURL *easy;
-	struct curl_slist *headers;
+	EventServer *server;
 	int format;
+	int poll_ms; /* 0 if it is no poll */
+	TimestampTz began_at;
 	Framer *framer; /* once the body has begun */
-} Transfer;
+	bool has_events;
+	bool id_changed;
+	StringInfoData id;
+	StringInfoData conditions; /* the position, should the response be read to its end */
+} Request;
 
 /* In the order of Framing. */
-static const struct
-{
-	const char *name;
-	const char *content_type;
-} formats[] = {
-	{"ndjson", "application/x-ndjson"}, {"sse", "text/event-stream"}, {"mjpeg", "multipart/"}};
-
-static CURLM *multi;
-static dlist_head transfers = DLIST_STATIC_INIT(transfers);
-static TimestampTz due = DT_NOEND;
+static const char *const format_names[] = {"ndjson", "sse", "mjpeg", "json"};
 
 static bool
 starts_with(const char *text, const char *prefix)
@@ -58,363 +70,391 @@ starts_with(const char *text, const char *prefix)
 }
 
 static int
-format_option(const DataSource *source)
+format_option(Jsonb *options)
 {
-	const char *name = option_text(source, "format", NULL);
+	const char *name = option_text(options, "format", NULL);
 
 	if (!name)
-		return option_value(source, "frame_column") ? FRAMING_MJPEG : ANY_FORMAT;
-	for (int i = 0; i < (int) lengthof(formats); i++)
-		if (pg_strcasecmp(name, formats[i].name) == 0)
+		return option_value(options, "frame_column") ? FRAMING_MJPEG : ANY_FORMAT;
+	for (int i = 0; i < (int) lengthof(format_names); i++)
+		if (pg_strcasecmp(name, format_names[i]) == 0)
 			return i;
-	option_refuse("format", "The formats are \"ndjson\", \"sse\" and \"mjpeg\".");
+	option_refuse("format", "The formats are \"json\", \"ndjson\", \"sse\" and \"mjpeg\".");
 	return ANY_FORMAT;
-}
-
-static bool
-digest_option(const DataSource *source)
-{
-	const char *name = option_text(source, "auth", "basic");
-
-	if (strcmp(name, "basic") != 0 && strcmp(name, "digest") != 0)
-		option_refuse("auth", "Give \"basic\" or \"digest\".");
-	return name[0] == 'd';
-}
-
-/* As lines.  A line break in one would begin another. */
-static List *
-headers_option(const DataSource *source)
-{
-	const char *hint = "Give an object of names and strings, without line breaks.";
-	const JsonbValue *object = option_value(source, "headers");
-	JsonbIterator *iterator;
-	JsonbValue name;
-	JsonbValue value;
-	List *lines = NIL;
-
-	if (!object)
-		return NIL;
-	if (object->type != jbvBinary || !JsonContainerIsObject(object->val.binary.data))
-		option_refuse("headers", hint);
-	iterator = JsonbIteratorInit(object->val.binary.data);
-	(void) JsonbIteratorNext(&iterator, &name, true);
-	while (JsonbIteratorNext(&iterator, &name, true) == WJB_KEY)
-	{
-		(void) JsonbIteratorNext(&iterator, &value, true);
-		if (value.type != jbvString)
-			option_refuse("headers", hint);
-		lines = lappend(lines, psprintf("%.*s: %.*s", name.val.string.len, name.val.string.val,
-										value.val.string.len, value.val.string.val));
-		if (strpbrk(llast(lines), "\r\n") || name.val.string.len == 0 ||
-			(int) strcspn(llast(lines), ": \t") != name.val.string.len)
-			option_refuse("headers", hint);
-	}
-	return lines;
 }
 
 static void
 check(DataSource *source)
 {
-	const char *text = option_required(source, "url");
-	CURLU *url = curl_url();
-	bool is_valid = url && curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK;
-
-	curl_url_cleanup(url);
-	if (!is_valid || !(starts_with(text, "http://") || starts_with(text, "https://")))
-		option_refuse("url", "Give a URL that begins with http:// or https://.");
-	if (format_option(source) == FRAMING_MJPEG)
-		(void) decode_frame_column(source);
-	else if (option_value(source, "frame_column"))
-		option_refuse("frame_column", "Only the format \"mjpeg\" has frames.");
-	(void) digest_option(source);
-	(void) headers_option(source);
-	(void) option_text(source, "username", NULL);
-	(void) option_text(source, "password", NULL);
-	(void) option_text(source, "certificate", NULL);
-}
-
-static void
-on_message(void *arg, const char *data, size_t length)
-{
-	const Transfer *transfer = arg;
-
-	link_message(transfer->link, transfer->format == FRAMING_MJPEG ? MESSAGE_FRAME : MESSAGE_JSON,
-				 data, length);
-}
-
-static void
-on_too_long(void *transfer)
-{
-	link_skip_too_long(((Transfer *) transfer)->link);
-}
-
-static void
-on_event_id(void *transfer, const char *id)
-{
-	link_set_position(((Transfer *) transfer)->link, id[0] ? id : NULL);
-}
-
-static long
-response_code(const Transfer *transfer)
-{
-	long code = 0;
-
-	(void) curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &code);
-	return code;
-}
-
-static void
-begin_body(Transfer *transfer)
-{
-	FrameSink sink = {on_message, on_too_long, on_event_id, transfer};
-	const char *type = NULL;
-
-	(void) curl_easy_getinfo(transfer->easy, CURLINFO_CONTENT_TYPE, &type);
-	for (int i = lengthof(formats) - 1; transfer->format == ANY_FORMAT; i--)
-		if (i == FRAMING_NDJSON || starts_with(type, formats[i].content_type))
-			transfer->format = i;
-	if (transfer->format == FRAMING_MJPEG &&
-		(starts_with(type, "text/") || starts_with(type, "image/")))
+	(void) http_settings(source->options);
+	(void) option_duration(source->options, "poll", 0);
+	if (format_option(source->options) != FRAMING_MJPEG)
 	{
-		link_fail(transfer->link, "the response is not a multipart stream of frames");
-		return;
+		if (option_value(source->options, "frame_column"))
+			option_refuse("frame_column", "Only the format \"mjpeg\" has frames.");
 	}
-	transfer->framer = framer_create((Framing) transfer->format, type, MAX_MESSAGE_BYTES, &sink);
-	if (transfer->framer)
-		link_connected(transfer->link);
+	else if (option_value(source->options, "select"))
+		option_refuse("select", "A frame is no JSON message.");
 	else
-		link_fail(transfer->link, "out of memory");
+		(void) decode_frame_column(source);
+}
+
+/* A document is fetched anew if it would now give other rows. */
+static char *
+carry_on(const DataSource *old, const DataSource *new, char *position)
+{
+	if (!option_is_same(old->options, new->options, "url"))
+		return NULL;
+	if (starts_with(position, POSITION_FORMAT "If-") &&
+		!(old->target == new->target &&option_value(new->options, "poll") &&
+		  option_is_same(old->options, new->options, "select") &&
+		  option_is_same(old->options, new->options, "format")))
+		return NULL;
+	return position;
+}
+
+static void
+add_to_position(StringInfo position, const char *header, const char *value, size_t length)
+{
+	if (position->len == 0)
+		appendStringInfoString(position, POSITION_FORMAT);
+	appendStringInfo(position, "%s: ", header);
+	for (size_t i = 0; i < length; i++)
+		appendStringInfo(position,
+						 value[i] < ' ' || value[i] > '~' || value[i] == '%' ? "%%%02X" : "%c",
+						 (uint8) value[i]);
+	appendStringInfoChar(position, '\n');
+}
+
+static List *
+position_headers(const char *position)
+{
+	List *headers = NIL;
+
+	if (!position)
+		return NIL;
+	if (!strchr(position, '\n'))
+		return list_make1(psprintf(EVENT_ID_HEADER ": %s", position));
+	for (const char *line = wrapper_position(position, POSITION_FORMAT); *line;
+		 line += strcspn(line, "\n") + 1)
+	{
+		char *header = curl_easy_unescape(NULL, line, (int) strcspn(line, "\n"), NULL);
+
+		headers = lappend(headers, pstrdup(header ? header : ""));
+		curl_free(header);
+	}
+	return headers;
+}
+
+static void
+on_message(void *arg, const char *data, size_t length, const char *event)
+{
+	Request *request = arg;
+	Message message = {request->format == FRAMING_MJPEG ? MESSAGE_FRAME : MESSAGE_JSON,
+					   (int) length, data};
+
+	if (request->format == FRAMING_SSE)
+		message.event = event[0] ? event : "message";
+	request->has_events = true;
+	link_message(request->link, &message);
+}
+
+static void
+on_too_long(void *request)
+{
+	link_message(((Request *) request)->link, &(Message){MESSAGE_TOO_LONG});
+}
+
+static void
+on_event_id(void *arg, const char *id)
+{
+	Request *request = arg;
+
+	resetStringInfo(&request->id);
+	appendStringInfoString(&request->id, id);
+	request->id_changed = true;
+}
+
+static void
+on_retry(void *request, int milliseconds)
+{
+	((Request *) request)->server->retry_ms =
+		(int) Min(Max(milliseconds, LEAST_RETRY_MS), MAX_ASKED_WAIT_MS);
+}
+
+/* An empty id takes back the one before. */
+static void
+note_event_id(Request *request)
+{
+	StringInfoData position;
+
+	initStringInfo(&position);
+	add_to_position(&position, EVENT_ID_HEADER, request->id.data, request->id.len);
+	link_set_position(request->link, request->id.len > 0 ? position.data : NULL);
+	pfree(position.data);
+	request->id_changed = false;
+}
+
+/* As in "application/json", "application/geo+json" and "application/geo+json-seq". */
+static bool
+is_json_type(const char *type)
+{
+	for (const char *c = type; c && *c && *c != ';'; c++)
+		if ((*c == '/' || *c == '+') && starts_with(c + 1, "json") &&
+			(strchr("; \t", c[5]) || starts_with(c + 5, "-seq")))
+			return true;
+	return false;
+}
+
+/* A polled document may be served as any type, as a file often is. */
+static Framing
+format_by_type(const Request *request, const char *type)
+{
+	if (starts_with(type, "text/event-stream"))
+		return FRAMING_SSE;
+	if (starts_with(type, "multipart/"))
+		return FRAMING_MJPEG;
+	if (is_json_type(type) || (request->poll_ms > 0 && !starts_with(type, "application/x-ndjson")))
+		return FRAMING_JSON_VALUES;
+	return FRAMING_NDJSON;
+}
+
+/* Trying again soon would only fetch the same. */
+static void
+refuse_document(const Request *request)
+{
+	StaticAssertStmt(DOCUMENT_FACTOR * MAX_MESSAGE_BYTES == 64 << 20 &&
+						 MAX_DOCUMENT_MESSAGES == 1000000,
+					 "the message names other limits");
+	link_fail_for(request->link,
+				  "the document is too large: it has more than 64 MB, or a million messages",
+				  Max(request->poll_ms, MAX_BACK_OFF_MS));
+}
+
+static void
+begin_body(Request *request)
+{
+	FrameSink sink = {on_message, on_too_long, on_event_id, on_retry, request};
+	const char *type = NULL;
+	curl_off_t length = -1;
+
+	(void) curl_easy_getinfo(request->transfer.easy, CURLINFO_CONTENT_TYPE, &type);
+	(void) curl_easy_getinfo(request->transfer.easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+	if (request->format == ANY_FORMAT)
+		request->format = format_by_type(request, type);
+	request->server->is_known = request->format == FRAMING_SSE;
+	if (request->format == FRAMING_MJPEG &&
+		(starts_with(type, "text/") || starts_with(type, "image/")))
+		link_fail(request->link, "the response is not a multipart stream of frames");
+	else if (request->format == FRAMING_JSON && length > DOCUMENT_FACTOR * MAX_MESSAGE_BYTES)
+		refuse_document(request);
+	else if (!(request->framer =
+				   framer_create((Framing) request->format, type, MAX_MESSAGE_BYTES, &sink)))
+		link_fail(request->link, "out of memory");
+	else
+		link_connected(request->link);
+}
+
+/* If the line is this validator's header, the next poll is to send its value in that condition. */
+static void
+note_validator(Request *request, const char *line, size_t length, const char *validator,
+			   const char *condition)
+{
+	size_t start = strlen(validator);
+
+	if (length <= start || length > MAX_VALIDATOR_BYTES || !starts_with(line, validator))
+		return;
+	while (start < length && isspace((uint8) line[start]))
+		start++;
+	while (start < length && isspace((uint8) line[length - 1]))
+		length--;
+	add_to_position(&request->conditions, condition, line + start, length - start);
 }
 
 /* Redirects and challenges have headers too. */
 static size_t
 on_header(char *line, size_t size, size_t length, void *arg)
 {
-	Transfer *transfer = arg;
+	Request *request = arg;
+	long status = transfer_status(&request->transfer);
 
-	if (length > 0 && (line[0] == '\r' || line[0] == '\n') && !transfer->framer &&
-		response_code(transfer) / 100 == 2)
-		begin_body(transfer);
+	if (length == 0 || request->framer || status / 100 != 2 || status == HTTP_NO_CONTENT)
+		return length;
+	if (line[0] == '\r' || line[0] == '\n')
+		begin_body(request);
+	note_validator(request, line, length, "ETag:", "If-None-Match");
+	note_validator(request, line, length, "Last-Modified:", "If-Modified-Since");
 	return length;
 }
 
 static size_t
 on_body(char *data, size_t size, size_t length, void *arg)
 {
-	Transfer *transfer = arg;
+	Request *request = arg;
+	FramerStatus status;
 
-	if (!transfer->framer || !link_heard(transfer->link, length))
+	if (!request->framer || !link_heard(request->link, length))
 		return 0;
-	if (!framer_feed(transfer->framer, data, length))
-		link_fail(transfer->link, "out of memory");
-	return length;
+	status = framer_feed(request->framer, data, length);
+	if (request->id_changed)
+		note_event_id(request);
+	if (status == FRAMER_DOCUMENT_TOO_LARGE)
+		refuse_document(request);
+	else if (status == FRAMER_OUT_OF_MEMORY)
+		link_fail(request->link, "out of memory");
+	return status == FRAMER_OK ? length : 0;
 }
 
-/* A socket may be given up in the name of a handle of libcurl's own. */
-static int
-on_socket(CURL *easy, curl_socket_t socket, int what, void *arg, void *socket_arg)
-{
-	char *owner = NULL;
-	dlist_iter each;
-
-	(void) curl_easy_getinfo(easy, CURLINFO_PRIVATE, &owner);
-	if (owner)
-		link_watch(((Transfer *) owner)->link, socket,
-				   (what & CURL_POLL_IN ? WL_SOCKET_READABLE : 0) |
-					   (what & CURL_POLL_OUT ? WL_SOCKET_WRITEABLE : 0));
-	else
-		dlist_foreach(each, &transfers)
-			link_watch(dlist_container(Transfer, node, each.cur)->link, socket, 0);
-	return 0;
-}
-
-static int
-on_timer(CURLM *handle, long milliseconds, void *arg)
-{
-	due = milliseconds < 0 ? DT_NOEND
-						   : TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds);
-	return 0;
-}
-
+/* A poll that fails is not repeated more often than one that works, unless that is seldom. */
 static void
-end_transfer(Transfer *transfer, CURLcode result)
+fail(const Request *request, const char *why)
 {
-	long code = response_code(transfer);
-	long error = 0;
-	char why[256];
+	int64 least = Max(request->server->retry_ms, Min(request->poll_ms, MAX_BACK_OFF_MS));
 
-	(void) curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &error);
-	if (result == CURLE_OK && transfer->framer)
-		framer_finish(transfer->framer);
-	if (result == CURLE_UNSUPPORTED_PROTOCOL && code / 100 == 3)
-		strlcpy(why, "the server redirected to something other than http or https", sizeof(why));
-	else if (code >= 300 && (result == CURLE_OK || result == CURLE_WRITE_ERROR))
-		snprintf(why, sizeof(why), "the server answered with status %ld", code);
-	else if (result == CURLE_OK)
-		strlcpy(why, "the server ended the response", sizeof(why));
-	else
-		snprintf(why, sizeof(why), "%s%s%s", curl_easy_strerror(result), error ? ": " : "",
-				 error ? strerror((int) error) : "");
-	link_fail(transfer->link, why);
+	link_fail_for(request->link, why, Max(least, transfer_retry_after_ms(&request->transfer)));
 }
 
+/* A server of events may end a response whenever it likes, and says with 204 that it has no more.
+ */
 static void
-act(curl_socket_t socket, int events)
+end_well(Request *request, long status)
 {
-	sigset_t signals = signals_block();
-	const CURLMsg *message;
-	int count;
+	const EventServer *server = request->server;
+	TimestampTz now = GetCurrentTimestamp();
 
-	(void) curl_multi_socket_action(multi, socket, events, &count);
-	signals_restore(&signals);
-	while ((message = curl_multi_info_read(multi, &count)))
+	if (request->framer)
+		framer_finish(request->framer);
+	if (request->poll_ms > 0)
 	{
-		char *owner = NULL;
-
-		(void) curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &owner);
-		if (owner && message->msg == CURLMSG_DONE)
-			end_transfer((Transfer *) owner, message->data.result);
+		if (request->framer && request->format != FRAMING_SSE)
+			link_set_position(request->link,
+							  request->conditions.len > 0 ? request->conditions.data : NULL);
+		link_rest(request->link, Max(request->began_at + request->poll_ms * INT64CONST(1000),
+									 now + transfer_retry_after_ms(&request->transfer) * 1000));
 	}
+	else if (server->is_known && status == HTTP_NO_CONTENT)
+		link_fail_for(request->link,
+					  "the server asked, with status 204, not to be connected to again", FOR_EVER);
+	else if (server->is_known && (server->retry_ms > 0 || request->has_events))
+		link_rest(request->link,
+				  TimestampTzPlusMilliseconds(now, server->retry_ms > 0 ? server->retry_ms
+																		: FIRST_BACK_OFF_MS));
+	else
+		fail(request, "the server ended the response");
 }
 
+/* A link that has stopped listening has missed some of the response. */
 static void
-ready(void *connection, pgsocket socket, int events)
+on_done(Transfer *transfer, CURLcode result)
 {
-	act(socket, (events & WL_SOCKET_READABLE ? CURL_CSELECT_IN : 0) |
-					(events & WL_SOCKET_WRITEABLE ? CURL_CSELECT_OUT : 0));
-}
+	Request *request = (Request *) transfer;
+	long status = transfer_status(transfer);
 
-static TimestampTz
-keep_time(TimestampTz now)
-{
-	if (now < due)
-		return due;
-	due = DT_NOEND;
-	act(CURL_SOCKET_TIMEOUT, 0);
-	return now;
-}
-
-static void
-start_library(void)
-{
-	if (multi)
+	if (!link_heard(request->link, 0))
 		return;
-	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || !(multi = curl_multi_init()))
-		ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR), errmsg("could not start libcurl"));
-	(void) curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, on_socket);
-	(void) curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, on_timer);
-	(void) curl_multi_setopt(multi, CURLMOPT_PIPELINING, (long) CURLPIPE_NOTHING);
+	if (result == CURLE_OK &&
+		(status / 100 == 2 || (status == HTTP_NOT_MODIFIED && request->poll_ms > 0)))
+		end_well(request, status);
+	else
+		fail(request, transfer_failure(transfer, result));
 }
 
-/* The first is what keeps a redirect away from files and other services, so it must not fail. */
-static bool
-set_behaviour(Transfer *transfer)
+/* Unless the user has given a header of that name. */
+static List *
+add_header(List *headers, char *line)
 {
-	CURL *easy = transfer->easy;
-#if LIBCURL_VERSION_NUM >= 0x075500
-	CURLcode restricted = curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
-#else
-	CURLcode restricted =
-		curl_easy_setopt(easy, CURLOPT_PROTOCOLS, (long) (CURLPROTO_HTTP | CURLPROTO_HTTPS));
-#endif
-
-	(void) curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 1L);
-	(void) curl_easy_setopt(easy, CURLOPT_MAXREDIRS, MAX_REDIRECTS);
-	(void) curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-	(void) curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
-	(void) curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
-	(void) curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_SECONDS);
-	(void) curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_SECONDS);
-	(void) curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, BUFFER_BYTES);
-	(void) curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "");
-	(void) curl_easy_setopt(easy, CURLOPT_USERAGENT, "tornado");
-	(void) curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-	(void) curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
-	(void) curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
-	(void) curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
-	(void) curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
-	(void) curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
-#if LIBCURL_VERSION_NUM >= 0x075700
-	/* Or closing would wait for a host name that is being looked up. */
-	(void) curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
-#endif
-	return restricted == CURLE_OK;
-}
-
-static bool
-set_request(Transfer *transfer, const DataSource *source, List *headers)
-{
-	CURL *easy = transfer->easy;
-	char *certificate = option_text(source, "certificate", NULL);
-	struct curl_blob blob = {certificate, certificate ? strlen(certificate) : 0, CURL_BLOB_COPY};
 	ListCell *cell;
 
 	foreach(cell, headers)
-	{
-		struct curl_slist *longer = curl_slist_append(transfer->headers, lfirst(cell));
+		if (pg_strncasecmp(lfirst(cell), line, strcspn(line, ":") + 1) == 0)
+			return headers;
+	return lappend(headers, line);
+}
 
-		if (!longer)
-			return false;
-		transfer->headers = longer;
-	}
-	(void) curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
-	(void) curl_easy_setopt(easy, CURLOPT_USERNAME, option_text(source, "username", NULL));
-	(void) curl_easy_setopt(easy, CURLOPT_PASSWORD, option_text(source, "password", NULL));
-	(void) curl_easy_setopt(easy, CURLOPT_HTTPAUTH,
-							digest_option(source) ? CURLAUTH_DIGEST : CURLAUTH_BASIC);
-	return (!certificate || curl_easy_setopt(easy, CURLOPT_CAINFO_BLOB, &blob) == CURLE_OK) &&
-		   curl_easy_setopt(easy, CURLOPT_URL, option_required(source, "url")) == CURLE_OK;
+/* The position comes before the user's headers, which may say where to begin the first time. */
+static List *
+request_headers(const Request *request, List *given, const char *position)
+{
+	List *headers = position_headers(position);
+	ListCell *cell;
+
+	foreach(cell, given)
+		headers = add_header(headers, lfirst(cell));
+	if (!request->server->is_known)
+		return headers;
+	headers = add_header(headers, "Accept: text/event-stream");
+	return add_header(headers, "Cache-Control: no-cache");
+}
+
+static bool
+start(Request *request, const HttpSettings *settings)
+{
+	CURL *easy;
+
+	if (!transfer_init(&request->transfer, settings, on_done))
+		return false;
+	easy = request->transfer.easy;
+	(void) curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, 1L);
+	(void) curl_easy_setopt(easy, CURLOPT_MAXREDIRS, MAX_REDIRECTS);
+	(void) curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
+	(void) curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, BUFFER_BYTES);
+	(void) curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "");
+	(void) curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+	(void) curl_easy_setopt(easy, CURLOPT_HEADERDATA, request);
+	(void) curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+	(void) curl_easy_setopt(easy, CURLOPT_WRITEDATA, request);
+	return transfer_start(&request->transfer);
 }
 
 static void *
-open_transfer(Link *link, const DataSource *source, const char *position)
+open_request(Link *link, const DataSource *source, const char *position)
 {
-	Transfer *transfer = palloc(sizeof(Transfer));
-	List *headers = headers_option(source);
+	Request *request = palloc(sizeof(Request));
+	HttpSettings settings = http_settings(source->options);
 
-	*transfer = (Transfer){.link = link, .format = format_option(source)};
-	if (transfer->format == FRAMING_SSE)
-		headers = lappend(headers, psprintf("Accept: %s", formats[FRAMING_SSE].content_type));
-	if (position)
-		headers = lappend(headers, psprintf("Last-Event-ID: %s", position));
-	start_library();
-	dlist_push_tail(&transfers, &transfer->node);
-	transfer->easy = curl_easy_init();
-	if (!transfer->easy || !set_behaviour(transfer) || !set_request(transfer, source, headers) ||
-		curl_multi_add_handle(multi, transfer->easy) != CURLM_OK)
+	*request = (Request){.link = link,
+						 .server = link_memory(link, sizeof(EventServer)),
+						 .format = format_option(source->options),
+						 .poll_ms = option_duration(source->options, "poll", 0),
+						 .began_at = GetCurrentTimestamp()};
+	initStringInfo(&request->id);
+	initStringInfo(&request->conditions);
+	request->server->is_known |= request->format == FRAMING_SSE;
+	settings.headers = request_headers(request, settings.headers, position);
+	if (!start(request, &settings))
 		link_fail(link, "libcurl could not set up the request");
-	return transfer;
+	return request;
 }
 
 static void
-close_transfer(void *connection)
+pause_request(void *request, bool is_paused)
 {
-	Transfer *transfer = connection;
+	loop_pause(&((Request *) request)->transfer.watcher, is_paused);
+}
 
-	if (transfer->easy)
-		(void) curl_multi_remove_handle(multi, transfer->easy);
-	curl_easy_cleanup(transfer->easy);
-	curl_slist_free_all(transfer->headers);
-	if (transfer->framer)
-		framer_destroy(transfer->framer);
-	dlist_delete(&transfer->node);
+static void
+close_request(void *connection)
+{
+	Request *request = connection;
+
+	transfer_close(&request->transfer);
+	if (request->framer)
+		framer_destroy(request->framer);
 }
 
 const Wrapper *
 tornado_wrapper(void)
 {
-	static const char *const options[] = {"url",	 "format",		"frame_column",
-										  "headers", "username",	"password",
-										  "auth",	 "certificate", NULL};
+	static const char *const options[] = {HTTP_OPTIONS, "format", "frame_column", "poll", NULL};
 	static const Wrapper wrapper = {
 		.version = WRAPPER_VERSION,
 		.options = options,
 		.files = 1,
 		.check = check,
-		.open = open_transfer,
-		.ready = ready,
-		.close = close_transfer,
-		.keep_time = keep_time,
+		.carry_on = carry_on,
+		.open = open_request,
+		.pause = pause_request,
+		.close = close_request,
 	};
 
 	return &wrapper;

@@ -1,356 +1,367 @@
 /*
  * mqtt.c
- *	  The wrapper "mqtt": JSON messages from a broker's topics, with libmosquitto.
+ *	  The wrapper "mqtt": JSON messages from a broker's topics.
  *
- * libmosquitto would wait for a host name to be looked up, so that is done first, and it is given
- * one address after the other.  A source counts as connected once its subscription is confirmed.
+ * Every answer to the broker waits until what came before it has committed, so the broker keeps a
+ * message until its row is safe.  A source counts as connected once its subscriptions are
+ *confirmed.
+ *
+ * With a client_id the broker keeps a session, and the position is our side of it.  After a line
+ * with the format's number, it has these lines:
+ *
+ *	  m ID DIGEST	a message of QoS 2 that is written, and that the broker has not released yet
+ *	  u FILTER		a subscription of an earlier definition, which the session may still have
+ *
+ * The first commit with the rows, which is why such a message is written once however often it
+ *comes. The digest tells it from a later message with the same id, should the position be from a
+ *backup.
  */
 #include "postgres.h"
 
-#include <mosquitto.h>
-
+#include "common/hashfn.h"
 #include "fmgr.h"
-#include "lib/ilist.h"
 #include "mb/pg_wchar.h"
-#include "storage/latch.h"
-#include "utils/timestamp.h"
+#include "utils/hsearch.h"
 
+#include "net/clients/mqtt_client.h"
 #include "source/wrapper.h"
-#include "source/wrappers/resolve.h"
 
 PG_MODULE_MAGIC;
 
-#define KEEPALIVE_SECONDS 30
-#define UPKEEP_MS 1000
+#define POSITION_FORMAT "1\n"
 #define SUBSCRIPTION_REFUSED 0x80
 
-/* Read in one go, before the other sources have their turn. */
-#define MAX_PACKETS 2000
+/* Each has a packet id of its own, and so have as many that are to be ended. */
+#define MAX_FILTERS 10000
 
-/* The texts are in UTF-8. */
-typedef struct Settings
+/* A message of QoS 2 between its PUBLISH and its PUBREL. */
+typedef struct Unreleased
 {
-	char *host;
-	int port;
-	char **topics;
-	int ntopics;
-	int qos;
-	bool tls;
-	char *client_id;
-	char *username;
-	char *password;
-} Settings;
+	uint16 id;
+	uint32 digest;
+} Unreleased;
 
 typedef struct Session
 {
-	dlist_node node;
 	Link *link;
-	Settings settings;
-	Lookup *lookup;
-	const struct addrinfo *untried;
-	struct mosquitto *client; /* NULL while the host is looked up */
-	pgsocket watched;
-	bool answered; /* by a broker, so that no other address is tried */
-	bool has_more; /* TLS may hold what the socket no longer shows */
+	MqttClient *client;
+	int qos;
+	bool is_kept;	 /* by the broker, while we are away */
+	bool is_resumed; /* and so may have subscriptions that we do not want */
+	List *filters;	 /* in UTF-8, as are the old ones */
+	List *old_filters;
+	char *old_lines; /* of the position, until the broker has ended those subscriptions */
+	int unconfirmed; /* requests to subscribe or unsubscribe */
+	HTAB *unreleased;
+	bool position_changed;
+	StringInfoData answers; /* packets that wait for the commit */
+	StringInfoData topic;	/* of the message at hand */
 } Session;
 
-static dlist_head sessions = DLIST_STATIC_INIT(sessions);
-static TimestampTz due;
-
 static char *
-in_utf8(char *text)
+in_utf8(const char *text, size_t length)
 {
-	return text ? pg_server_to_any(text, (int) strlen(text), PG_UTF8) : NULL;
+	return pg_server_to_any(pnstrdup(text, length), (int) length, PG_UTF8);
 }
 
-static void
-read_topics(Settings *settings, const DataSource *source)
+static List *
+filters_option(Jsonb *options)
 {
-	const char *hint = "Give a topic filter, or an array of them.";
-	const JsonbValue *value = option_value(source, "topic");
-	JsonbContainer *array = value && value->type == jbvBinary ? value->val.binary.data : NULL;
+	const char *hint = "Give a topic filter, or an array of up to 10,000.";
+	List *filters = option_list(options, "topic", hint);
+	ListCell *cell;
 
-	if (array && (!JsonContainerIsArray(array) || JsonContainerSize(array) == 0))
-		option_refuse("topic", hint);
-	settings->ntopics = array ? (int) JsonContainerSize(array) : 1;
-	settings->topics = palloc(sizeof(char *) * settings->ntopics);
-	for (int i = 0; i < settings->ntopics; i++)
+	if (!filters)
+		(void) option_required(options, "mqtt", "topic");
+	foreach(cell, filters)
 	{
-		const JsonbValue *element = array ? getIthJsonbValueFromContainer(array, i) : NULL;
-		char *topic;
-
-		if (element && element->type != jbvString)
+		lfirst(cell) = in_utf8(lfirst(cell), strlen(lfirst(cell)));
+		if (!mqtt_filter_is_valid(lfirst(cell)) || list_length(filters) > MAX_FILTERS)
 			option_refuse("topic", hint);
-		topic = in_utf8(element ? pnstrdup(element->val.string.val, element->val.string.len)
-								: option_required(source, "topic"));
-		if (topic[0] == '\0' || mosquitto_sub_topic_check(topic) != MOSQ_ERR_SUCCESS ||
-			mosquitto_validate_utf8(topic, (int) strlen(topic)) != MOSQ_ERR_SUCCESS)
-			option_refuse("topic", hint);
-		settings->topics[i] = topic;
 	}
-}
-
-static Settings
-read_settings(const DataSource *source)
-{
-	bool tls = option_flag(source, "tls");
-	Settings settings = {
-		.host = option_required(source, "host"),
-		.port = option_integer(source, "port", tls ? 8883 : 1883, 1, PG_UINT16_MAX),
-		.qos = option_integer(source, "qos", 1, 0, 2),
-		.tls = tls,
-		.client_id = in_utf8(option_text(source, "client_id", NULL)),
-		.username = in_utf8(option_text(source, "username", NULL)),
-		.password = in_utf8(option_text(source, "password", NULL)),
-	};
-
-	if (strpbrk(settings.host, "/@ "))
-		option_refuse("host", "Give a host name or an address, not a URL.");
-	if (settings.client_id && settings.client_id[0] == '\0')
-		option_refuse("client_id", "Leave it out to have one made up.");
-	if (settings.password && !settings.username)
-		option_refuse("password", "Give a username with it.");
-	read_topics(&settings, source);
-	return settings;
+	return filters;
 }
 
 static void
 check(DataSource *source)
 {
-	(void) read_settings(source);
+	(void) mqtt_settings(source->options);
+	(void) filters_option(source->options);
 }
 
-static void
-fail(const Session *session, const char *what, const char *why)
+/* A session is the client_id's, by whichever name or port the broker is reached. */
+static char *
+carry_on(const DataSource *old, const DataSource *new, char *position)
 {
-	char message[256];
+	StringInfoData longer;
+	ListCell *cell;
 
-	snprintf(message, sizeof(message), "%s: %s", what, why);
-	link_fail(session->link, message);
+	if (!option_value(new->options, "client_id") ||
+		!option_is_same(old->options, new->options, "client_id"))
+		return NULL;
+	if (option_is_same(old->options, new->options, "topic"))
+		return position;
+	initStringInfo(&longer);
+	appendStringInfoString(&longer, position ? position : POSITION_FORMAT);
+	foreach(cell, option_list(old->options, "topic", ""))
+		appendStringInfo(&longer, "u %s\n", (char *) lfirst(cell));
+	return longer.data;
+}
+
+static bool
+has_filter(List *filters, const char *filter)
+{
+	ListCell *cell;
+
+	foreach(cell, filters)
+		if (strcmp(lfirst(cell), filter) == 0)
+			return true;
+	return false;
 }
 
 static void
-on_connect(struct mosquitto *client, void *arg, int refusal)
+read_position(Session *session, const char *position)
+{
+	StringInfoData old_lines;
+
+	initStringInfo(&old_lines);
+	for (const char *line = wrapper_position(position, POSITION_FORMAT); *line;
+		 line += strcspn(line, "\n") + 1)
+	{
+		char *rest;
+
+		if (line[0] == 'm')
+		{
+			uint16 id = (uint16) strtoul(line + 2, &rest, 10);
+			Unreleased *message = hash_search(session->unreleased, &id, HASH_ENTER, NULL);
+
+			message->digest = (uint32) strtoul(rest, NULL, 16);
+			continue;
+		}
+		appendBinaryStringInfo(&old_lines, line, (int) strcspn(line, "\n") + 1);
+		rest = in_utf8(line + 2, strcspn(line + 2, "\n"));
+		if (!has_filter(session->filters, rest) && !has_filter(session->old_filters, rest))
+			session->old_filters = lappend(session->old_filters, rest);
+	}
+	session->old_lines = old_lines.data;
+}
+
+static void
+on_caught_up(void *arg)
 {
 	Session *session = arg;
-	const Settings *settings = &session->settings;
-	int status;
+	StringInfoData position;
+	HASH_SEQ_STATUS scan;
+	const Unreleased *message;
 
-	session->answered = true;
-	if (refusal != 0)
-	{
-		link_fail(session->link, mosquitto_connack_string(refusal));
+	if (!session->position_changed || !session->is_kept)
 		return;
-	}
-	status = mosquitto_subscribe_multiple(client, NULL, settings->ntopics, settings->topics,
-										  settings->qos, 0, NULL);
-	if (status != MOSQ_ERR_SUCCESS)
-		fail(session, "could not subscribe", mosquitto_strerror(status));
+	initStringInfo(&position);
+	appendStringInfo(&position, POSITION_FORMAT "%s", session->old_lines);
+	hash_seq_init(&scan, session->unreleased);
+	while ((message = hash_seq_search(&scan)))
+		appendStringInfo(&position, "m %d %x\n", message->id, message->digest);
+	link_set_position(session->link, position.data);
+	pfree(position.data);
+	session->position_changed = false;
 }
 
 static void
-on_subscribe(struct mosquitto *client, void *arg, int id, int count, const int *granted)
+forget_unreleased(Session *session)
 {
-	const Session *session = arg;
+	HASH_SEQ_STATUS scan;
+	const Unreleased *message;
 
-	for (int i = 0; i < count; i++)
-		if (granted[i] >= SUBSCRIPTION_REFUSED)
-			link_fail(session->link, "the broker refused the subscription");
+	hash_seq_init(&scan, session->unreleased);
+	while ((message = hash_seq_search(&scan)))
+	{
+		(void) hash_search(session->unreleased, &message->id, HASH_REMOVE, NULL);
+		session->position_changed = true;
+	}
+}
+
+/* The new subscriptions come first, so that a topic which both have is never without one. */
+static void
+on_connected(void *arg, bool has_session)
+{
+	Session *session = arg;
+	StringInfo out = mqtt_output(session->client);
+	ListCell *cell;
+
+	session->is_resumed = has_session;
+	if (!has_session)
+		forget_unreleased(session);
+	foreach(cell, session->filters)
+		mqtt_write_subscribe(out, ++session->unconfirmed, lfirst(cell), session->qos);
+	foreach(cell, session->old_filters)
+		mqtt_write_unsubscribe(out, ++session->unconfirmed, lfirst(cell));
+}
+
+static void
+take_confirmation(Session *session, const MqttPacket *packet)
+{
+	if (packet->type == MQTT_SUBACK && (uint8) packet->payload[0] >= SUBSCRIPTION_REFUSED)
+		link_fail(session->link, "the broker refused the subscription");
+	if (--session->unconfirmed != 0)
+		return;
+	session->position_changed |= session->old_lines[0] != '\0';
+	session->old_lines[0] = '\0';
 	link_connected(session->link);
+}
+
+static void
+answer(Session *session, MqttType type, uint16 id)
+{
+	mqtt_write_short(&session->answers, type, id);
+	link_await_commit(session->link);
+}
+
+/*
+ * A resumed session may hold messages and subscriptions of an earlier definition.  Brokers give
+ * filters that begin with '$' meanings of their own, such as "$share/group/topic".
+ */
+static bool
+is_wanted(const Session *session, const char *topic)
+{
+	ListCell *cell;
+
+	if (!session->is_resumed)
+		return true;
+	foreach(cell, session->filters)
+	{
+		const char *filter = lfirst(cell);
+
+		if (filter[0] == '$' || mqtt_filter_matches(filter, topic))
+			return true;
+	}
+	return false;
+}
+
+/* Note a message of QoS 2; has it come before? */
+static bool
+is_repeated(Session *session, const MqttPacket *packet)
+{
+	uint32 digest =
+		hash_combine(hash_bytes((const uint8 *) packet->topic, packet->topic_length),
+					 hash_bytes((const uint8 *) packet->payload, packet->payload_length));
+	bool is_known;
+	Unreleased *message = hash_search(session->unreleased, &packet->id, HASH_ENTER, &is_known);
+
+	if (is_known && message->digest == digest)
+		return true;
+	message->digest = digest;
+	session->position_changed = true;
+	return false;
 }
 
 /* An empty message only clears a retained one. */
 static void
-on_message(struct mosquitto *client, void *arg, const struct mosquitto_message *message)
+take_message(Session *session, const MqttPacket *packet)
 {
-	const Session *session = arg;
+	Message message = {.kind = packet->is_too_long ? MESSAGE_TOO_LONG : MESSAGE_JSON,
+					   .length = packet->payload_length,
+					   .data = packet->payload,
+					   .is_repeatable = session->is_kept && packet->qos > 0};
 
-	(void) link_heard(session->link, message->payloadlen);
-	if (message->payloadlen > MAX_MESSAGE_BYTES)
-		link_skip_too_long(session->link);
-	else if (message->payloadlen > 0)
-		link_message(session->link, MESSAGE_JSON, message->payload, message->payloadlen);
-}
-
-static void
-watch(Session *session, pgsocket socket, int events)
-{
-	if (session->watched != socket)
-		link_watch(session->link, session->watched, 0);
-	session->watched = socket;
-	if (socket != PGINVALID_SOCKET)
-		link_watch(session->link, socket, events);
-}
-
-/* With a name of its own, the client has the broker keep what comes while it is away. */
-static int
-create_client(Session *session)
-{
-	const Settings *settings = &session->settings;
-	struct mosquitto *client = mosquitto_new(settings->client_id, !settings->client_id, session);
-	int status;
-
-	session->client = client;
-	if (!client)
-		return MOSQ_ERR_ERRNO;
-	mosquitto_connect_callback_set(client, on_connect);
-	mosquitto_subscribe_callback_set(client, on_subscribe);
-	mosquitto_message_callback_set(client, on_message);
-	status = mosquitto_username_pw_set(client, settings->username, settings->password);
-	if (status == MOSQ_ERR_SUCCESS && settings->tls)
-		status = mosquitto_int_option(client, MOSQ_OPT_TLS_USE_OS_CERTS, 1);
-	return status;
-}
-
-/* A certificate is checked against what the library is given, so with TLS that is the name. */
-static int
-connect_next(Session *session)
-{
-	const Settings *settings = &session->settings;
-	char address[NI_MAXHOST];
-	int status;
-
-	watch(session, PGINVALID_SOCKET, 0);
-	mosquitto_destroy(session->client);
-	status = create_client(session);
-	if (getnameinfo(session->untried->ai_addr, session->untried->ai_addrlen, address,
-					sizeof(address), NULL, 0, NI_NUMERICHOST) != 0)
-		status = MOSQ_ERR_EAI;
-	session->untried = settings->tls ? NULL : session->untried->ai_next;
-	if (status != MOSQ_ERR_SUCCESS)
-		return status;
-	return mosquitto_connect_async(session->client, settings->tls ? settings->host : address,
-								   settings->port, KEEPALIVE_SECONDS);
-}
-
-/* Go on from the result of a call of the library, which may have closed its socket. */
-static void
-proceed(Session *session, int status)
-{
-	while (status != MOSQ_ERR_SUCCESS && !session->answered && session->untried)
-		status = connect_next(session);
-	if (status == MOSQ_ERR_SUCCESS && mosquitto_socket(session->client) == PGINVALID_SOCKET)
-		status = MOSQ_ERR_CONN_LOST;
-	if (status != MOSQ_ERR_SUCCESS)
-	{
-		fail(session, session->answered ? "lost the broker" : "could not connect to the broker",
-			 mosquitto_strerror(status));
-		session->has_more = false;
-		watch(session, PGINVALID_SOCKET, 0);
+	(void) link_heard(session->link, packet->payload_length);
+	if (packet->qos > 0)
+		answer(session, packet->qos == 1 ? MQTT_PUBACK : MQTT_PUBREC, packet->id);
+	if (packet->qos == 2 && is_repeated(session, packet))
 		return;
-	}
-	watch(session, mosquitto_socket(session->client),
-		  WL_SOCKET_READABLE | (mosquitto_want_write(session->client) ? WL_SOCKET_WRITEABLE : 0));
+	resetStringInfo(&session->topic);
+	appendBinaryStringInfo(&session->topic, packet->topic, packet->topic_length);
+	message.topic = session->topic.data;
+	if ((message.length > 0 || packet->is_too_long) && is_wanted(session, message.topic))
+		link_message(session->link, &message);
 }
 
+/* After PUBCOMP the broker may use the id again, so it must be gone from the position by then. */
 static void
-take_addresses(Session *session)
+on_packet(void *arg, const MqttPacket *packet)
 {
-	const char *why;
+	Session *session = arg;
 
-	if (!lookup_answer(session->lookup, &session->untried, &why))
-		return;
-	if (session->untried)
-		proceed(session, connect_next(session));
-	else
-		fail(session, "could not look up the host", why);
-}
-
-static void
-exchange(Session *session)
-{
-	int status = MOSQ_ERR_SUCCESS;
-	int packets = 0;
-
-	/* The library reads a packet at a time, and only errno tells that there was none. */
-	for (errno = 0; status == MOSQ_ERR_SUCCESS && errno != EAGAIN && packets < MAX_PACKETS;
-		 packets++)
-		status = mosquitto_loop_read(session->client, 1);
-	session->has_more = packets == MAX_PACKETS && session->answered && session->settings.tls;
-	if (session->has_more)
-		due = 0;
-	if (status == MOSQ_ERR_SUCCESS)
-		status = mosquitto_loop_write(session->client, 1);
-	proceed(session, status);
-}
-
-static void
-ready(void *connection, pgsocket socket, int events)
-{
-	Session *session = connection;
-
-	if (session->client)
-		exchange(session);
-	else
-		take_addresses(session);
-}
-
-static TimestampTz
-keep_time(TimestampTz now)
-{
-	dlist_iter each;
-
-	if (dlist_is_empty(&sessions))
-		return DT_NOEND;
-	if (now < due)
-		return due;
-	due = TimestampTzPlusMilliseconds(now, UPKEEP_MS);
-	dlist_foreach(each, &sessions)
+	if (packet->type == MQTT_PUBLISH)
+		take_message(session, packet);
+	else if (packet->type == MQTT_PUBREL)
 	{
-		Session *session = dlist_container(Session, node, each.cur);
-
-		if (session->has_more && link_has_room(session->link))
-			exchange(session);
-		else if (session->answered)
-			proceed(session, mosquitto_loop_misc(session->client));
+		(void) hash_search(session->unreleased, &packet->id, HASH_REMOVE, NULL);
+		session->position_changed = true;
+		answer(session, MQTT_PUBCOMP, packet->id);
 	}
-	return now;
+	else if (packet->type == MQTT_SUBACK || packet->type == MQTT_UNSUBACK)
+		take_confirmation(session, packet);
+}
+
+static void
+on_failed(void *session, const char *why)
+{
+	link_fail(((Session *) session)->link, why);
 }
 
 static void *
 open_session(Link *link, const DataSource *source, const char *position)
 {
-	static bool is_started;
+	static const MqttHandlers handlers = {on_connected, on_packet, on_caught_up, on_failed};
+	HASHCTL table = {
+		.keysize = sizeof(uint16), .entrysize = sizeof(Unreleased), .hcxt = CurrentMemoryContext};
+	MqttSettings settings = mqtt_settings(source->options);
 	Session *session = palloc(sizeof(Session));
 
-	*session =
-		(Session){.link = link, .settings = read_settings(source), .watched = PGINVALID_SOCKET};
-	is_started = is_started || mosquitto_lib_init() == MOSQ_ERR_SUCCESS;
-	session->lookup = is_started ? lookup_start(session->settings.host) : NULL;
-	if (!session->lookup)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
-				errmsg("could not begin to look up the host: %m"));
-	dlist_push_tail(&sessions, &session->node);
-	watch(session, lookup_socket(session->lookup), WL_SOCKET_READABLE);
+	settings.keeps_session = settings.client_id != NULL;
+	settings.limit = MAX_MESSAGE_BYTES;
+	*session = (Session){
+		.link = link,
+		.qos = settings.qos,
+		.is_kept = settings.keeps_session,
+		.filters = filters_option(source->options),
+		.unreleased =
+			hash_create("tornado unreleased", 64, &table, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
+	};
+	initStringInfo(&session->answers);
+	initStringInfo(&session->topic);
+	read_position(session, position);
+	session->client = mqtt_open(&settings, &handlers, session);
 	return session;
 }
 
 static void
-close_session(void *connection)
+pause_session(void *session, bool is_paused)
+{
+	mqtt_pause(((Session *) session)->client, is_paused);
+}
+
+static void
+send_answers(void *connection)
 {
 	Session *session = connection;
 
-	if (session->answered)
-		(void) mosquitto_disconnect(session->client);
-	mosquitto_destroy(session->client);
-	lookup_end(session->lookup);
-	dlist_delete(&session->node);
+	appendBinaryStringInfo(mqtt_output(session->client), session->answers.data,
+						   session->answers.len);
+	resetStringInfo(&session->answers);
+	mqtt_flush(session->client);
+}
+
+static void
+close_session(void *session)
+{
+	mqtt_close(((Session *) session)->client);
 }
 
 const Wrapper *
 tornado_wrapper(void)
 {
-	static const char *const options[] = {"host",	   "port",	   "topic",	   "qos", "tls",
-										  "client_id", "username", "password", NULL};
+	static const char *const options[] = {MQTT_OPTIONS, "topic", NULL};
 	static const Wrapper wrapper = {
 		.version = WRAPPER_VERSION,
 		.options = options,
-		.files = 4, /* the socket, a pair of the library's, and the lookup's */
+		.files = 1,
 		.check = check,
+		.carry_on = carry_on,
 		.open = open_session,
-		.ready = ready,
+		.pause = pause_session,
+		.committed = send_answers,
 		.close = close_session,
-		.keep_time = keep_time,
 	};
 
 	return &wrapper;

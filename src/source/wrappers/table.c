@@ -40,8 +40,8 @@ typedef struct Batch
 static Oid
 relation_option(const DataSource *source)
 {
-	return DatumGetObjectId(
-		DirectFunctionCall1(regclassin, CStringGetDatum(option_required(source, "relation"))));
+	return DatumGetObjectId(DirectFunctionCall1(
+		regclassin, CStringGetDatum(option_required(source->options, "table", "relation"))));
 }
 
 /* The operator of the type's own order, whatever the path has. */
@@ -79,7 +79,8 @@ static Portal
 open_rows(Batch *batch, const DataSource *source, const char *position)
 {
 	Relation relation = relation_open(source->relation, AccessShareLock);
-	Form_pg_attribute cursor = column_require(relation, option_required(source, "cursor"));
+	Form_pg_attribute cursor =
+		column_require(relation, option_required(source->options, "table", "cursor"));
 	const char *name = column_quoted(cursor);
 	StringInfoData select;
 
@@ -113,7 +114,7 @@ check(DataSource *source)
 	Batch batch;
 
 	source->relation = relation_option(source);
-	(void) option_duration(source, "poll", 0);
+	(void) option_duration(source->options, "poll", 0);
 	if (source->relation == source->target)
 		option_refuse("relation", "A source cannot read the stream that it fills.");
 	if (!get_rel_name(source->relation) ||
@@ -141,7 +142,7 @@ pass_row(Link *link, HeapTuple tuple, TupleDesc desc)
 		appendStringInfoChar(&row, '\0');
 	}
 	(void) link_heard(link, row.len);
-	link_message(link, MESSAGE_ROW, row.data, row.len);
+	link_message(link, &(Message){.kind = MESSAGE_ROW, .data = row.data, .length = row.len});
 	return row.len;
 }
 
@@ -204,9 +205,18 @@ poll_rows(Link *link, const DataSource *source, const char *position)
 	return more;
 }
 
+static char *
+carry_on(const DataSource *old, const DataSource *new, char *position)
+{
+	return old->relation == new->relation &&option_is_same(old->options, new->options, "cursor")
+			   ? position
+			   : NULL;
+}
+
 const Wrapper table_wrapper = {
 	.version = WRAPPER_VERSION,
 	.options = (const char *const[]){"relation", "cursor", "poll", NULL},
 	.check = check,
+	.carry_on = carry_on,
 	.poll = poll_rows,
 };

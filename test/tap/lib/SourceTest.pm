@@ -7,13 +7,14 @@ use warnings FATAL => 'all';
 use Exporter qw(import);
 use IO::Select;
 use IO::Socket::INET;
+use IPC::Run;
 use JSON::PP;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(usleep);
 use TornadoTest qw(literal);
 
-our @EXPORT_OK = qw(source becomes shows workers listener url_of request answer is_closed certificate);
+our @EXPORT_OK = qw(source becomes shows workers listener url_of request answer is_closed certificate kafka_cluster);
 
 my $patience = $PostgreSQL::Test::Utils::timeout_default;
 
@@ -118,6 +119,24 @@ sub certificate
 		-keyout => "$folder/key.pem",
 		-out => "$folder/certificate.pem");
 	return "$folder/certificate.pem", "$folder/key.pem";
+}
+
+my @clusters;
+
+END { $_->kill_kill for @clusters }
+
+# Start librdkafka's mock cluster, within a kcat; returns its "host:port" and the IPC::Run harness.
+# It makes a topic of four partitions on first use, and keeps 5 MB of each.
+sub kafka_cluster
+{
+	my $log = PostgreSQL::Test::Utils::tempdir() . '/log';
+	my $deadline = time + $patience;
+	my $brokers;
+
+	push @clusters,
+	  IPC::Run::start([qw(kcat -C -b localhost -t unused -X test.mock.num.brokers=1)], '<', \undef, '&>', $log);
+	usleep(20_000) while !(($brokers) = slurp_file($log) =~ /replaced with (\S+)\n/) && time < $deadline;
+	return $brokers // die('no mock cluster'), $clusters[-1];
 }
 
 1;

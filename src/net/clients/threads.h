@@ -1,7 +1,6 @@
 /*
  * threads.h
- *	  The network wrappers look host names up in threads, which must get none of the server's
- *	  signals.
+ *	  The network libraries start threads, which must get none of the server's signals.
  */
 #ifndef TORNADO_THREADS_H
 #define TORNADO_THREADS_H
