@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/file_perm.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/fd.h"
@@ -92,22 +93,54 @@ blame_watch(const Suspect *suspect)
 	watched = suspect;
 }
 
-/* On a full disk a note may have stayed empty. */
-void
-blame_check(Suspect suspect)
+/* False if there is none.  On a full disk a note may have stayed empty. */
+static bool
+read_note(Suspect suspect, Note *note)
 {
 	char path[MAXPGPATH];
-	char message[128] = {0};
 	int file;
+	int length;
 
 	note_path(path, &suspect);
 	file = OpenTransientFile(path, O_RDONLY);
 	if (file < 0)
-		return;
-	(void) !read(file, message, sizeof(message) - 1);
+		return false;
+	*note = (Note){suspect.id};
+	length = (int) read(file, note->message, sizeof(note->message) - 1);
 	CloseTransientFile(file);
-	ereport(ERROR, errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
-			errmsg_internal("%s", message[0] ? message : "it ended the process that ran it"));
+	if (length > 0)
+		note->message[pg_mbcliplen(note->message, length, length)] = '\0';
+	else
+		strlcpy(note->message, "it ended the process that ran it", sizeof(note->message));
+	return true;
+}
+
+void
+blame_check(Suspect suspect)
+{
+	Note note;
+
+	if (read_note(suspect, &note))
+		ereport(ERROR, errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
+				errmsg_internal("%s", note.message));
+}
+
+List *
+blame_list(const char *kind)
+{
+	DIR *folder = AllocateDir(PG_STAT_TMP_DIR);
+	const struct dirent *entry;
+	char prefix[NAMEDATALEN];
+	int length = snprintf(prefix, sizeof(prefix), NAME_FORMAT, MyDatabaseId, kind);
+	List *notes = NIL;
+	Note note;
+
+	while ((entry = ReadDirExtended(folder, PG_STAT_TMP_DIR, LOG)))
+		if (strncmp(entry->d_name, prefix, length) == 0 &&
+			read_note((Suspect){kind, strtoll(entry->d_name + length, NULL, 10)}, &note))
+			notes = lappend(notes, memcpy(palloc(sizeof(Note)), &note, sizeof(Note)));
+	FreeDir(folder);
+	return notes;
 }
 
 void
@@ -122,13 +155,10 @@ blame_forgive(Suspect suspect)
 void
 blame_forgive_all(const char *kind)
 {
-	DIR *folder = AllocateDir(PG_STAT_TMP_DIR);
-	const struct dirent *entry;
-	char prefix[NAMEDATALEN];
-	int length = snprintf(prefix, sizeof(prefix), NAME_FORMAT, MyDatabaseId, kind);
+	List *notes = blame_list(kind);
+	ListCell *cell;
 
-	while ((entry = ReadDirExtended(folder, PG_STAT_TMP_DIR, LOG)))
-		if (strncmp(entry->d_name, prefix, length) == 0)
-			blame_forgive((Suspect){kind, strtoll(entry->d_name + length, NULL, 10)});
-	FreeDir(folder);
+	foreach(cell, notes)
+		blame_forgive((Suspect){kind, ((const Note *) lfirst(cell))->id});
+	list_free_deep(notes);
 }

@@ -8,6 +8,9 @@
 #ifndef TORNADO_BLAME_H
 #define TORNADO_BLAME_H
 
+#include "nodes/pg_list.h"
+
+#define SUSPECT_QUERY "query"
 #define SUSPECT_SHAPE "shape"
 #define SUSPECT_SOURCE "source"
 #define SUSPECT_FUSION "fusion"
@@ -16,8 +19,14 @@
 typedef struct Suspect
 {
 	const char *kind;
-	int64 id; /* of the shape, the source or the stream */
+	int64 id; /* of the query, the shape, the source or the stream */
 } Suspect;
+
+typedef struct Note
+{
+	int64 id;
+	char message[256];
+} Note;
 
 /* Have a crash of this process laid to the suspect; with NULL, to nobody. */
 extern void blame_watch(const Suspect *suspect);
@@ -27,6 +36,9 @@ extern void blame_note(const char *message);
 
 /* Raise the note's message as an error, if there is one. */
 extern void blame_check(Suspect suspect);
+
+/* The Notes against this database's suspects of a kind. */
+extern List *blame_list(const char *kind);
 
 /* Give one suspect of this database another chance, or all of a kind. */
 extern void blame_forgive(Suspect suspect);

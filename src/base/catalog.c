@@ -4,10 +4,12 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/index.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
@@ -15,8 +17,10 @@
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "commands/sequence.h"
+#include "common/hashfn.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -30,6 +34,23 @@
 #include "base/catalog.h"
 #include "base/compat.h"
 #include "base/version.h"
+
+#define HINTS 1024
+
+/*
+ * Where this process has last written the row of a key.  Some rows change in every round, and while
+ * an old snapshot keeps their dead versions, the index would lead through all of those.
+ */
+typedef struct Hint
+{
+	Oid table;
+	ItemPointerData place;
+	Datum key;
+} Hint;
+
+LOCKMODE catalog_scan_lock = AccessShareLock;
+
+static Hint hints[HINTS];
 
 /*
  * Every commit asks, and pg_extension may have no cache.  It is the same as long as its inbox is.
@@ -93,12 +114,14 @@ catalog_next_id(void)
 void
 catalog_scan(CatalogScan *scan, const char *table, const char *index, Snapshot snapshot)
 {
-	scan->table = table_open(catalog_relation(table), AccessShareLock);
+	scan->table = table_open(catalog_relation(table), index ? catalog_scan_lock : AccessShareLock);
 	scan->index = index ? index_open(catalog_relation(index), AccessShareLock) : NULL;
 	scan->snapshot = RegisterSnapshot(snapshot ? snapshot : GetLatestSnapshot());
 	scan->direction = ForwardScanDirection;
 	scan->nkeys = 0;
 	scan->scan = NULL;
+	scan->is_by_key = false;
+	scan->pinned = InvalidBuffer;
 	if (RelationGetNumberOfAttributes(scan->table) > CATALOG_MAX_COLUMNS)
 		elog(ERROR, "table \"%s\" has unexpected columns", table);
 
@@ -146,10 +169,38 @@ catalog_end(CatalogScan *scan)
 		systable_endscan_ordered(scan->scan);
 	else if (scan->scan)
 		systable_endscan(scan->scan);
+	if (BufferIsValid(scan->pinned))
+		ReleaseBuffer(scan->pinned);
 	if (scan->index)
 		index_close(scan->index, NoLock);
 	UnregisterSnapshot(scan->snapshot);
 	table_close(scan->table, NoLock);
+}
+
+static Hint *
+hint_for(const CatalogScan *scan, Datum key)
+{
+	return &hints[hash_combine(RelationGetRelid(scan->table), murmurhash32((uint32) key)) % HINTS];
+}
+
+/* The table may have been vacuumed or rewritten since.  But a visible row with the key is the one.
+ */
+static bool
+follow_hint(CatalogScan *scan, Datum key)
+{
+	const Hint *hint = hint_for(scan, key);
+	TupleDesc desc = RelationGetDescr(scan->table);
+
+	if (hint->table != RelationGetRelid(scan->table) || hint->key != key ||
+		ItemPointerGetBlockNumber(&hint->place) >= RelationGetNumberOfBlocks(scan->table))
+		return false;
+	scan->hinted.t_self = hint->place;
+	if (!heap_fetch(scan->table, scan->snapshot, &scan->hinted, &scan->pinned, false) ||
+		heap_getattr(&scan->hinted, 1, desc, &(bool){false}) != key)
+		return false;
+	scan->tuple = &scan->hinted;
+	heap_deform_tuple(scan->tuple, desc, scan->values, scan->nulls);
+	return true;
 }
 
 bool
@@ -162,7 +213,8 @@ catalog_find(CatalogScan *scan, const char *table, Snapshot snapshot, Datum key)
 	catalog_scan(scan, table, index, snapshot);
 	wide = TupleDescAttr(RelationGetDescr(scan->table), 0)->atttypid == INT8OID;
 	catalog_where(scan, 0, BTEqualStrategyNumber, wide ? F_INT8EQ : F_OIDEQ, key);
-	return catalog_next(scan);
+	scan->is_by_key = IndexRelationGetNumberOfKeyAttributes(scan->index) == 1;
+	return follow_hint(scan, key) || catalog_next(scan);
 }
 
 /* From the newest, since queries mostly go in the order they came and leave dead rows behind. */
@@ -178,6 +230,14 @@ catalog_shape_has_queries(int64 id)
 	found = catalog_next(&scan);
 	catalog_end(&scan);
 	return found;
+}
+
+bool
+catalog_shape_is_planned(const CatalogScan *row)
+{
+	const char *version = catalog_get_text(row, SHAPE_PLANNED_BY);
+
+	return version && strcmp(version, TORNADO_VERSION) == 0;
 }
 
 bool
@@ -207,13 +267,30 @@ catalog_insert(const char *table, Datum *values, bool *nulls)
 	CommandCounterIncrement();
 }
 
+/* A key that stays the same needs no check, which would go through the row's dead versions too. */
+static void
+update_under_key(CatalogScan *scan, HeapTuple tuple)
+{
+	heap_update_simply(scan->table, &scan->tuple->t_self, tuple);
+	if (!HeapTupleIsHeapOnly(tuple))
+		(void) index_insert(scan->index, scan->values, scan->nulls, &tuple->t_self, scan->table,
+							UNIQUE_CHECK_NO, false, BuildIndexInfo(scan->index));
+}
+
 void
 catalog_update(CatalogScan *scan)
 {
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(scan->table), scan->values, scan->nulls);
+	bool keeps_key = scan->is_by_key && scan->values[0] == scan->keys[0].sk_argument;
 
 	LockRelation(scan->table, RowExclusiveLock);
-	CatalogTupleUpdate(scan->table, &scan->tuple->t_self, tuple);
+	if (keeps_key && list_length(RelationGetIndexList(scan->table)) == 1)
+		update_under_key(scan, tuple);
+	else
+		CatalogTupleUpdate(scan->table, &scan->tuple->t_self, tuple);
+	if (keeps_key)
+		*hint_for(scan, scan->values[0]) =
+			(Hint){RelationGetRelid(scan->table), tuple->t_self, scan->values[0]};
 	heap_freetuple(tuple);
 	CommandCounterIncrement();
 }

@@ -8,7 +8,10 @@
 
 #include "access/genam.h"
 #include "access/skey.h"
+#include "access/htup.h"
 #include "nodes/pg_list.h"
+#include "storage/buf.h"
+#include "storage/lockdefs.h"
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
@@ -61,6 +64,7 @@ enum
 	SHAPE_ACTION,
 	SHAPE_SHARDED,
 	SHAPE_RETIRED,
+	SHAPE_PLANNED_BY,
 	SHAPE_STEPWISE,
 	SHAPE_COLUMNS
 };
@@ -170,12 +174,22 @@ typedef struct CatalogScan
 	ScanKeyData keys[CATALOG_MAX_KEYS];
 	int nkeys;
 	SysScanDesc scan;
+	bool is_by_key;		  /* it is one of catalog_find() */
+	HeapTupleData hinted; /* the row, if that has found it without the index */
+	Buffer pinned;
 
 	/* the current row */
 	HeapTuple tuple;
 	Datum values[CATALOG_MAX_COLUMNS];
 	bool nulls[CATALOG_MAX_COLUMNS];
 } CatalogScan;
+
+/*
+ * The lock that a scan by an index takes on the table.  A process that may go on to write sets it
+ * to RowExclusiveLock: were it to ask for that while it holds the index, it would deadlock with
+ * REINDEX.
+ */
+extern LOCKMODE catalog_scan_lock;
 
 /* InvalidOid where the extension is not installed. */
 extern Oid catalog_extension(void);
@@ -199,6 +213,9 @@ extern void catalog_end(CatalogScan *scan);
 extern bool catalog_find(CatalogScan *scan, const char *table, Snapshot snapshot, Datum key);
 
 extern bool catalog_shape_has_queries(int64 id);
+
+/* Has this version's planner drawn the conclusions in a row of shape_catalog? */
+extern bool catalog_shape_is_planned(const CatalogScan *row);
 
 /* Lock the current row.  False if someone changed it meanwhile: scan again. */
 extern bool catalog_lock(CatalogScan *scan);

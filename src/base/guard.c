@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
@@ -19,6 +20,9 @@ uint64 guard_epoch;
 static const Identity *current;
 static ResourceOwner outer_owner;
 static int outer_level;
+
+/* By someone else, as with pg_cancel_backend(). */
+static volatile sig_atomic_t was_cancelled;
 
 void
 guard_progress(void)
@@ -123,25 +127,43 @@ guard_leave(void)
 	current = NULL;
 }
 
+void
+guard_on_cancel(SIGNAL_ARGS)
+{
+	was_cancelled = true;
+	StatementCancelHandler(postgres_signal_arg);
+}
+
 /*
- * Would the same call work another time?  RAISE and foreign servers can give any code, so it counts
- * only where it comes from this server's own machinery.
+ * RAISE and foreign servers can give any SQLSTATE, so that alone proves nothing.  A procedural
+ * language has a message domain of its own, and a foreign server sets no errno here.
  */
+bool
+error_is_transient(const ErrorData *error)
+{
+	if (strcmp(error->domain, PG_TEXTDOMAIN("postgres")) != 0)
+		return false;
+	switch (error->sqlerrcode)
+	{
+		case ERRCODE_T_R_DEADLOCK_DETECTED:
+			return true;
+		case ERRCODE_DISK_FULL:
+			return error->saved_errno == ENOSPC || error->saved_errno == EDQUOT;
+		case ERRCODE_IO_ERROR:
+			return error->saved_errno == EIO;
+		default:
+			return false;
+	}
+}
+
+/* Would the same call work another time? */
 static bool
 is_transient(const ErrorData *error)
 {
-	static const char *const storage[] = {"spool.c", "buffile.c", "fd.c", "md.c"};
+	bool is_cancel = was_cancelled && error->sqlerrcode == ERRCODE_QUERY_CANCELED;
 
-	if (current->writes || !error->funcname || !error->filename)
-		return false;
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		return !watchdog.overrun && strcmp(error->funcname, "ProcessInterrupts") == 0;
-	if (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED)
-		return strcmp(error->funcname, "DeadLockReport") == 0;
-	for (size_t i = 0; i < lengthof(storage); i++)
-		if (strcmp(error->filename, storage[i]) == 0)
-			return error->sqlerrcode == ERRCODE_DISK_FULL || error->sqlerrcode == ERRCODE_IO_ERROR;
-	return false;
+	was_cancelled &= !is_cancel;
+	return !current->writes && (is_cancel ? !watchdog.overrun : error_is_transient(error));
 }
 
 static void

@@ -112,6 +112,7 @@ registry_find(Oid database, bool create)
 		vacant->database = database;
 		vacant->wanted = vacant->has_streams = false;
 		vacant->due = 0;
+		vacant->setbacks = vacant->yields = 0;
 		vacant->sync_asked = vacant->sync_done = 0;
 		vacant->rebalance_asked = vacant->rebalance_done = vacant->rebalance_moved = 0;
 	}

@@ -30,6 +30,9 @@ typedef struct DatabaseEntry
 	uint64 rebalance_asked; /* likewise */
 	uint64 rebalance_done;
 	uint64 rebalance_moved;		 /* the last that led to a step */
+	int setbacks;				 /* rounds in a row that an error has ended; see engine/setback.c */
+	int yields;					 /* and that have given way to a command */
+	int64 culprit;				 /* the query that those were laid to, or 0 */
 	dsm_handle partitions;		 /* what the coordinator publishes of them */
 	ConditionVariable delivered; /* broadcast after each round */
 } DatabaseEntry;

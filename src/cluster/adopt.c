@@ -127,9 +127,9 @@ is_transient(const ErrorData *error)
 {
 	int code = error->sqlerrcode;
 
-	return (code == ERRCODE_T_R_DEADLOCK_DETECTED || code == ERRCODE_LOCK_NOT_AVAILABLE ||
-			code == ERRCODE_QUERY_CANCELED || code == ERRCODE_DISK_FULL) &&
-		   error->filename && strcmp(error->filename, "pl_exec.c") != 0;
+	return error_is_transient(error) ||
+		   ((code == ERRCODE_LOCK_NOT_AVAILABLE || code == ERRCODE_QUERY_CANCELED) &&
+			strcmp(error->domain, PG_TEXTDOMAIN("postgres")) == 0);
 }
 
 static void

@@ -35,6 +35,7 @@
 #include "engine/parking.h"
 #include "engine/partitions.h"
 #include "engine/pool.h"
+#include "engine/setback.h"
 #include "engine/sources.h"
 #include "engine/startup.h"
 #include "engine/steward.h"
@@ -42,7 +43,10 @@
 #include "engine/turns.h"
 #include "engine/worker.h"
 #include "feed/feed.h"
+#include "feed/notify.h"
 #include "fusion/fuser.h"
+#include "query/replan.h"
+#include "stream/clock.h"
 
 /* Retention and keep are looked at this often, and the inbox in case a wake-up was missed. */
 #define POLL_MS 1000
@@ -67,6 +71,7 @@ static struct
 	uint64 reported; /* and the last that is done */
 	TimestampTz next_trim;
 	XLogRecPtr start_lsn; /* 0 once all that was waiting at the start has passed */
+	bool has_replanned;
 } coordinator;
 
 /* After anything but an orderly end there is work left. */
@@ -209,14 +214,21 @@ commit_transaction(bool has_results)
 }
 
 static void
-finish_round(Dispatch *dispatch)
+finish_round(Dispatch *dispatch, bool is_progress)
 {
 	MergeOutcome outcome = dispatch_end(dispatch);
 
 	coordinator.next_trim = Min(coordinator.next_trim, outcome.first_expiry);
 	commit_transaction(outcome.wrote);
+	setback_round_ended(is_progress);
 	if (outcome.wrote)
 		ConditionVariableBroadcast(&coordinator.entry->delivered);
+	while (notify_has_overflow())
+	{
+		begin_transaction("notifying");
+		notify_send_overflow();
+		commit_transaction(false);
+	}
 }
 
 /*
@@ -226,9 +238,12 @@ static void
 run_round(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	int64 result_bytes = pool_result_bytes();
 	Dispatch dispatch;
 
 	begin_transaction("delivering");
+	if (clock_was_set_back(dispatch_wall))
+		registry_start_over("the server's clock was set back");
 	if (parking_may_end())
 		registry_start_over("queries that were set aside can go on");
 	intake_discover();
@@ -238,7 +253,8 @@ run_round(void)
 	intake_dispatch(&dispatch);
 	dispatch_exchange(&dispatch, intake_first() ? dispatch_wall : now,
 					  coordinator.sync.ticket != 0 || adapt_is_asked());
-	finish_round(&dispatch);
+	finish_round(&dispatch, true);
+	intake_note_results(pool_result_bytes() - result_bytes);
 }
 
 /* Without a stream there can be no query, so no worker slots are taken until there is one. */
@@ -254,7 +270,7 @@ start_engine(void)
 	TimestampTz now = GetCurrentTimestamp();
 	Dispatch dispatch;
 
-	intake_start();
+	intake_start(setback_is_retry());
 	coordinator.next_trim = DT_NOBEGIN;
 	coordinator.start_lsn = GetXLogInsertRecPtr();
 	begin_transaction("starting");
@@ -272,12 +288,12 @@ start_engine(void)
 	if (parking_may_end())
 	{
 		held_replay(&dispatch);
-		finish_round(&dispatch);
+		finish_round(&dispatch, true);
 		coordinator.entry->healthy = true;
 		registry_start_over("queries that were set aside have caught up");
 	}
 	startup_brief(&dispatch, intake_first() ? intake_first()->at : now);
-	finish_round(&dispatch);
+	finish_round(&dispatch, false);
 	parking_note_start(now);
 	turns_begin(now);
 }
@@ -290,7 +306,27 @@ forgive_shapes(void)
 		(intake_first() && intake_first()->position.lsn <= coordinator.start_lsn))
 		return;
 	blame_forgive_all(SUSPECT_SHAPE);
+	setback_forgive();
 	coordinator.start_lsn = 0;
+}
+
+/*
+ * A general query announces what a round's snapshot shows, so it is ahead while there is a backlog.
+ * Only without one can it change its strategy and neither repeat a result nor take one back.
+ */
+static void
+replan(void)
+{
+	bool has_changed;
+
+	if (coordinator.has_replanned || intake_first() || fuser_has_news() || any_parked)
+		return;
+	begin_transaction("planning queries anew");
+	has_changed = replan_shapes();
+	commit_transaction(false);
+	coordinator.has_replanned = true;
+	if (has_changed)
+		registry_start_over("queries of an earlier version were planned anew");
 }
 
 /* Take one step of retention or of trimming; false if none is due. */
@@ -385,12 +421,13 @@ static bool
 await_work(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz began = now;
 	TimestampTz until = TimestampTzPlusMilliseconds(now, any_parked ? PARKED_POLL_MS : POLL_MS);
 
 	until = Min(Min(until, pool_due()), Min(dispatch_due(), hub_due()));
 	while (!is_wanted() && !migration_is_due())
 	{
-		if (now >= until)
+		if (now >= until || now < began)
 			return false;
 		worker_sleep(TimestampDifferenceMilliseconds(now, until));
 		worker_check_signals();
@@ -417,12 +454,9 @@ let_writes_gather(TimestampTz start)
 		pg_usleep(Min(left, delay));
 }
 
-void
-tornado_coordinator_main(Datum database)
+static void
+coordinate(void)
 {
-	sign_on(DatumGetObjectId(database));
-	worker_connect(DatumGetObjectId(database));
-	await_version();
 	take_requests();
 	start_engine();
 	for (;;)
@@ -438,6 +472,7 @@ tornado_coordinator_main(Datum database)
 		if (evaluators_wanted() != coordinator.evaluators)
 			registry_start_over("another number of evaluators is wanted");
 		forgive_shapes();
+		replan();
 		sources_tend();
 		stewards_tend();
 		adapt(coordinator.entry, coordinator.sync.ticket != 0);
@@ -453,4 +488,13 @@ tornado_coordinator_main(Datum database)
 		turns_offer(coordinator.entry,
 					is_busy || any_parked || is_wanted() ? DT_NOBEGIN : next_due());
 	}
+}
+
+void
+tornado_coordinator_main(Datum database)
+{
+	sign_on(DatumGetObjectId(database));
+	worker_connect(DatumGetObjectId(database));
+	await_version();
+	setback_run(coordinator.entry, coordinate);
 }

@@ -20,6 +20,7 @@
 #include "engine/leftovers.h"
 #include "engine/parking.h"
 #include "engine/pool.h"
+#include "engine/setback.h"
 #include "engine/tracker.h"
 #include "feed/status.h"
 #include "fusion/fuser.h"
@@ -48,14 +49,21 @@ send_record(Dispatch *dispatch, SlotSet slots, const void *record)
 }
 
 static void
-add_result(Dispatch *dispatch, const QueryRef *query, ResultKind kind)
+add_message(Dispatch *dispatch, const QueryRef *query, ResultKind kind, const char *message)
 {
-	QueryResult result = {dispatch->number, 0, kind, *query};
+	QueryResult result = {dispatch->number,		 0,		  kind, *query, message,
+						  (int) strlen(message), DT_NOEND};
 	uint64 start = 0;
 
 	result_write(dispatch->scratch, &result);
 	merge_add(dispatch->merge, spool_read(dispatch->scratch, &start));
 	spool_truncate(dispatch->scratch, 0);
+}
+
+static void
+add_result(Dispatch *dispatch, const QueryRef *query, ResultKind kind)
+{
+	add_message(dispatch, query, kind, "");
 }
 
 static void
@@ -195,6 +203,17 @@ has_ended(const Row *row, const QueryRef *query)
 		   status_read(query->id, NULL).ended_version >= query->version;
 }
 
+/* In place of the record, and under its number, so that the evaluators never run the query. */
+static void
+fail_query(Dispatch *dispatch, const QueryRef *query, const char *message)
+{
+	EndedRecord record = {
+		{sizeof(EndedRecord), dispatch->number, RECORD_ENDED}, query->id, query->version};
+
+	add_message(dispatch, query, RESULT_FAILED, message);
+	send_record(dispatch, EVERY_SLOT, &record);
+}
+
 static void
 dispatch_query(Dispatch *dispatch, const Record *record)
 {
@@ -218,7 +237,10 @@ dispatch_query(Dispatch *dispatch, const Record *record)
 	if (relay_follow_query(&dispatch->relay, old_row, new_row, &new, record->kind == RECORD_KNOWN))
 		add_result(dispatch, &new, RESULT_RESET);
 	dispatch->broadcast = true;
-	send_record(dispatch, EVERY_SLOT, record);
+	if (new_row && setback_verdict(new.id))
+		fail_query(dispatch, &new, setback_verdict(new.id));
+	else
+		send_record(dispatch, EVERY_SLOT, record);
 }
 
 /* A row moves its stream's clock first, so that it is never ahead of it. */

@@ -25,7 +25,7 @@ typedef struct Dispatch
 	MemoryContext context;
 } Dispatch;
 
-/* The wall clock as of the last change; it never goes back. */
+/* The wall clock as of the last change; it goes back only when the workers start anew. */
 extern TimestampTz dispatch_wall;
 
 extern void dispatch_begin(Dispatch *dispatch);

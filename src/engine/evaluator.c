@@ -18,6 +18,7 @@
 #include "engine/known.h"
 #include "engine/monitor.h"
 #include "engine/parking.h"
+#include "engine/setback.h"
 #include "operator/queries.h"
 
 /* Results go out in messages of about this size. */
@@ -46,6 +47,8 @@ static struct
 	PartitionMap map;
 	Meter meter;
 	SampleSet entries;
+	Suspect heaviest; /* the shape with the most results in this round */
+	int64 heaviest_bytes;
 } evaluator;
 
 /* With a relation, or else with a function's hash value. */
@@ -237,6 +240,7 @@ static void
 run_pipeline(Running *running, const Round *round, Reply *reply)
 {
 	Pipeline *pipeline = running->pipeline;
+	int64 bytes = -(int64) spool_size(round->results);
 
 	monitor_note_shape(running->shape);
 	if (!pipeline)
@@ -250,6 +254,12 @@ run_pipeline(Running *running, const Round *round, Reply *reply)
 	}
 	pipeline_run(pipeline, round, running->has_queries);
 	running->has_queries = false;
+	bytes += (int64) spool_size(round->results);
+	if (bytes > evaluator.heaviest_bytes)
+	{
+		evaluator.heaviest = (Suspect){SUSPECT_SHAPE, running->shape};
+		evaluator.heaviest_bytes = bytes;
+	}
 	if (pipeline_is_empty(pipeline))
 	{
 		stop_running(running);
@@ -345,17 +355,27 @@ send_results(Spool *results, ReplySender sender, void *arg)
 	const char *item;
 
 	initStringInfo(&body);
-	do
+	while ((item = spool_read(results, &position)))
 	{
-		item = spool_read(results, &position);
-		if (item)
-			appendBinaryStringInfo(&body, item, (int) ITEM_SIZE(item));
-		if (body.len >= (item ? REPLY_SIZE : 1))
+		if (ITEM_SIZE(item) >= REPLY_SIZE)
+		{
+			Reply warning = {.next_query = result_query(result_key(item)),
+							 .next_size = ITEM_SIZE(item)};
+
+			sender(&warning, body.data, body.len, arg);
+			sender(&more, item, ITEM_SIZE(item), arg);
+			resetStringInfo(&body);
+			continue;
+		}
+		appendBinaryStringInfo(&body, item, (int) ITEM_SIZE(item));
+		if (body.len >= REPLY_SIZE)
 		{
 			sender(&more, body.data, body.len, arg);
 			resetStringInfo(&body);
 		}
-	} while (item);
+	}
+	if (body.len > 0)
+		sender(&more, body.data, body.len, arg);
 }
 
 static void
@@ -428,6 +448,17 @@ evaluator_answer(const Briefing *briefing, const PartitionMap *map, const char *
 		send_results(round->results, sender, arg);
 	}
 	send_last(&reply, sender, arg);
+	evaluator.heaviest_bytes = 0;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(round->context);
+}
+
+void
+evaluator_blame_heaviest(void)
+{
+	if (evaluator.heaviest_bytes < HEAVY_BYTES)
+		return;
+	blame_watch(&evaluator.heaviest);
+	blame_note("its results could not be delivered: out of memory");
+	blame_watch(NULL);
 }

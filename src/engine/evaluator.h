@@ -18,4 +18,7 @@ extern void evaluator_start(int slot, bool is_auxiliary);
 extern void evaluator_answer(const Briefing *briefing, const PartitionMap *map, const char *body,
 							 Size size, ReplySender sender, void *arg);
 
+/* After running out of memory outside a guard: the next evaluator is to fail the shape at fault. */
+extern void evaluator_blame_heaviest(void);
+
 #endif

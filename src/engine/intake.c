@@ -8,6 +8,7 @@
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "engine/intake.h"
@@ -15,6 +16,9 @@
 
 /* Of batches.  Enough to spread a commit's cost thin, and little enough to stay in the caches. */
 #define ROUND_SIZE ((Size) 2 * 1024 * 1024)
+
+/* Of results.  A round takes fewer batches if those of the last one have given more than this. */
+#define ROUND_RESULTS ((int64) 64 * 1024 * 1024)
 
 /* Of transactions in a round. */
 #define CROWD 6
@@ -26,6 +30,8 @@ static struct
 	int head;
 	int length;
 	bool is_crowded;
+	Size room;	/* for the next round's batches; one always fits */
+	Size taken; /* by the last round */
 } intake;
 
 bool
@@ -41,10 +47,29 @@ intake_first(void)
 }
 
 void
-intake_start(void)
+intake_start(bool is_cautious)
 {
+	intake.room = is_cautious ? 1 : ROUND_SIZE;
 	intake.horizon.context = TopMemoryContext;
 	intake.queue = MemoryContextAlloc(TopMemoryContext, sizeof(Pending));
+}
+
+/*
+ * No transaction has committed later than the next one, or than now.  If it says so, the server's
+ * clock was ahead, and the time would keep the wall clock ahead for all that follow.  Those before
+ * first_new were in order already.
+ */
+static void
+correct_times(int first_new)
+{
+	TimestampTz limit = GetCurrentTimestamp();
+
+	for (int i = intake.length - 1; i >= intake.head; i--)
+	{
+		if (i < first_new && intake.queue[i].at <= limit)
+			break;
+		limit = intake.queue[i].at = Min(intake.queue[i].at, limit);
+	}
 }
 
 /* They are merged into the queue from its end. */
@@ -62,7 +87,10 @@ intake_discover(void)
 	AcceptInvalidationMessages();
 	intake.is_crowded = count >= CROWD;
 	if (count == 0)
+	{
+		correct_times(intake.length);
 		return;
+	}
 	if (intake.head >= old)
 	{
 		memmove(queue, queue + intake.head, sizeof(Pending) * old);
@@ -80,6 +108,7 @@ intake_discover(void)
 		old -= is_old;
 		count -= !is_old;
 	}
+	correct_times(intake.head + old);
 }
 
 /* Dispatch and delete the parts of the first transaction in the queue, as far as there is room. */
@@ -102,7 +131,7 @@ consume(Dispatch *dispatch, Size room)
 			is_whole = false;
 			break;
 		}
-		dispatch_part(dispatch, &reader.part);
+		dispatch_part(dispatch, &(Pending){reader.part.position, pending->at});
 		while ((record = inbox_next_record(&reader)))
 			dispatch_record(dispatch, record);
 		size += VARSIZE(reader.batch);
@@ -116,6 +145,17 @@ consume(Dispatch *dispatch, Size room)
 void
 intake_dispatch(Dispatch *dispatch)
 {
-	for (Size size = 0; size < ROUND_SIZE && intake_first() && !fuser_ends_round();)
-		size += consume(dispatch, ROUND_SIZE - size);
+	intake.taken = 0;
+	while (intake.taken < intake.room && intake_first() && !fuser_ends_round())
+		intake.taken += consume(dispatch, intake.room - intake.taken);
+}
+
+void
+intake_note_results(int64 bytes)
+{
+	double fitting = (double) intake.taken * ROUND_RESULTS / (double) Max(bytes, 1);
+
+	if (intake.taken > 0)
+		intake.room = (Size) Max(
+			Min(fitting, (double) Min(2 * Max(intake.room, intake.taken), ROUND_SIZE)), 1);
 }

@@ -7,7 +7,8 @@
 
 #include "engine/dispatch.h"
 
-extern void intake_start(void);
+/* If cautious, rounds begin with a single batch, and grow from there. */
+extern void intake_start(bool is_cautious);
 
 /* Take in those that the active snapshot is the first to show. */
 extern void intake_discover(void);
@@ -20,5 +21,8 @@ extern const Pending *intake_first(void);
 
 /* Dispatch as much as a round should have, and delete it. */
 extern void intake_dispatch(Dispatch *dispatch);
+
+/* Tell what the batches of that round have given, which decides the size of the next. */
+extern void intake_note_results(int64 bytes);
 
 #endif

@@ -23,6 +23,7 @@
 #include "engine/launcher.h"
 #include "engine/turns.h"
 #include "engine/worker.h"
+#include "stream/clock.h"
 
 /*
  * A coordinator that keeps ending before it has committed a round is started less and less often.
@@ -178,7 +179,7 @@ tend(int index, TimestampTz now)
 		{
 			entry->wanted = true;
 			entry->due = 0;
-			start = child->not_before;
+			start = clock_was_set_back(child->started) ? now : child->not_before;
 		}
 		else if (entry->due != 0)
 			start = entry->due;

@@ -41,6 +41,10 @@ typedef struct Reply
 	int32 nentries;
 	int32 ninterests;
 	double pinned;
+
+	/* Ahead of a large result, which the coordinator may lack the memory even to receive. */
+	int64 next_query;
+	int64 next_size;
 } Reply;
 
 /* At the start of the shared segment of one evaluator; its two queues follow. */

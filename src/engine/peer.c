@@ -12,6 +12,7 @@
 
 #include "engine/evaluator.h"
 #include "engine/peer.h"
+#include "engine/setback.h"
 #include "engine/worker.h"
 
 /* Those with a worker. */
@@ -171,9 +172,16 @@ take_reply(const Reply *reply, const void *body, Size size, void *arg)
 		take_last(peer, reply, body);
 		return;
 	}
+	setback_weigh(reply->next_query, reply->next_size);
 	caller = MemoryContextSwitchTo(peer->harvest->context);
 	for (Size offset = 0; offset < size; offset += ITEM_SIZE((const char *) body + offset))
-		merge_add(peer->harvest->merge, (const char *) body + offset);
+	{
+		const char *item = (const char *) body + offset;
+
+		setback_weigh(result_query(result_key(item)), ITEM_SIZE(item));
+		merge_add(peer->harvest->merge, item);
+	}
+	*peer->harvest->bytes += (int64) size;
 	MemoryContextSwitchTo(caller);
 }
 

@@ -19,6 +19,7 @@ typedef struct Harvest
 	Merge *merge;
 	MemoryContext context; /* of the merge */
 	Load *load;
+	int64 *bytes; /* counts those of the results */
 } Harvest;
 
 typedef struct Peer

@@ -4,22 +4,20 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_extension.h"
 #include "miscadmin.h"
-#include "storage/lock.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "base/registry.h"
+#include "engine/blockade.h"
 #include "engine/parking.h"
 #include "engine/pool.h"
+#include "engine/setback.h"
 #include "engine/worker.h"
-#include "fusion/fuser.h"
 
-#define LOOK_MS 100
-#define PATIENCE_MS 1000
+#define LOOK_MS 50
 
 /* Who needs a relation's rows. */
 typedef struct Audience
@@ -40,6 +38,7 @@ static struct
 	Load load;
 	HTAB *audiences;
 	Harvest harvest;
+	int64 result_bytes;
 } pool;
 
 static void
@@ -232,28 +231,35 @@ pump(void)
 	return waits;
 }
 
-/*
- * The deadlock detector cannot see this wait.  An evaluator may be waiting for a table of someone
- * who in turn waits to drop the extension; then the round has to give way.
- */
+static void
+yield_if_in_the_way(void)
+{
+	List *workers = NIL;
+
+	for (int slot = 0; slot < pool.nslots; slot++)
+		workers = lappend_int(workers, peer_pid(pool.peers[slot]));
+	if (blockade_must_yield(workers, setback_patience()))
+		setback_yield();
+	list_free(workers);
+}
+
 void
 pool_await(void)
 {
 	TimestampTz start = GetCurrentTimestamp();
+	TimestampTz looked = start;
 
 	while (pump())
 	{
-		LOCKTAG tag;
+		TimestampTz now;
 
 		worker_sleep(LOOK_MS);
 		parking_consider(start);
-		if (!TimestampDifferenceExceeds(start, GetCurrentTimestamp(), PATIENCE_MS))
+		now = GetCurrentTimestamp();
+		if (now >= looked && !TimestampDifferenceExceeds(looked, now, LOOK_MS))
 			continue;
-		SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, catalog_extension(), 0);
-		if (LockHasWaiters(&tag, AccessShareLock, false))
-			registry_start_over("a command waits to change the extension");
-		if (fuser_is_in_the_way())
-			registry_start_over("a command waits to change a deduplicated stream");
+		looked = now;
+		yield_if_in_the_way();
 	}
 	for (int slot = 0; slot < pool.nslots; slot++)
 		if (pool.peers[slot]->has_new_interests)
@@ -265,7 +271,7 @@ pool_brief(Merge *merge, Briefing briefing)
 {
 	pool_await();
 	briefing.nslots = pool.nslots;
-	pool.harvest = (Harvest){merge, CurrentMemoryContext, &pool.load};
+	pool.harvest = (Harvest){merge, CurrentMemoryContext, &pool.load, &pool.result_bytes};
 	for (int slot = 0; slot < pool.nslots; slot++)
 	{
 		pool.peers[slot]->harvest = &pool.harvest;
@@ -273,6 +279,12 @@ pool_brief(Merge *merge, Briefing briefing)
 	}
 	if (pool.follower)
 		peer_post(pool.follower, (Briefing){.nslots = pool.nslots, .muted = true}, &pool.map);
+}
+
+int64
+pool_result_bytes(void)
+{
+	return pool.result_bytes;
 }
 
 TimestampTz

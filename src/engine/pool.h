@@ -51,4 +51,7 @@ extern void pool_await(void);
 extern TimestampTz pool_due(void);
 extern bool pool_is_timed(void);
 
+/* Of all the results that the evaluators have sent since they started. */
+extern int64 pool_result_bytes(void);
+
 #endif

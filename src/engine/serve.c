@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "base/catalog.h"
 #include "engine/evaluator.h"
 #include "engine/worker.h"
 
@@ -52,8 +53,18 @@ answer(char *message)
 	if (!server.is_auxiliary)
 		RestoreTransactionSnapshot(snapshot, server.mailbox->coordinator);
 	PushActiveSnapshot(snapshot);
-	evaluator_answer(briefing, briefing->map_size ? (const PartitionMap *) map : NULL, body,
-					 message + briefing->size - body, send_to_queue, NULL);
+	PG_TRY();
+	{
+		evaluator_answer(briefing, briefing->map_size ? (const PartitionMap *) map : NULL, body,
+						 message + briefing->size - body, send_to_queue, NULL);
+	}
+	PG_CATCH();
+	{
+		if (geterrcode() == ERRCODE_OUT_OF_MEMORY)
+			evaluator_blame_heaviest();
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
 	PopActiveSnapshot();
 }
 
@@ -116,6 +127,7 @@ tornado_evaluator_main(Datum segment)
 	server.mailbox = mailbox;
 	server.replies = shm_mq_attach(mailbox_replies(mailbox), shared, NULL);
 	worker_connect(mailbox->database);
+	catalog_scan_lock = AccessShareLock;
 	evaluator_start(mailbox->slot, mailbox->is_auxiliary);
 	if (mailbox->is_auxiliary)
 		begin_following();

@@ -47,8 +47,14 @@ void
 startup_brief(Dispatch *dispatch, TimestampTz first)
 {
 	ValueRecord reload = {{sizeof(ValueRecord), 0, RECORD_RELOAD, QUERY_RELATION}};
-	Pending part = {.at = Max(clock_load(WALL_CLOCK, NULL), first)};
+	TimestampTz reached = clock_load(WALL_CLOCK, NULL);
+	Pending part = {.at = Max(reached, first)};
 
+	if (clock_was_set_back(reached))
+	{
+		part.at = first;
+		clock_store(WALL_CLOCK, first);
+	}
 	leftovers_note_all();
 	dispatch_part(dispatch, &part);
 	dispatch_streams(dispatch);

@@ -15,6 +15,8 @@
 #include "utils/guc.h"
 #include "utils/wait_event.h"
 
+#include "base/catalog.h"
+#include "base/guard.h"
 #include "engine/worker.h"
 
 void
@@ -62,6 +64,8 @@ worker_connect(Oid database)
 	};
 
 	keep_freed_memory();
+	catalog_scan_lock = RowExclusiveLock;
+	pqsignal(SIGINT, guard_on_cancel);
 	pqsignal(SIGTERM, die);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	BackgroundWorkerUnblockSignals();

@@ -45,6 +45,8 @@ typedef struct NodeWithdrawal
 	Tally rows;
 } NodeWithdrawal;
 
+int64 merge_query_at_hand;
+
 static void
 sorted_add(Sorted *sorted, const void *item)
 {
@@ -300,8 +302,10 @@ merge_end(Merge *merge)
 							 .moment = merge->input.result.moment,
 							 .query.id = merge->input.result.query.id};
 
+		merge_query_at_hand = group.query.id;
 		merge_rows(merge, &group);
 		merge_notices(merge, &group);
 	}
+	merge_query_at_hand = 0;
 	return publisher_end(merge->publisher);
 }

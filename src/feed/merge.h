@@ -19,6 +19,9 @@ typedef struct MergeOutcome
 	List *failed;			  /* QueryRefs, of which only the id and the version are good */
 } MergeOutcome;
 
+/* The query whose results merge_end() is delivering, for whoever catches an error; else 0. */
+extern int64 merge_query_at_hand;
+
 /* For one round, in CurrentMemoryContext.  Items are those of result_write(), in any order. */
 extern Merge *merge_begin(void);
 extern void merge_add(Merge *merge, const void *item);

@@ -9,6 +9,7 @@
 
 #include "commands/async.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 
 #include "base/compat.h"
 #include "base/settings.h"
@@ -21,8 +22,69 @@
 /* An entry of the queue begins with this much, and the channel's whole name. */
 #define ENTRY_OVERHEAD (20 + NAMEDATALEN)
 
-/* Notifications wait in memory for the commit. */
-#define ROUND_LIMIT ((int64) 1024 * 1024 * 1024)
+/* Notifications wait in memory for the commit, where they take up to twice as much as this. */
+#define TRANSACTION_LIMIT ((int64) 32 * 1024 * 1024)
+
+/* An item of a spool: the channel and then the payload, both terminated. */
+typedef struct Notification
+{
+	uint32 size;
+	char strings[FLEXIBLE_ARRAY_MEMBER];
+} Notification;
+
+/* The Notifications that were put off, and how far they have been sent. */
+static struct
+{
+	MemoryContext context; /* NULL if there are none */
+	Spool *spool;
+	uint64 position;
+} overflow;
+
+static void
+put_off(const char *channel, const StringInfoData *payload)
+{
+	Size channel_size = strlen(channel) + 1;
+	Notification *item;
+
+	if (!overflow.context)
+	{
+		MemoryContext caller = CurrentMemoryContext;
+
+		overflow.context = AllocSetContextCreate(TopMemoryContext, "tornado notifications",
+												 ALLOCSET_DEFAULT_SIZES);
+		MemoryContextSwitchTo(overflow.context);
+		overflow.spool = spool_create();
+		overflow.position = 0;
+		MemoryContextSwitchTo(caller);
+	}
+	item = spool_add(overflow.spool, sizeof(Notification) + channel_size + payload->len + 1);
+	memcpy(item->strings, channel, channel_size);
+	memcpy(item->strings + channel_size, payload->data, payload->len);
+}
+
+bool
+notify_has_overflow(void)
+{
+	return overflow.context != NULL;
+}
+
+void
+notify_send_overflow(void)
+{
+	for (int64 pending = 0; pending < TRANSACTION_LIMIT;)
+	{
+		const Notification *item = spool_read(overflow.spool, &overflow.position);
+
+		if (!item)
+		{
+			MemoryContextDelete(overflow.context);
+			overflow.context = NULL;
+			return;
+		}
+		Async_Notify(item->strings, item->strings + strlen(item->strings) + 1);
+		pending += ENTRY_OVERHEAD + item->size;
+	}
+}
 
 void
 notifier_init(Notifier *notifier)
@@ -36,7 +98,7 @@ notifier_init(Notifier *notifier)
 	/* Entries do not cross pages, so in the worst case each page is half empty. */
 	notifier->room =
 		(int64) ((tornado_notify_queue_share - usage) * notify_queue_pages() * BLCKSZ / 2);
-	notifier->room = Min(notifier->room, ROUND_LIMIT);
+	notifier->pending = 0;
 	initStringInfo(&notifier->payload);
 }
 
@@ -74,6 +136,10 @@ notifier_send(Notifier *notifier, const QueryRef *query, const FeedEntry *entry)
 	appendStringInfoCharMacro(payload, '}');
 
 	text_to_cstring_buffer(query->channel, channel, sizeof(channel));
-	Async_Notify(channel, payload->data);
+	if (notifier->pending < TRANSACTION_LIMIT)
+		Async_Notify(channel, payload->data);
+	else
+		put_off(channel, payload);
+	notifier->pending += ENTRY_OVERHEAD + payload->len;
 	notifier->room -= ENTRY_OVERHEAD + payload->len;
 }

@@ -13,11 +13,19 @@
 /* For one transaction. */
 typedef struct Notifier
 {
-	int64 room; /* bytes */
+	int64 room;	   /* bytes */
+	int64 pending; /* bytes that wait in memory for the commit */
 	StringInfoData payload;
 } Notifier;
 
 extern void notifier_init(Notifier *notifier);
 extern void notifier_send(Notifier *notifier, const QueryRef *query, const FeedEntry *entry);
+
+/*
+ * What does not fit in memory is put off until its results have committed.  Then call the second in
+ * one transaction after another, for as long as the first says so.
+ */
+extern bool notify_has_overflow(void);
+extern void notify_send_overflow(void);
 
 #endif

@@ -111,6 +111,14 @@ result_change(const bytea *key)
 	return pg_ntoh32(((const Head *) VARDATA(key))->change);
 }
 
+int64
+result_query(const bytea *key)
+{
+	const Head *head = (const Head *) VARDATA(key);
+
+	return (int64) ((uint64) pg_ntoh32(head->id_high) << 32 | pg_ntoh32(head->id_low));
+}
+
 void
 result_read(const bytea *key, QueryResult *result)
 {
@@ -127,7 +135,7 @@ result_read(const bytea *key, QueryResult *result)
 	result->data = (const char *) (head + 1);
 	memcpy(&tail, result->data + result->length, sizeof(Tail));
 	result->kind = tail.kind;
-	query->id = (int64) ((uint64) pg_ntoh32(head->id_high) << 32 | pg_ntoh32(head->id_low));
+	query->id = result_query(key);
 	query->keep = tail.keep;
 	query->version = tail.version;
 	query->changes = tail.changes;

@@ -57,6 +57,7 @@ typedef struct QueryResult
 extern void result_write(Spool *spool, const QueryResult *result);
 extern const bytea *result_key(const void *item);
 extern uint32 result_change(const bytea *key);
+extern int64 result_query(const bytea *key);
 extern void result_read(const bytea *key, QueryResult *result);
 
 /* The order of data in that sort. */

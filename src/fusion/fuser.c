@@ -152,6 +152,34 @@ fuser_end(void)
 }
 
 /*
+ * Does someone wait for a copy that this round has locked?  LockHasWaiters() cannot be asked about
+ * a lock that was taken by the fast path.
+ */
+static bool
+is_in_the_way(void)
+{
+	LockData *locks = state.fusers ? GetLockStatusData() : NULL;
+	bool found = false;
+	ListCell *cell;
+
+	if (!locks)
+		return false;
+	for (int i = 0; i < locks->nelements; i++)
+		foreach(cell, locks->locks[i].waitLockMode >= ShareLock ? state.fusers : NIL)
+		{
+			const Fuser *fuser = lfirst(cell);
+			LOCKTAG tag;
+
+			SET_LOCKTAG_RELATION(tag, MyDatabaseId, fuser->fusion.copy);
+			found |=
+				fuser->clusters.members && memcmp(&tag, &locks->locks[i].locktag, sizeof(tag)) == 0;
+		}
+	pfree(locks->locks);
+	pfree(locks);
+	return found;
+}
+
+/*
  * A command that has locked the stream may go on to ask for a copy.  Waiting in the ordinary way
  * could make it the victim of a deadlock, so the round gives way instead.
  */
@@ -163,7 +191,7 @@ lock_politely(Oid table)
 		LOCKTAG tag;
 
 		SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, catalog_extension(), 0);
-		if (fuser_is_in_the_way() || LockHasWaiters(&tag, AccessShareLock, false))
+		if (is_in_the_way() || LockHasWaiters(&tag, AccessShareLock, false))
 			registry_start_over("a command waits to change a deduplicated stream");
 		pg_usleep(LOCK_POLL_USECS);
 		CHECK_FOR_INTERRUPTS();
@@ -407,29 +435,4 @@ bool
 fuser_has_news(void)
 {
 	return greatest_news() != NO_NEWS;
-}
-
-/* LockHasWaiters() cannot be asked about a lock that was taken by the fast path. */
-bool
-fuser_is_in_the_way(void)
-{
-	LockData *locks = state.fusers ? GetLockStatusData() : NULL;
-	bool found = false;
-	ListCell *cell;
-
-	if (!locks)
-		return false;
-	for (int i = 0; i < locks->nelements; i++)
-		foreach(cell, locks->locks[i].waitLockMode >= ShareLock ? state.fusers : NIL)
-		{
-			const Fuser *fuser = lfirst(cell);
-			LOCKTAG tag;
-
-			SET_LOCKTAG_RELATION(tag, MyDatabaseId, fuser->fusion.copy);
-			found |=
-				fuser->clusters.members && memcmp(&tag, &locks->locks[i].locktag, sizeof(tag)) == 0;
-		}
-	pfree(locks->locks);
-	pfree(locks);
-	return found;
 }

@@ -27,7 +27,4 @@ extern bool fuser_ends_round(void);
 extern bool fuser_has_news(void);
 extern void fuser_send_news(void);
 
-/* Does someone wait for a copy that this round has locked? */
-extern bool fuser_is_in_the_way(void);
-
 #endif

@@ -269,6 +269,9 @@ plan_to_run(const Shape *shape)
 {
 	ShapePlan *plan = plan_shape(shape);
 
+	/* It may have announced what is ahead of the backlog, so only replan.c lets it change over. */
+	if (!shape->indexed && !plan->general)
+		return plan_general(shape, plan->survey, "An earlier version of Tornado has planned it.");
 	if (!shape->sharded)
 		return plan;
 	shard_check(plan);

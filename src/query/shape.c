@@ -289,6 +289,7 @@ shape_store(Shape *shape)
 	values[SHAPE_MASTERS] = catalog_regclass_array(shape->masters);
 	values[SHAPE_NEEDS_PAST] = BoolGetDatum(shape->needs_past);
 	values[SHAPE_SHARDED] = BoolGetDatum(shape->sharded);
+	values[SHAPE_PLANNED_BY] = CStringGetTextDatum(TORNADO_VERSION);
 	values[SHAPE_STEPWISE] = BoolGetDatum(shape->stepwise);
 	values[SHAPE_ACTION] = CharGetDatum((char) shape->action.kind);
 	catalog_insert("shape_catalog", values, nulls);

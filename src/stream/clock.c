@@ -20,6 +20,9 @@
 #include "stream/journal.h"
 #include "stream/views.h"
 
+/* When the server's clock is set back by less, the wall clock waits for it. */
+#define TOLERANCE_MS 1000
+
 typedef struct Reading
 {
 	const Stream *stream;
@@ -42,21 +45,22 @@ PG_FUNCTION_INFO_V1(tornado_advance_clock);
 PG_FUNCTION_INFO_V1(tornado_backlog);
 PG_FUNCTION_INFO_V1(tornado_backlog_age);
 
-bool
-clock_extreme(const Stream *stream, const char *aggregate, TimestampTz *time)
+/* The greatest time in the stream's table; -infinity if there is none. */
+static TimestampTz
+latest_time(const Stream *stream)
 {
 	bool is_null;
+	Datum time;
 
 	SPI_connect();
-	if (SPI_execute(psprintf("SELECT pg_catalog.%s(%s) FROM %s", aggregate,
+	if (SPI_execute(psprintf("SELECT pg_catalog.max(%s) FROM %s",
 							 quoted_column(stream, &stream->time),
 							 catalog_qualified_name(stream->relation)),
 					false, 0) != SPI_OK_SELECT)
 		elog(ERROR, "could not read the times of a stream");
-	*time = DatumGetTimestampTz(
-		SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &is_null));
+	time = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &is_null);
 	SPI_finish();
-	return !is_null;
+	return is_null ? DT_NOBEGIN : DatumGetTimestampTz(time);
 }
 
 void
@@ -64,8 +68,8 @@ clock_start(const Stream *stream)
 {
 	TimestampTz seen = DT_NOEND;
 
-	if (stream->event_clock && !(stream->time.attnum && clock_extreme(stream, "max", &seen)))
-		seen = DT_NOBEGIN;
+	if (stream->event_clock)
+		seen = stream->time.attnum ? latest_time(stream) : DT_NOBEGIN;
 	journal_mark(RECORD_CLOCK_RESET, stream->relation, seen);
 }
 
@@ -106,6 +110,12 @@ clock_store(Oid relation, TimestampTz seen)
 	row.values[CLOCK_LOG_SEEN] = TimestampTzGetDatum(seen);
 	catalog_store(&row);
 	catalog_end(&row);
+}
+
+bool
+clock_was_set_back(TimestampTz reading)
+{
+	return reading > TimestampTzPlusMilliseconds(GetCurrentTimestamp(), TOLERANCE_MS);
 }
 
 void

@@ -25,7 +25,7 @@ extern TimestampTz clock_load(Oid relation, Snapshot snapshot);
 extern void clock_store(Oid relation, TimestampTz seen);
 extern void clock_forget(Oid relation);
 
-/* The least or the greatest time in the table, as the current role sees it; false if none. */
-extern bool clock_extreme(const Stream *stream, const char *aggregate, TimestampTz *time);
+/* Is this reading of the server's clock further ahead than a small correction would explain? */
+extern bool clock_was_set_back(TimestampTz reading);
 
 #endif

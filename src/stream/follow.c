@@ -244,7 +244,8 @@ tables_of_shapes(bool live, bool needing_past)
 	catalog_scan(&scan, "shape_catalog", NULL, NULL);
 	while (catalog_next(&scan))
 		if ((live && scan.nulls[SHAPE_RETIRED]) ||
-			(needing_past && DatumGetBool(scan.values[SHAPE_NEEDS_PAST])))
+			(needing_past &&
+			 (DatumGetBool(scan.values[SHAPE_NEEDS_PAST]) || !catalog_shape_is_planned(&scan))))
 			tables =
 				list_concat_unique_oid(tables, catalog_regclass_list(scan.values[SHAPE_FOLLOWED]));
 	catalog_end(&scan);

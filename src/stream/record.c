@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "base/catalog.h"
 #include "base/compat.h"
 #include "stream/record.h"
 
@@ -20,7 +21,8 @@ typedef struct Layout
 	int ncolumns;
 	LayoutColumn *columns;
 	int width;
-	Oid *types; /* by place */
+	int missing; /* of those, the last that the image knows nothing of */
+	Oid *types;	 /* by place */
 } Layout;
 
 void
@@ -249,6 +251,11 @@ layout_set_add(LayoutSet *set, const LayoutRecord *record)
 	memcpy(layout->columns, record->columns, sizeof(LayoutColumn) * record->ncolumns);
 	for (int i = 0; i < record->ncolumns; i++)
 		layout->width = Max(layout->width, record->columns[i].place + 1);
+
+	/* A registration that an earlier version has captured lacks the later columns. */
+	if (record->header.relation == QUERY_RELATION)
+		layout->missing = Max(QUERY_COLUMNS - layout->width, 0);
+	layout->width += layout->missing;
 	layout->types = palloc0(sizeof(Oid) * layout->width);
 	for (int i = 0; i < record->ncolumns; i++)
 		if (record->columns[i].place >= 0)
@@ -279,6 +286,11 @@ layout_set_read(const LayoutSet *set, const Image *image)
 	row->types = layout->types;
 	row->values = (Datum *) (row + 1);
 	row->nulls = (bool *) (row->values + layout->width);
+	for (int i = layout->width - layout->missing; i < layout->width; i++)
+	{
+		row->values[i] = (Datum) 0;
+		row->nulls[i] = true;
+	}
 	image_unpack(image, layout->columns, layout->ncolumns, row->values, row->nulls);
 	return row;
 }

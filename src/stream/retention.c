@@ -31,7 +31,6 @@
 #include "base/arguments.h"
 #include "base/catalog.h"
 #include "base/identity.h"
-#include "stream/clock.h"
 #include "stream/retention.h"
 #include "stream/views.h"
 
@@ -126,28 +125,33 @@ truncate_partition(const Step *step)
 }
 
 static void
-execute(const char *statement, Oid *types, Datum *arguments)
+execute(const char *statement, int count, Oid *types, Datum *arguments)
 {
-	if (SPI_execute_with_args(statement, types ? 2 : 0, types, arguments, NULL, false, 0) < 0)
+	if (SPI_execute_with_args(statement, count, types, arguments, NULL, false, 0) < 0)
 		elog(ERROR, "could not execute %s", statement);
 }
 
-/* Lock a batch, and get its rows' tables and tuple ids as two arrays. */
+/*
+ * Lock a batch, and get its rows' tables and tuple ids as two arrays.  The lower bound keeps the
+ * scan off the rows that were deleted before, which an old snapshot may keep around.
+ */
 static void
 choose_rows(Step *step, const char *table, Datum *arrays)
 {
+	const char *time = quoted_column(step->stream, &step->stream->time);
+	Oid type = step->stream->time.base_type;
 	bool is_null;
 	HeapTuple row;
 
 	execute(
 		psprintf("SELECT array_agg(tableoid), array_agg(ctid), count(*), "
 				 "min(concat(tableoid, ctid) COLLATE \"C\") FROM (SELECT tableoid, ctid FROM %s "
-				 "WHERE %s < $1 AND concat(tableoid, ctid) <> ALL ($2) "
+				 "WHERE %s >= $1 AND %s < $2 AND concat(tableoid, ctid) <> ALL ($3) "
 				 "LIMIT %d FOR UPDATE SKIP LOCKED) due",
-				 table, quoted_column(step->stream, &step->stream->time),
-				 BATCH_ROWS >> step->retention->halvings),
-		(Oid[]){step->stream->time.base_type, TEXTARRAYOID},
-		(Datum[]){TimestampTzGetDatum(step->cutoff), catalog_text_array(step->retention->stuck)});
+				 table, time, time, BATCH_ROWS >> step->retention->halvings),
+		3, (Oid[]){type, type, TEXTARRAYOID},
+		(Datum[]){TimestampTzGetDatum(step->retention->oldest), TimestampTzGetDatum(step->cutoff),
+				  catalog_text_array(step->retention->stuck)});
 	row = SPI_tuptable->vals[0];
 	arrays[0] = SPI_getbinval(row, SPI_tuptable->tupdesc, 1, &is_null);
 	arrays[1] = SPI_getbinval(row, SPI_tuptable->tupdesc, 2, &is_null);
@@ -171,22 +175,42 @@ delete_rows(Step *step)
 	choose_rows(step, table, arrays);
 	if (step->rows > 0)
 	{
-		execute("SET CONSTRAINTS ALL IMMEDIATE", NULL, NULL);
+		execute("SET CONSTRAINTS ALL IMMEDIATE", 0, NULL, NULL);
 		execute(psprintf("DELETE FROM %s s WHERE s.ctid = ANY ($2) "
 						 "AND ((s.tableoid, s.ctid) IN (SELECT * FROM unnest($1, $2))) IS TRUE",
 						 table),
-				(Oid[]){OIDARRAYOID, TIDARRAYOID}, arrays);
+				2, (Oid[]){OIDARRAYOID, TIDARRAYOID}, arrays);
 		deleted = SPI_processed > 0;
 	}
 	SPI_finish();
 	return deleted;
 }
 
+/* Raise the lower bound to the time of the oldest row that is left, but no further than the limit.
+ */
+static void
+raise_oldest(const Step *step, TimestampTz limit)
+{
+	const char *time = quoted_column(step->stream, &step->stream->time);
+	Oid type = step->stream->time.base_type;
+	bool is_null;
+	Datum oldest;
+
+	SPI_connect();
+	execute(psprintf("SELECT min(%s) FROM %s WHERE %s >= $1 AND %s < $2", time,
+					 catalog_qualified_name(step->stream->relation), time, time),
+			2, (Oid[]){type, type},
+			(Datum[]){TimestampTzGetDatum(step->retention->oldest), TimestampTzGetDatum(limit)});
+	oldest = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &is_null);
+	step->retention->oldest = is_null ? limit : DatumGetTimestampTz(oldest);
+	SPI_finish();
+}
+
 static void
 take_step(void *arg)
 {
 	Step *step = arg;
-	TimestampTz oldest;
+	bool deleted;
 
 	blame_check((Suspect){SUSPECT_RETENTION, step->stream->relation});
 	if (truncate_partition(step))
@@ -196,10 +220,10 @@ take_step(void *arg)
 	}
 
 	/* While rows keep falling due, looking again is cheaper than finding the oldest. */
-	if (delete_rows(step))
-		step->more = step->rows == BATCH_ROWS >> step->retention->halvings;
-	else
-		step->retention->oldest = clock_extreme(step->stream, "min", &oldest) ? oldest : DT_NOEND;
+	deleted = delete_rows(step);
+	step->more = deleted && step->rows == BATCH_ROWS >> step->retention->halvings;
+	if (!step->more)
+		raise_oldest(step, deleted ? step->cutoff : DT_NOEND);
 }
 
 /* After a step that failed; false if smaller batches would fare no better. */

@@ -2,16 +2,14 @@
 use strict;
 use warnings FATAL => 'all';
 
-use File::Basename qw(dirname);
 use PostgreSQL::Test::Utils;
 use Test::More;
-use TornadoTest qw(start_node stop_node feed summed selected rows);
+use TornadoTest qw(start_node stop_node feed summed selected rows build_preload);
 
 plan skip_all => 'needs LD_PRELOAD and /proc' unless $^O eq 'linux';
 
 my $folder = PostgreSQL::Test::Utils::tempdir();
-system_or_bail(qw(cc -D_GNU_SOURCE -shared -fPIC -o), "$folder/full_disk.so", dirname($0) . '/lib/full_disk.c', '-ldl');
-local @ENV{qw(LD_PRELOAD FULL_DISK)} = ("$folder/full_disk.so", "$folder/full");
+local @ENV{qw(LD_PRELOAD FULL_DISK)} = (build_preload('full_disk'), "$folder/full");
 
 my $node = start_node('full', 'tornado.evaluators' => 2, work_mem => '64kB');
 my %queries = (

@@ -5,12 +5,14 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter qw(import);
+use File::Basename qw(dirname);
 use POSIX ();
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT_OK = qw(start_node configure crash_and_restart stop_node literal rows feed summed selected private_memory);
+our @EXPORT_OK = qw(start_node configure crash_and_restart stop_node literal rows feed summed selected private_memory
+  build_preload);
 
 # A UTF-8 locale if there is one: pg_trgm and the text search parser ask it what a letter is.
 sub locale
@@ -139,6 +141,16 @@ sub private_memory
 	my ($kilobytes) = (eval { slurp_file("/proc/$pid/status") } // '') =~ /^RssAnon:\s*(\d+)/m;
 
 	return 1024 * ($kilobytes // 0);
+}
+
+# Compile a C file of this folder into a library for LD_PRELOAD; returns its path.
+sub build_preload
+{
+	my ($name) = @_;
+	my $library = PostgreSQL::Test::Utils::tempdir() . "/$name.so";
+
+	system_or_bail(qw(cc -D_GNU_SOURCE -shared -fPIC -o), $library, dirname(__FILE__) . "/$name.c", '-ldl');
+	return $library;
 }
 
 1;
