@@ -50,7 +50,8 @@ lint: $(packages)
 	$(CC) $(CPPFLAGS) $(CFLAGS) -Werror -fsyntax-only $(sources)
 	$(tools)/tsc
 	cd $(top) && $(tools)/eslint --config src/console/eslint.config.js src/console test/console
-	$(tools)/prettier --config package.json --log-level warn --check *.js page $(top)/test/console/*.ts
+	$(tools)/prettier --config package.json --log-level warn --check *.js page $(top)/test/console/*.ts \
+		$(top)/test/console/page
 
 install: $(out)/tornado-console
 	install -d '$(DESTDIR)$(PREFIX)/bin'

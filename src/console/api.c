@@ -17,14 +17,50 @@
 	"SELECT (" value ") FROM (SELECT $1::jsonb AS a, ARRAY[$2, $3, $4]::text[] AS o) request"
 #define ROWS(query) "(SELECT coalesce(json_agg(r), '[]') FROM (" query ") r)"
 #define VALUES(function)                                                                           \
-	"(SELECT json_build_object('rows', coalesce(json_agg(r) FILTER (WHERE n <= " MAX_ROWS          \
-	"), '[]'), 'total', count(*)) FROM " function " WITH ORDINALITY AS f(r, n))"
+	"(SELECT json_build_object('rows', coalesce(json_agg(" VERBATIM(                               \
+		"to_jsonb(r)") "::json) "                                                                  \
+					   "FILTER (WHERE n <= " MAX_ROWS "), '[]'), 'total', count(*)) "              \
+					   "FROM " function " WITH ORDINALITY AS f(r, n))"
 #define DONE(function) "SELECT 'null' FROM " function
 #define STATEMENT "a->>'statement', a->'params'"
 #define REPLACE "replace => (a->>'replace')::boolean"
-#define QUERIES                                                                                    \
-	"SELECT name, query, params, emit, strategy, state, results, errors, last_error "              \
-	"FROM tornado.queries "
+#define REGISTER(more)                                                                             \
+	DONE("tornado.register_query(a->>'name', " STATEMENT ", emit => a->>'emit', " REPLACE more ")")
+#define INTERVAL(name) ", " name " => (a->>'" name "')::interval"
+#define EVENT_OPTIONS                                                                              \
+	", key => (SELECT array_agg(k) FROM jsonb_array_elements_text(a->'key') k)" INTERVAL(          \
+		"add_after") INTERVAL("remove_after") INTERVAL("cooldown") INTERVAL("every")
+
+/* The newest results past a seq, newest first. */
+#define NEWEST(function)                                                                           \
+	ROWS("SELECT to_jsonb(f) - 'data' AS event, " VERBATIM(                                        \
+		"data") "::json AS data FROM "                                                             \
+				"(SELECT * FROM " function "(a->>'name', (a->>'after')::bigint) "                  \
+				"ORDER BY seq DESC LIMIT (a->>'limit')::integer) f")
+
+/*
+ * "options" has those of the columns that this version of the view has.  "feed" tells a query from
+ * an earlier one of its name, without giving its channel away.
+ */
+#define QUERIES                                                                                                \
+	"SELECT name, query, " VERBATIM(                                                                           \
+		"params") "::json AS params, emit, strategy, state, results, "                                         \
+				  "errors, last_error, hashtext(channel) AS feed, "                                            \
+				  "(SELECT coalesce(jsonb_object_agg(o.key, o.value), '{}') FROM jsonb_each(to_jsonb(q.*)) o " \
+				  "WHERE o.key IN ('key', 'add_after', 'remove_after', 'cooldown', 'every') "                  \
+				  "AND o.value <> 'null') AS options "                                                         \
+				  "FROM ((SELECT * FROM tornado.queries LIMIT 50) UNION SELECT * FROM tornado.queries "        \
+				  "WHERE name = ANY (ARRAY(SELECT jsonb_array_elements_text(a->'shown')))) q ORDER BY name"
+
+/* What an older extension lacks, and the page then leaves out. */
+#define FEATURES                                                                                   \
+	"json_build_object('events', to_regproc('tornado.events') IS NOT NULL, "                       \
+	"'keys', EXISTS (SELECT FROM pg_proc WHERE proname = 'register_query' "                        \
+	"AND pronamespace = 'tornado'::regnamespace AND 'key' = ANY (proargnames)), "                  \
+	"'shapes', to_regclass('tornado.shapes') IS NOT NULL, "                                        \
+	"'consumers', to_regclass('tornado.consumers') IS NOT NULL, "                                  \
+	"'sinks', to_regclass('tornado.sinks') IS NOT NULL)"
+#define SECONDS(column) "extract(epoch FROM " column ") AS " column
 
 /* clang-format off */
 static const struct
@@ -36,10 +72,15 @@ static const struct
 				   "'tiles', o[1], 'attribution', o[2], 'backdrop', o[3])")},
 	{"overview", CALL("json_build_object("
 		"'streams', " ROWS("SELECT * FROM tornado.streams ORDER BY stream::text") ", "
-		"'queries', " ROWS("(" QUERIES "LIMIT 50) UNION " QUERIES
-			"WHERE name = ANY (ARRAY(SELECT jsonb_array_elements_text(a->'shown'))) ORDER BY name") ")")},
-	{"sources", CALL(ROWS("SELECT name, wrapper, state, holders, rows, last_error "
+		"'queries', " ROWS(QUERIES) ", 'features', " FEATURES ")")},
+	{"sources", CALL(ROWS("SELECT name, wrapper, state, switched_on, holders, rows, last_error "
 						  "FROM tornado.sources ORDER BY state = 'inactive', name LIMIT 200"))},
+	{"shapes", CALL(ROWS("SELECT shape, queries, strategy, rows, candidates, results, busy, memory_bytes, "
+						 SECONDS("backlog_age") " FROM tornado.shapes ORDER BY rows DESC, shape LIMIT 50"))},
+	{"consumers", CALL(ROWS("SELECT name, pending, " SECONDS("lag") " "
+							"FROM tornado.consumers ORDER BY name LIMIT 50"))},
+	{"sinks", CALL(ROWS("SELECT name, wrapper, state, delivered, pending, " SECONDS("lag") ", errors, "
+						"last_error FROM tornado.sinks ORDER BY name LIMIT 50"))},
 	{"engine", CALL("json_build_object("
 		"'evaluators', " ROWS("SELECT * FROM tornado.evaluators ORDER BY slot") ", "
 		"'partitions', " ROWS("SELECT * FROM tornado.partitions ORDER BY id") ", "
@@ -49,8 +90,11 @@ static const struct
 	{"execute", CALL(VALUES("tornado.execute(" STATEMENT ", " REPLACE ")"))},
 	{"translate", CALL("to_json(tornado.translate(" STATEMENT "))")},
 	{"explain", CALL(VALUES("tornado.explain_query(" STATEMENT ")"))},
-	{"register", CALL(DONE("tornado.register_query(a->>'name', " STATEMENT ", "
-						   "emit => a->>'emit', " REPLACE ")"))},
+	{"register", CALL(REGISTER(""))},
+	{"register_events", CALL(REGISTER(EVENT_OPTIONS))},
+	{"results", CALL(NEWEST("tornado.results"))},
+	{"events", CALL(NEWEST("tornado.events"))},
+	{"sync", CALL(DONE("tornado.sync('5 s')"))},
 	{"set_params", CALL(DONE("tornado.set_params(a->>'name', a->'params')"))},
 	{"unregister", CALL(DONE("tornado.unregister_query(a->>'name', if_exists => true)"))},
 	{"activate", CALL(DONE("tornado.activate(a->>'name')"))},

@@ -1,13 +1,17 @@
 // build.js OUTPUT.c: bundles the page, and writes its files as the array of assets.h.
 import { Buffer } from "node:buffer";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { argv } from "node:process";
 import { buildSync } from "esbuild";
 
 // What the program carries of others' work, it carries with their licences.
-const licences = ["leaflet", "topojson-client", "world-atlas"].map(
-  (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, "utf8")}`,
-);
+const { packages } = JSON.parse(readFileSync("package-lock.json", "utf8"));
+const licences = Object.keys(packages)
+  .filter((folder) => folder && !packages[folder].dev)
+  .map((folder) => {
+    const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
+    return `${folder.split("node_modules/").at(-1)}\n\n${readFileSync(`${folder}/${file}`, "utf8")}`;
+  });
 
 function bundle(entry) {
   const options = { bundle: true, minify: true, write: false, target: "es2022" };

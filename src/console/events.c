@@ -43,15 +43,18 @@ typedef struct Events
 } Events;
 
 /* Both give no row if there is nothing new, and else the last seq, a count, and the results. */
-static const char read_on[] =
-	"SELECT max(seq), count(*), string_agg(format('[\"%s\",%s]', op, data), ',' ORDER BY seq) "
-	"FROM tornado.results($1, $2, $3) HAVING count(*) > 0";
+static const char read_on[] = "SELECT max(seq), count(*), "
+							  "string_agg(format('[\"%s\",%s]', op, " VERBATIM(
+								  "data") "), ',' ORDER BY seq) "
+										  "FROM tornado.results($1, $2, $3) HAVING count(*) > 0";
 
 /* A query that emits matches has no answer, and is read from its beginning. */
 static const char start[] =
-	"SELECT coalesce(max(seq), 0), count(data), string_agg('[\"add\",' || data::text || ']', ',') "
-	"FROM (SELECT a.* FROM tornado.queries q, tornado.answer(q.name) a "
-	"WHERE q.name = $1 AND q.emit = 'changes' LIMIT " MAX_ROWS " + 1) answer";
+	"SELECT coalesce(max(seq), 0), count(data), "
+	"string_agg('[\"add\",' || " VERBATIM(
+		"data") " || ']', ',') "
+				"FROM (SELECT a.* FROM tornado.queries q, tornado.answer(q.name) a "
+				"WHERE q.name = $1 AND q.emit = 'changes' LIMIT " MAX_ROWS " + 1) answer";
 
 /* An event about a feed is left open, for more members. */
 static Buffer *

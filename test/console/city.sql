@@ -44,6 +44,13 @@ SELECT name, 2500 * sqrt(n / 14.0) * cos(2.4 * n) AS x, 2500 * sqrt(n / 14.0) * 
 FROM unnest('{Cathedral,Market,Museum,Aquarium,Opera,Castle,Gallery,Planetarium,Zoo,Arboretum,Stadium,Observatory,Lighthouse,Harbour}'::text[])
      WITH ORDINALITY AS sight (name, n);
 
+CREATE TABLE districts (name text PRIMARY KEY, area geometry(Polygon, 4326));
+INSERT INTO districts
+SELECT name, city.on_globe(ST_Intersection(city.blob(0, 0, 3700), ST_MakeEnvelope(west, south, east, north)))
+FROM (VALUES ('Old Town', -1125, -1125, 1125, 1125), ('Northside', -5000, 1125, 5000, 5000),
+             ('Southside', -5000, -5000, 5000, -1125), ('West End', -5000, -1125, -1125, 1125),
+             ('Docks', 1125, -1125, 5000, 1125)) district (name, west, south, east, north);
+
 CREATE TABLE osmdata (id serial PRIMARY KEY, loc geometry(Point, 4326), text text);
 INSERT INTO osmdata (loc, text) SELECT city.at(x, y), name || ' attraction' FROM city.sights;
 INSERT INTO osmdata (loc, text)

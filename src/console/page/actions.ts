@@ -1,17 +1,21 @@
 // Run, Register and Explain.
-import { call, type Data, type Report, reportOf } from "./api";
-import { button, byId, element } from "./dom";
-import { editor } from "./editor";
+import { call, Failure, type Report, reportOf } from "./api";
+import { byId, element, quoted } from "./dom";
+import { type Draft, editor } from "./editor";
+import { type Data, parseExact } from "./json";
+import { Layer } from "./layer";
 import { message, say } from "./messages";
 import { paramsFor } from "./params";
-import { isOwn, showRegistered, showRun } from "./queries";
-import { headingOf, isPapersLanguage, withHeading } from "./statement";
+import { listedQueries, nextColor, registerWith, showRun } from "./queries";
+import { headingOf, isPapersLanguage, quoteName, replaceTokens, withHeading } from "./statement";
+import { openTab } from "./tabs";
+import { inFull } from "./values";
 
 const DUPLICATE_OBJECT = "42710";
 
 type Action = (request: Request, signal: AbortSignal) => Promise<Report[]>;
 
-interface Request extends ReturnType<typeof editor.read> {
+interface Request extends Draft {
   params: Data;
   isPapers: boolean;
 }
@@ -19,29 +23,77 @@ interface Request extends ReturnType<typeof editor.read> {
 let running: AbortController | undefined;
 
 const run: Action = async ({ statement, params, isPapers }, signal) => {
-  const { value, notices } = isPapers
-    ? await call("execute", { statement: withHeading(statement, "RUN", "once"), params }, signal)
-    : await call("run", { statement, params }, signal);
-  showRun(value);
-  byId("results-tab").click();
+  const request = {
+    statement: isPapers ? withHeading(statement, "RUN", "once") : statement,
+    params,
+  };
+  const { value, notices } = await call(isPapers ? "execute" : "run", request, signal);
+  const select = isPapers ? (await call("translate", request, signal)).value : statement;
+  const layer = new Layer("Run once", "run", nextColor(), select);
+  await layer.loadColumns(params);
+  for (const text of value.rows) layer.add(text);
+  layer.dropped = value.total - value.rows.length;
+  showRun(layer);
+  openTab("results");
   return notices;
 };
 
-/** It replaces only this tab's own query without asking. */
+const isTaken = (name: string) => listedQueries().some((query) => query.name === name);
+
+/** The name, with a number at its end that no listed query has there. */
+function freeName(name: string) {
+  const stem = name.replace(/_\d+$/, "");
+  let number = 2;
+  while (isTaken(`${stem}_${number}`)) number++;
+  return `${stem}_${number}`;
+}
+
+/** It replaces a query only when it is told to. */
 function register(replace: boolean): Action {
-  return async ({ statement, params, isPapers, emit, name: given }, signal) => {
-    const name = given.trim() || "query";
-    const common = { params, replace: replace || isOwn(name) };
-    const { value, notices } = isPapers
-      ? await call(
-          "execute",
-          { ...common, statement: withHeading(statement, "REGISTER", name) },
-          signal,
-        )
-      : await call("register", { ...common, statement, name, emit }, signal);
-    await showRegistered((value?.rows[0]?.query as string | undefined) ?? name, statement);
+  return async ({ statement, params, isPapers, emit, options, name: given }, signal) => {
+    const name = given.trim() || (isTaken("query") ? freeName("query") : "query");
+    if (!replace && isTaken(name))
+      throw new Failure({ code: DUPLICATE_OBJECT, message: `${quoted(name)} exists` }, 400);
+
+    const common = { params, replace };
+    const how = Object.keys(options).length > 0 ? "register_events" : "register";
+    const { notices } = await registerWith<{ notices: Report[] }>(name, statement, replace, () =>
+      isPapers
+        ? call(
+            "execute",
+            { ...common, statement: withHeading(statement, "REGISTER", name) },
+            signal,
+          )
+        : call(how, { ...common, ...options, statement, name, emit: emit || null }, signal),
+    );
     return notices;
   };
+}
+
+function registerAs(name: string) {
+  const draft = editor.read();
+  const start = headingOf(draft.statement)?.nameToken.start;
+  const statement = replaceTokens(
+    draft.statement,
+    (token) => token.start === start,
+    quoteName(name),
+  );
+  editor.write({ ...draft, name, statement });
+  void perform(register(false));
+}
+
+/** The question goes when the form changes, since its answers act on what the form holds. */
+function askToReplace() {
+  const name = editor.read().name.trim() || "query";
+  const other = freeName(name);
+  const question = message(
+    "notice",
+    { message: `There is a query ${quoted(name)} already.` },
+    ["Replace it", () => void perform(register(true))],
+    [`Register as ${other}`, () => registerAs(other)],
+  );
+  say(question);
+  byId("draft").addEventListener("input", () => question.remove(), { once: true });
 }
 
 const explain: Action = async ({ statement, params, isPapers, name }, signal) => {
@@ -51,7 +103,8 @@ const explain: Action = async ({ statement, params, isPapers, name }, signal) =>
     params,
   };
   const { value, notices } = await call(isPapers ? "translate" : "explain", request, signal);
-  const text = typeof value === "string" ? value : value.rows.join("\n");
+  const text =
+    typeof value === "string" ? value : value.rows.map(parseExact).map(inFull).join("\n");
   say(element("div", "message", element("pre", "", text)));
   return notices;
 };
@@ -70,14 +123,8 @@ function placeOf({ position, query }: Report, statement: string) {
 
 function showFailure(report: Report, statement: string) {
   const index = editor.input.value === statement ? placeOf(report, statement) : undefined;
-  if (report.code === DUPLICATE_OBJECT) {
-    const node = message("error", {
-      message: report.message,
-      hint: "Choose another name, or replace it.",
-    });
-    node.append(button("", "Replace it", () => void perform(register(true))));
-    say(node);
-  } else if (index === undefined) say(message("error", report));
+  if (report.code === DUPLICATE_OBJECT) askToReplace();
+  else if (index === undefined) say(message("error", report));
   else {
     const line = statement.slice(0, index).split("\n").length;
     say(message("error", { ...report, message: `Line ${line}: ${report.message}` }));

@@ -1,8 +1,6 @@
 // The calls of api.c.
 import type { Geometry } from "geojson";
-
-export type Json = null | boolean | number | string | object;
-export type Data = Record<string, Json>;
+import { type Data, type JsonText, parseReply } from "./json";
 
 /** An error or a notice. The position counts characters of the query, from 1. */
 export interface Report {
@@ -22,11 +20,22 @@ export interface Stream {
   backlog: number | null;
 }
 
+/** The arguments of register_query that make events of results. */
+export interface EventOptions {
+  key?: string[];
+  add_after?: string;
+  remove_after?: string;
+  cooldown?: string;
+  every?: string;
+}
+
 export interface Query {
   name: string;
   query: string;
-  params: Data;
+  params: JsonText;
   emit: "matches" | "changes";
+  options: EventOptions;
+  feed: number;
   strategy: string;
   state: string;
   results: number;
@@ -38,6 +47,8 @@ export interface Source {
   name: string;
   wrapper: string;
   state: string;
+  switched_on: boolean;
+  holders: number;
   rows: number | null;
   last_error: string | null;
 }
@@ -71,22 +82,39 @@ export interface Migration {
   milliseconds: number;
 }
 
-export interface Rows<Row> {
-  rows: Row[];
+export interface Rows {
+  rows: JsonText[];
   total: number;
 }
+
+export interface FeedEntry {
+  event: { seq: number; at: string; op: string } & Partial<
+    Record<"event_time" | "since" | "cause", string | null>
+  >;
+  data: JsonText;
+}
+
+/** Which parts of the interface the database's version of the extension has. */
+export type Features = Record<"events" | "keys" | "shapes" | "consumers" | "sinks", boolean>;
 
 export interface Replies {
   about: Record<"database" | "user", string> &
     Record<"tiles" | "attribution" | "backdrop", string | null>;
-  overview: { streams: Stream[]; queries: Query[] };
+  overview: { streams: Stream[]; queries: Query[]; features: Features };
   sources: Source[];
   engine: { evaluators: Evaluator[]; partitions: Partition[]; migrations: Migration[] };
-  run: Rows<Data>;
-  execute: Rows<Data>;
+  run: Rows;
+  execute: Rows;
   translate: string;
-  explain: Rows<string>;
+  explain: Rows;
+  shapes: Data[];
+  consumers: Data[];
+  sinks: Data[];
   register: null;
+  register_events: null;
+  results: FeedEntry[];
+  events: FeedEntry[];
+  sync: null;
   set_params: null;
   unregister: null;
   activate: null;
@@ -109,18 +137,6 @@ export const reportOf = (error: unknown): Report =>
 
 export const token = new URLSearchParams(location.search).get("token") ?? "";
 
-/** An integer that a JavaScript number would round, such as a 64-bit id, is kept as its digits. */
-export function parseJson(text: string): unknown {
-  if (!/[^.\d]\d{16}/.test(text)) return JSON.parse(text);
-  return JSON.parse(text, (_key, value: unknown, context?: { source?: string }) =>
-    typeof value === "number" &&
-    !Number.isSafeInteger(value) &&
-    /^-?\d+$/.test(context?.source ?? "")
-      ? context?.source
-      : value,
-  );
-}
-
 export async function call<Name extends keyof Replies>(
   name: Name,
   request: object = {},
@@ -142,7 +158,7 @@ export async function call<Name extends keyof Replies>(
       0,
     );
   }
-  if (response.ok) return parseJson(text) as { value: Replies[Name]; notices: Report[] };
+  if (response.ok) return parseReply(text) as { value: Replies[Name]; notices: Report[] };
   const isJson = response.headers.get("Content-Type") === "application/json";
   const report = isJson ? (JSON.parse(text) as { error: Report }).error : { message: text };
   throw new Failure(report, response.status);

@@ -1,9 +1,8 @@
 // A figure, with a line of its last two minutes.
-import { element, setText, short } from "./dom";
+import { element, setText, short, svg } from "./dom";
 
 const SAMPLES = 120;
 const FEWEST_SAMPLES = 30;
-const svg = (tag: string) => document.createElementNS("http://www.w3.org/2000/svg", tag);
 
 export class Chart {
   readonly node: HTMLElement;
@@ -13,9 +12,7 @@ export class Chart {
   private values: number[] = [];
 
   constructor(private readonly title: string) {
-    const picture = svg("svg");
-    picture.setAttribute("viewBox", "0 0 1 1");
-    picture.setAttribute("preserveAspectRatio", "none");
+    const picture = svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" });
     picture.ariaHidden = "true";
     picture.append(this.area, this.line);
     this.node = element("div", "chart", this.figure, element("span", "muted", title), picture);

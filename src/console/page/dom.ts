@@ -18,6 +18,23 @@ export function button(className: string, text: string, onClick: () => void, lab
   return made;
 }
 
+/** The second click of a double click is ignored: it lands on the entry that has moved up. */
+export function removeButton(label: string, onClick: () => void) {
+  const made = element("button", "quiet remove", "×");
+  made.addEventListener("click", ({ detail }) => {
+    if (detail < 2) onClick();
+  });
+  made.title = made.ariaLabel = label;
+  return made;
+}
+
+export function svg(tag: string, attributes: Record<string, string | number> = {}, text = "") {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
+  made.textContent = text;
+  return made;
+}
+
 export function find<Kind extends HTMLElement>(id: string, kind: new () => Kind): Kind {
   const found = document.getElementById(id);
   if (!(found instanceof kind)) throw new Error(`The page lacks #${id}.`);
@@ -41,28 +58,41 @@ export interface View<Item> {
   update?: (item: Item) => void;
 }
 
-/** A list whose entries keep their elements, and so their focus, from one update to the next. */
+/**
+ * A list whose entries keep their elements from one update to the next. An entry that has the focus
+ * is never moved, which would lose it; if that entry goes, the one in its place gets the focus.
+ */
 export function keyedList<Item>(
   parent: HTMLElement,
   keyOf: (item: Item) => unknown,
   make: (item: Item) => View<Item>,
 ) {
-  const views = new Map<unknown, View<Item>>();
+  let views = new Map<unknown, View<Item>>();
 
   return (items: readonly Item[]) => {
-    const keys = new Set(items.map(keyOf));
-    for (const [key, view] of views) {
-      if (keys.has(key)) continue;
-      view.node.remove();
-      views.delete(key);
-    }
-    items.forEach((item, index) => {
-      const view = views.get(keyOf(item)) ?? make(item);
+    const old = views;
+    const focusedAt = [...parent.children].findIndex((child) =>
+      child.contains(document.activeElement),
+    );
+    const focused = parent.children[focusedAt];
+
+    views = new Map();
+    for (const item of items) {
+      const view = old.get(keyOf(item)) ?? make(item);
       views.set(keyOf(item), view);
       view.update?.(item);
-      const present = parent.children.item(index);
-      if (present !== view.node) parent.insertBefore(view.node, present);
-    });
+    }
+    for (const [key, { node }] of old) if (!views.has(key)) node.remove();
+
+    let next = parent.firstElementChild;
+    for (const { node } of views.values()) {
+      if (node === next || node === focused) next = node.nextElementSibling;
+      else parent.insertBefore(node, next);
+    }
+    if (focused && !focused.isConnected) {
+      const heir = [...views.values()][Math.min(focusedAt, views.size - 1)]?.node;
+      (heir?.querySelector<HTMLElement>("button, input") ?? heir)?.focus({ preventScroll: true });
+    }
   };
 }
 
@@ -70,6 +100,12 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 export const short = (value: number) => compact.format(Math.round(value));
 export const count = (value: number, noun: string) =>
   `${value.toLocaleString("en")} ${noun}${value === 1 ? "" : "s"}`;
+
+const conjunction = new Intl.ListFormat("en");
+export const listOf = (names: string[]) => conjunction.format(names);
+export const quoted = (name: string) => `“${name}”`;
+export const sleep = (milliseconds: number) =>
+  new Promise((resume) => setTimeout(resume, milliseconds));
 
 /** Calls the action at most once in so many milliseconds, and always after the last request. */
 export function throttled(action: () => void, milliseconds: number) {

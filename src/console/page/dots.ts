@@ -7,7 +7,7 @@ export interface Stamp {
   pixels: Uint32Array;
 }
 
-export function makeStamp(color: string, radius: number): Stamp {
+function makeStamp(color: string, radius: number): Stamp {
   const size = Math.ceil(2 * (radius + 1) * devicePixelRatio);
   const context = new OffscreenCanvas(size, size).getContext("2d", { willReadFrequently: true });
   if (!context) throw new Error("This browser has no canvas.");
@@ -18,6 +18,19 @@ export function makeStamp(color: string, radius: number): Stamp {
   context.fill();
   context.stroke();
   return { size, pixels: new Uint32Array(context.getImageData(0, 0, size, size).data.buffer) };
+}
+
+const made = new Map<number, Map<string, Stamp>>();
+
+/** Gives a function that finds the stamp of a colour. Each is made once. */
+export function stampsOfRadius(radius: number) {
+  const stamps = made.get(radius * devicePixelRatio) ?? new Map<string, Stamp>();
+  made.set(radius * devicePixelRatio, stamps);
+  return (color: string) => {
+    let stamp = stamps.get(color);
+    if (!stamp) stamps.set(color, (stamp = makeStamp(color, radius)));
+    return stamp;
+  };
 }
 
 export class Dots {

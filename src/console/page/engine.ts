@@ -1,9 +1,11 @@
-// The visualiser: rates, evaluators, migrations and sources.
-import { call, type Evaluator, type Migration, type Replies, reportOf, type Source } from "./api";
+// The visualiser: rates, evaluators and migrations.
+import { call, type Evaluator, type Migration, type Replies, reportOf } from "./api";
 import { Chart, Rates } from "./chart";
-import { button, byId, element, keyedList, setText, short, showText } from "./dom";
-import { sayError } from "./messages";
+import { byId, element, keyedList, setText, short, showText } from "./dom";
 import { flash, showPartitions } from "./partitions";
+import { refreshSources } from "./sources";
+import { currentTab, onTabChange } from "./tabs";
+import { refreshViews } from "./views";
 
 const INSUFFICIENT_PRIVILEGE = "42501";
 const LISTED_MIGRATIONS = 6;
@@ -18,10 +20,10 @@ const workRates = new Rates<number>();
 const resultRates = new Rates<string>();
 
 let latest: Replies["engine"] | undefined;
-let isVisible = false;
 let isDenied = false;
 
 const sum = (values: Iterable<number>) => [...values].reduce((a, b) => a + b, 0);
+const isVisible = () => currentTab() === "engine";
 const keyOf = (migration: Migration) => JSON.stringify(migration);
 
 const showEvaluators = keyedList<Evaluator & { rate: number; share: number }>(
@@ -59,26 +61,6 @@ const showMigrations = keyedList(byId("migrations"), keyOf, (migration) => {
   return { node };
 });
 
-const showSources = keyedList<Source>(
-  byId("sources"),
-  ({ name }) => name,
-  ({ name }) => {
-    const toggle = button("", name, () => {
-      call(toggle.dataset.state === "inactive" ? "activate" : "deactivate", { name }).catch(
-        sayError,
-      );
-    });
-    return {
-      node: element("li", "", toggle),
-      update({ state, wrapper, rows, last_error: error }) {
-        toggle.dataset.state = state;
-        toggle.ariaPressed = String(state !== "inactive");
-        toggle.title = `${state} · ${wrapper} · ${short(rows ?? 0)} rows${error ? `\n${error}` : ""}`;
-      },
-    };
-  },
-);
-
 async function refreshEvaluators() {
   const { value } = await call("engine");
   const rates = rowRates.measure(value.evaluators.map(({ pid, rows }) => [pid, rows]));
@@ -96,26 +78,20 @@ async function refreshEvaluators() {
   );
   showMigrations(value.migrations.slice(0, LISTED_MIGRATIONS));
   latest = value;
-  if (!isVisible) return;
+  if (!isVisible()) return;
   showPartitions(value.partitions);
   for (const migration of value.migrations) if (!known.has(keyOf(migration))) flash(migration);
 }
 
-async function refreshSources() {
-  const { value } = await call("sources");
-  const connected = value.filter(({ state }) => state === "connected").length;
-  setText(byId("connected"), value.length > 0 ? `${connected} connected` : "");
-  showSources(value.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true })));
-}
-
 /** The charts go on while the pane is hidden, so that it opens with their past. */
-export async function refreshEngine({ streams, queries }: Replies["overview"]) {
+export async function refreshEngine({ streams, queries, features }: Replies["overview"]) {
   const rates = resultRates.measure(queries.map(({ name, results }) => [name, results]));
   charts.results.add(sum(rates.values()));
   charts.backlog.add(sum(streams.map(({ backlog }) => backlog ?? 0)));
+  if (isVisible()) await refreshViews(features);
   try {
     if (!isDenied) await refreshEvaluators();
-    if (isVisible) await refreshSources();
+    if (isVisible()) await refreshSources();
     if (!isDenied) showText(byId("engine-note"), undefined);
   } catch (error) {
     const { code, message } = reportOf(error);
@@ -125,12 +101,6 @@ export async function refreshEngine({ streams, queries }: Replies["overview"]) {
     showText(byId("engine-note"), code === INSUFFICIENT_PRIVILEGE ? denial : message);
     byId("monitoring").hidden = isDenied;
   }
-}
-
-export function setEngineVisible(visible: boolean) {
-  isVisible = visible;
-  showPartitions((visible ? latest?.partitions : undefined) ?? []);
-  if (visible) refreshSources().catch(() => undefined);
 }
 
 async function rebalance() {
@@ -145,3 +115,7 @@ async function rebalance() {
 
 byId("charts").append(...Object.values(charts).map((chart) => chart.node));
 byId("rebalance").addEventListener("click", () => void rebalance());
+onTabChange(() => {
+  showPartitions((isVisible() ? latest?.partitions : undefined) ?? []);
+  if (isVisible()) refreshSources().catch(() => undefined);
+});

@@ -1,5 +1,6 @@
-// Statements to start from: the papers' scenarios, and some for each stream of the database.
-import type { Data, Stream } from "./api";
+// Statements to start from: the papers' scenarios, some for the simulated city, and some for each stream of the database.
+import type { EventOptions, Stream } from "./api";
+import type { Data } from "./json";
 import { quoteName } from "./statement";
 
 export interface Example {
@@ -7,7 +8,12 @@ export interface Example {
   name: string;
   statement: string;
   params?: Data;
+  emit?: "matches" | "changes";
+  options?: EventOptions;
 }
+
+/** In an example, this parameter stands for a shape that the user has drawn. */
+export const ZONE = "drawnZone";
 
 const camerasWhere = (test: string) => `WHERE Position.Name = 'A'
   AND distance(CamLoc.X, CamLoc.Y,
@@ -62,7 +68,66 @@ ${camerasWhere("< 700")}`,
   },
 ];
 
-function objectExamples(stream: string, name: string, location: string): Example[] {
+/** On the tables of test/console/city.sql. */
+export const cityExamples: Example[] = [
+  {
+    title: "A heat map of the posts",
+    name: "heat",
+    statement: `SELECT ST_Expand(ST_SnapToGrid(loc, 0.004, 0.003),
+                 0.002, 0.0015) AS cell,
+       count(*) AS posts
+FROM tweets
+WHERE t > now() - interval '1 min'
+GROUP BY cell`,
+  },
+  {
+    title: "Vehicles in each district",
+    name: "districts",
+    statement: `SELECT d.name, d.area, count(v.id) AS vehicles
+FROM districts d LEFT JOIN vehicles_latest v
+  ON tornado.inside(v.loc, d.area)
+GROUP BY d.name`,
+  },
+  {
+    title: "Posts in each district, over time",
+    name: "trend",
+    statement: `SELECT date_bin('10 s', t.t, '2000-01-01') AS time,
+       d.name, count(*) AS posts
+FROM tweets t JOIN districts d
+  ON tornado.inside(t.loc, d.area)
+GROUP BY time, d.name`,
+  },
+  {
+    title: "Vehicles that stay in a district",
+    name: "stays",
+    options: { key: ["id", "district"], add_after: "10 s", remove_after: "5 s" },
+    statement: `SELECT v.id, d.name AS district, v.loc
+FROM vehicles_latest v JOIN districts d
+  ON tornado.inside(v.loc, d.area)`,
+  },
+  {
+    title: "Crowded sights, once a minute at most",
+    name: "crowded",
+    emit: "matches",
+    options: { key: ["sight"], cooldown: "1 min" },
+    statement: `SELECT o.text AS sight, o.loc, t.text
+FROM tweets t JOIN osmdata o
+  ON tornado.within_distance(t.loc, o.loc, 250)
+WHERE tornado.contains(o.text, 'attraction')
+  AND tornado.contains(t.text, 'packed')`,
+  },
+  {
+    title: "The busiest words, every five seconds",
+    name: "words",
+    options: { every: "5 s" },
+    statement: `SELECT word, count(*) AS posts
+FROM tweets, unnest(tornado.words(text)) word
+WHERE length(word) > 4
+GROUP BY word ORDER BY posts DESC LIMIT 10`,
+  },
+];
+
+function objectExamples(stream: string, name: string, location: string, object: string): Example[] {
   const view = (suffix: string) => stream.replace(/"?$/, (quote) => `_${suffix}${quote}`);
   return [
     {
@@ -76,6 +141,17 @@ function objectExamples(stream: string, name: string, location: string): Example
       statement: `SELECT * FROM ${view("latest")}\nORDER BY ${location}::geography <-> @myLoc\nLIMIT 10`,
     },
     {
+      title: `${stream}: the count in a zone`,
+      name: `${name}_count`,
+      statement: `SELECT count(*) AS objects, @${ZONE} AS zone\nFROM ${view("latest")}\nWHERE tornado.inside(${location}, @${ZONE})`,
+    },
+    {
+      title: `${stream}: visits to a zone`,
+      name: `${name}_visits`,
+      options: { key: [object] },
+      statement: `SELECT ${quoteName(object)}, ${location} FROM ${view("latest")}\nWHERE tornado.inside(${location}, @${ZONE})`,
+    },
+    {
       title: `${stream}: trajectories (run once)`,
       name: `${name}_paths`,
       statement: `SELECT object, path, last_at\nFROM tornado.trajectories('${stream.replaceAll("'", "''")}', '1 min')`,
@@ -87,15 +163,22 @@ export function streamExamples(stream: Stream): Example[] {
   if (!stream.location_column) return [];
   const name = stream.stream.replace(/\W+/g, "_");
   const location = quoteName(stream.location_column);
-  if (stream.object_column) return objectExamples(stream.stream, name, location);
+  if (stream.object_column)
+    return objectExamples(stream.stream, name, location, stream.object_column);
 
   const inView = `SELECT * FROM ${stream.stream}\nWHERE tornado.inside(${location}, @currentMapView)`;
   const time = stream.time_column && quoteName(stream.time_column);
+  const perMinute = (column: string) => ({
+    title: `${stream.stream}: rows a minute in a zone`,
+    name: `${name}_per_minute`,
+    statement: `SELECT date_trunc('minute', ${column}) AS minute, count(*)\nFROM ${stream.stream}\nWHERE tornado.inside(${location}, @${ZONE})\n  AND ${column} > now() - interval '1 hour'\nGROUP BY 1`,
+  });
   return [
     {
       title: `${stream.stream}: ${time ? "the last minute" : "all in view"}`,
       name: `${name}_in_view`,
       statement: time ? `${inView}\n  AND ${time} > now() - interval '1 min'` : inView,
     },
+    ...(time ? [perMinute(time)] : []),
   ];
 }

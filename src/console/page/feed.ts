@@ -1,5 +1,6 @@
 // Keeps layers up to date from the events of events.c, and reads on by seq after a lost connection.
-import { type Data, parseJson, type Report, token } from "./api";
+import { type Report, token } from "./api";
+import { type JsonText, parseData, parseReply } from "./json";
 import { type Layer, MAX_ROWS, type Row } from "./layer";
 
 /** The console sends something every five seconds. */
@@ -11,7 +12,7 @@ interface Results {
   query: string;
   seq: number;
   reset: boolean;
-  results: [op: "add" | "remove" | "error" | "end", data: Data][];
+  results: [op: "add" | "remove" | "error" | "end", data: JsonText][];
 }
 
 function apply(layer: Layer, { seq, reset, results }: Results): Row[] {
@@ -20,8 +21,8 @@ function apply(layer: Layer, { seq, reset, results }: Results): Row[] {
   for (const [op, data] of results) {
     if (op === "add") added.push(layer.add(data));
     else if (op === "remove") layer.remove(data);
-    else if (op === "error") layer.note = `A row was skipped: ${data.message as string}`;
-    else layer.note = `The query has ended: ${data.reason as string}.`;
+    else if (op === "error") layer.note = `A row was skipped: ${parseData(data).message as string}`;
+    else layer.note = `The query has ended: ${parseData(data).reason as string}.`;
   }
   layer.seq = seq;
   layer.trim();
@@ -51,7 +52,7 @@ export class Feed {
       source.addEventListener(kind, ({ data }: MessageEvent<string>) => {
         this.retry = FIRST_RETRY_MS;
         this.connectIn(SILENCE_MS);
-        handle(parseJson(data));
+        handle(parseReply(data));
       });
     on("alive", () => undefined);
     on("results", (data) => this.receive(data as Results));
@@ -76,7 +77,7 @@ export class Feed {
     const layer = this.layers.get(results.query);
     if (!layer) return;
     const added = apply(layer, results);
-    if (!layer.onlyGrows && layer.size > MAX_ROWS) {
+    if (layer.kind === "changes" && layer.size > MAX_ROWS) {
       layer.clear();
       layer.hasEnded = true;
       layer.note = `The answer has more than ${MAX_ROWS.toLocaleString("en")} rows. Narrow the query, and show it again.`;

@@ -1,62 +1,68 @@
 // Starts the page, and asks once a second how things stand.
+import { latLngBounds } from "leaflet";
 import { startActions } from "./actions";
-import { call, Failure, type Replies, type Stream } from "./api";
-import { byId, element, find, setText } from "./dom";
+import { call, Failure, type Features, type Replies, type Stream } from "./api";
+import { byId, element, find, setText, sleep } from "./dom";
 import { editor } from "./editor";
-import { refreshEngine, setEngineVisible } from "./engine";
-import { type Example, papersExamples, streamExamples } from "./examples";
-import { addTiles, hasSavedView, loadCountries, setBackdrop, shapesIn, zoomTo } from "./map";
+import { refreshEngine } from "./engine";
+import { cityExamples, type Example, papersExamples, streamExamples, ZONE } from "./examples";
+import { box } from "./figures";
+import { startHandles } from "./handles";
+import { parseData } from "./json";
+import { addTiles, hasSavedView, loadCountries, map, setBackdrop, shapesIn, zoomTo } from "./map";
 import { message, say, sayError } from "./messages";
-import { addMissingParams, startParams } from "./params";
-import { refreshOverview, restoreShown } from "./queries";
-import { quoteName } from "./statement";
-import { startTools } from "./tools";
+import { startParamList } from "./paramlist";
+import { addMissingParams, freshName, setParam } from "./params";
+import { load, refreshOverview, restoreQueries } from "./queries";
+import { mentions, quoteName, replaceTokens } from "./statement";
+import { startTabs } from "./tabs";
+import { startTools, zoneNames } from "./tools";
 
 const POLL_MS = 1000;
 const SAMPLED_STREAMS = 5;
+/** As make console gives it. Only then are there the tables for the simulated city's examples. */
+const CITY_BACKDROP = "TABLE city.backdrop";
 
-function startTabs() {
-  const tabs = [byId("results-tab"), byId("engine-tab")];
-  const open = (chosen: HTMLElement | undefined) => {
-    for (const tab of tabs) {
-      tab.ariaSelected = String(tab === chosen);
-      tab.tabIndex = tab === chosen ? 0 : -1;
-      byId(tab.getAttribute("aria-controls") ?? "").hidden = tab !== chosen;
-    }
-    setEngineVisible(chosen === tabs[1]);
-  };
-  for (const tab of tabs) {
-    const other = tabs.find((each) => each !== tab);
-    tab.addEventListener("click", () => open(tab));
-    tab.addEventListener("keydown", ({ key }) => {
-      if (key !== "ArrowLeft" && key !== "ArrowRight") return;
-      open(other);
-      other?.focus();
-    });
+/** The zone that was drawn last, or else a new box in the middle of the map. */
+function someZone() {
+  const name = zoneNames().at(-1) ?? freshName("box");
+  if (zoneNames().length === 0) {
+    const [middle, half] = [map.getSize().divideBy(2), [70, 50] as const];
+    const corners = [middle.subtract([...half]), middle.add([...half])];
+    setParam(name, box(latLngBounds(corners.map((corner) => map.containerPointToLatLng(corner)))));
   }
-  open(tabs[0]);
+  return name;
 }
 
-function loadExample({ statement, name, params = {} }: Example) {
-  editor.write(statement, name);
+function loadExample({ statement, name, params = {}, emit = "changes", options = {} }: Example) {
+  const zone = mentions(statement, ZONE) ? someZone() : ZONE;
+  const written = replaceTokens(statement, ({ text }) => text === `@${ZONE}`, `@${zone}`);
   addMissingParams(params);
-  say();
+  load({ statement: written, name, emit, options });
 }
 
-function startExamples(streams: Stream[]) {
+function startExamples(streams: Stream[], features: Features, isCity: boolean) {
   const menu = find("examples", HTMLSelectElement);
-  const forStreams = streams.flatMap(streamExamples);
-  const all = [...papersExamples, ...forStreams];
-  const group = (label: string, examples: Example[]) =>
-    Object.assign(element("optgroup", "", ...examples.map(({ title }) => new Option(title))), {
-      label,
-    });
+  const usable = (examples: Example[]) =>
+    examples.filter(({ options }) => !options || features.keys);
+  const forStreams = usable(streams.flatMap(streamExamples));
+  const groups = Object.entries({
+    "From the papers": papersExamples,
+    "For the simulated city": isCity ? usable(cityExamples) : [],
+    "For your streams": forStreams,
+  }).filter(([, examples]) => examples.length > 0);
+  const all = groups.flatMap(([, examples]) => examples);
 
-  menu.append(new Option("Examples"), group("From the papers", papersExamples));
-  if (forStreams.length > 0) menu.append(group("For your streams", forStreams));
+  menu.append(new Option("Examples"));
+  for (const [label, examples] of groups) {
+    const options = examples.map(({ title }) => new Option(title));
+    menu.append(Object.assign(element("optgroup", "", ...options), { label }));
+  }
   menu.addEventListener("change", () => {
-    const example = all[menu.selectedIndex - 1];
+    const index = menu.selectedIndex;
+    const example = all[index - 1];
     if (example) loadExample(example);
+    menu.selectedIndex = index;
   });
   editor.input.addEventListener("input", () => (menu.selectedIndex = 0));
 
@@ -78,26 +84,29 @@ async function sample(streams: Stream[]) {
       return call("run", { statement }, AbortSignal.timeout(3000));
     }),
   );
-  return replies.flatMap((reply) => (reply.status === "fulfilled" ? reply.value.value.rows : []));
+  return replies
+    .flatMap((reply) => (reply.status === "fulfilled" ? reply.value.value.rows : []))
+    .map(parseData);
 }
 
-async function setUp({ streams }: Replies["overview"], about: Replies["about"]) {
+async function setUp({ streams, features }: Replies["overview"], about: Replies["about"]) {
   setText(byId("database"), `${about.user} @ ${about.database}`);
   document.title = `${about.database} · Tornado`;
   if (about.tiles) addTiles(about.tiles, about.attribution ?? "");
   const reply = about.backdrop
     ? await call("run", { statement: about.backdrop }).catch(sayError)
     : null;
-  const backdrop = reply?.value.rows ?? [];
+  const backdrop = reply?.value.rows.map(parseData) ?? [];
   setBackdrop(backdrop);
   if (!hasSavedView)
     zoomTo((backdrop.length > 0 ? backdrop : await sample(streams)).flatMap(shapesIn), false);
 
-  startParams();
+  startParamList();
+  startHandles();
   startTools();
   startActions();
-  restoreShown();
-  startExamples(streams);
+  restoreQueries();
+  startExamples(streams, features, about.backdrop === CITY_BACKDROP);
 }
 
 function showConnection(state: string, text: string) {
@@ -114,9 +123,10 @@ function showTrouble(error: unknown) {
 }
 
 async function poll() {
-  for (let isSetUp = false; ; await new Promise((resume) => setTimeout(resume, POLL_MS))) {
+  for (let isSetUp = false; ; await sleep(POLL_MS)) {
     try {
       const overview = await refreshOverview();
+      editor.offerOptions(overview.features.keys);
       if (!isSetUp) await setUp(overview, (await call("about")).value);
       isSetUp = true;
       showConnection("live", "Live");

@@ -1,10 +1,11 @@
 // The map, and what lies under the results: countries, tiles and the backdrop.
 import * as L from "leaflet";
+import "@geoman-io/leaflet-geoman-free";
 import { feature } from "topojson-client";
 import type { GeometryCollection, Topology } from "topojson-specification";
-import type { Data } from "./api";
 import { CanvasLayer, type Painter } from "./canvas";
 import { element } from "./dom";
+import type { Data } from "./json";
 import { recall, remember } from "./memory";
 import * as shapes from "./shapes";
 
@@ -31,10 +32,12 @@ export const map = L.map("map", {
 });
 L.control.zoom({ position: "topright" }).addTo(map);
 L.control.scale({ imperial: false }).addTo(map);
-map.attributionControl.setPrefix('<a href="licences.txt">Leaflet, Natural Earth</a>');
+map.attributionControl.setPrefix('<a href="licences.txt">Leaflet, Geoman, Natural Earth</a>');
 map.on("moveend", () =>
   remember("view", [map.getCenter().lat, map.getCenter().lng, map.getZoom()]),
 );
+
+new ResizeObserver(() => map.invalidateSize()).observe(map.getContainer());
 
 let countries: shapes.Shape[] = [];
 let backdrop: Ground[] = [];

@@ -1,41 +1,88 @@
 // Results on the map.
-import type * as L from "leaflet";
+import * as L from "leaflet";
 import { CanvasLayer, type Painter } from "./canvas";
-import { Dots, makeStamp } from "./dots";
+import { Dots, stampsOfRadius } from "./dots";
 import type { Layer, Row } from "./layer";
 import { map } from "./map";
+import { figure, type Scale, scaleOf, showLegends } from "./scale";
 import { makeShape, type Point, type Shape } from "./shapes";
 
 const PULSE_MS = 900;
 const MAX_PULSES = 40;
 const HIT_PIXELS = 9;
 const MANY_ROWS = 700;
+const MAX_LABELS = 60;
+const MIN_LABELLED_PIXELS = 30;
 
 let layers: Layer[] = [];
 let pulses: { at: Point; color: string; since: number }[] = [];
 let highlighted: Row | undefined;
+let pinned: Row | undefined;
 
 const pointOf = ({ box }: Shape): Point => [box[0], box[1]];
 const pointsOf = (row: Row) => row.shapes.filter(({ kind }) => kind === "point").map(pointOf);
+
+function hasShapes({ rows }: Layer) {
+  for (const { shapes } of rows.values()) if (shapes.length > 0) return true;
+  return false;
+}
 
 function paintOutline(painter: Painter, shape: Shape, opacity: number) {
   const { context } = painter;
   painter.trace(shape);
   context.globalAlpha = 0.12;
+  context.lineWidth = 1.5;
   if (shape.kind === "area") context.fill("evenodd");
   context.globalAlpha = opacity;
   context.stroke();
   context.globalAlpha = 1;
 }
 
-const outlines = new CanvasLayer(map, "outlines", 440, (painter) => {
+function paintShaded(painter: Painter, shape: Shape, color: string) {
   const { context } = painter;
-  context.lineWidth = 1.5;
+  const isArea = shape.kind === "area";
+  painter.trace(shape);
+  context.globalAlpha = 0.7;
+  context.fillStyle = color;
+  context.strokeStyle = isArea ? "#640f4540" : color;
+  context.lineWidth = isArea ? 0.7 : 3;
+  if (isArea) context.fill("evenodd");
+  context.stroke();
+  context.globalAlpha = 1;
+}
+
+/** Writes each area's number on it, if there are few and they have the room. */
+function paintLabels(painter: Painter, scale: Scale) {
+  const { context } = painter;
+  Object.assign(context, { textAlign: "center", textBaseline: "middle", lineWidth: 4 });
+  Object.assign(context, {
+    font: "600 14px system-ui",
+    fillStyle: "#1c2430",
+    strokeStyle: "white",
+  });
+  for (const row of scale.layer.rows.values()) {
+    const value = scale.numberIn(row);
+    for (const { kind, box } of row.shapes) {
+      const hasRoom = (box[2] - box[0]) * painter.scale >= MIN_LABELLED_PIXELS;
+      if (value === undefined || kind !== "area" || !hasRoom) continue;
+      const [x, y] = [painter.x((box[0] + box[2]) / 2), painter.y((box[1] + box[3]) / 2)];
+      context.strokeText(figure(value), x, y);
+      context.fillText(figure(value), x, y);
+    }
+  }
+}
+
+const outlines = new CanvasLayer(map, "outlines", 390, (painter) => {
+  const { context } = painter;
   for (const layer of layers) {
+    const scale = scaleOf(layer);
     context.fillStyle = context.strokeStyle = layer.color;
     for (const row of layer.rows.values()) {
-      for (const shape of row.shapes)
-        if (shape.kind !== "point" && painter.sees(shape)) paintOutline(painter, shape, 0.75);
+      for (const shape of row.shapes) {
+        if (shape.kind === "point" || !painter.sees(shape)) continue;
+        if (scale && !scale.isFlat) paintShaded(painter, shape, scale.colorOf(row));
+        else paintOutline(painter, shape, 0.75);
+      }
 
       // The two places of a joined row belong together.
       if (row.shapes.length === 2 && layer.rows.size <= MANY_ROWS)
@@ -46,13 +93,29 @@ const outlines = new CanvasLayer(map, "outlines", 440, (painter) => {
 
 const markers = new CanvasLayer(map, "results", 450, (painter) => {
   const dots = new Dots(painter.context);
-  for (const { color, rows } of layers) {
-    const stamp = makeStamp(color, rows.size > MANY_ROWS ? 2.5 : rows.size > 50 ? 3.5 : 6);
+  const scales = layers.map(scaleOf);
+  layers.forEach(({ color, rows }, index) => {
+    const radius = rows.size > MANY_ROWS ? 2.5 : rows.size > 50 ? 3.5 : 6;
+    const stamps = stampsOfRadius(radius);
     for (const row of rows.values())
       for (const { kind, box } of row.shapes)
-        if (kind === "point") dots.stamp(stamp, painter.x(box[0]), painter.y(box[1]));
-  }
+        if (kind === "point")
+          dots.stamp(
+            stamps(scales[index]?.colorOf(row) ?? color),
+            painter.x(box[0]),
+            painter.y(box[1]),
+          );
+  });
   dots.show();
+});
+
+// The numbers lie over everything else.
+const labels = new CanvasLayer(map, "labels", 610, (painter) => {
+  const drawn = layers
+    .flatMap((layer) => scaleOf(layer) ?? [])
+    .filter(({ layer }) => hasShapes(layer));
+  for (const scale of drawn) if (scale.layer.rows.size <= MAX_LABELS) paintLabels(painter, scale);
+  showLegends(drawn);
 });
 
 // What moves has a canvas to itself, so that the markers are not painted for it.
@@ -61,7 +124,7 @@ const effects = new CanvasLayer(map, "effects", 460, (painter) => {
   const now = performance.now();
   context.lineWidth = 2.5;
   context.strokeStyle = "#1c2430";
-  for (const shape of highlighted?.shapes ?? []) {
+  for (const shape of [highlighted, pinned].flatMap((row) => row?.shapes ?? [])) {
     if (shape.kind === "point") painter.circle(pointOf(shape), 9);
     else painter.trace(shape);
     context.stroke();
@@ -78,10 +141,15 @@ const effects = new CanvasLayer(map, "effects", 460, (painter) => {
   if (pulses.length > 0) effects.invalidate();
 });
 
-export function showMarkers(shown: Layer[]) {
-  layers = shown;
+export function repaintMarkers() {
   outlines.invalidate();
   markers.invalidate();
+  labels.invalidate();
+}
+
+export function showMarkers(shown: Layer[]) {
+  layers = shown;
+  repaintMarkers();
 }
 
 /** Draws the eye to new rows, unless they are a flood. */
@@ -98,20 +166,50 @@ export function highlight(row: Row | undefined) {
   highlighted = row;
 }
 
-/** The row that has a point, or the vertex of a line, nearest to a place. */
-export function rowAt(place: L.LatLng): Row | undefined {
-  const { x, y } = map.project(place, 0).divideBy(256);
-  let least = HIT_PIXELS / (256 * 2 ** map.getZoom());
-  let found: Row | undefined;
-  const consider = (row: Row, { box, rings }: Shape) => {
-    if (x < box[0] - least || x > box[2] + least || y < box[1] - least || y > box[3] + least)
-      return;
-    for (const vertex of rings.flat()) {
-      const distance = Math.hypot(vertex[0] - x, vertex[1] - y);
-      if (distance <= least) [least, found] = [distance, row];
-    }
-  };
+/** Keeps the row whose details are open marked. */
+export function pin(row: Row | undefined) {
+  pinned = row;
+  effects.invalidate();
+}
+
+/** How far a place is from a point or a line. An area is as near as can be from within, yet a point or line in it comes first. */
+function distanceTo({ kind, rings }: Shape, place: L.Point, reach: number) {
+  let least = Infinity;
+  let isInside = false;
+  for (const ring of rings)
+    ring.forEach(([x, y], index) => {
+      const [fromX, fromY] = ring[index - 1] ?? [x, y];
+      const distance = L.LineUtil.pointToSegmentDistance(
+        place,
+        L.point(fromX, fromY),
+        L.point(x, y),
+      );
+      least = Math.min(least, distance);
+      if (
+        y > place.y !== fromY > place.y &&
+        place.x < x + ((fromX - x) * (place.y - y)) / (fromY - y)
+      )
+        isInside = !isInside;
+    });
+  if (kind !== "area") return least;
+  return isInside ? reach : Infinity;
+}
+
+/** The row that is drawn at a place; of equally near ones, the uppermost. */
+export function resultAt(at: L.LatLng) {
+  const place = map.project(at, 0).divideBy(256);
+  const { x, y } = place;
+  const reach = HIT_PIXELS / (256 * 2 ** map.getZoom());
+  let least = reach;
+  let found: { layer: Layer; row: Row } | undefined;
   for (const layer of layers)
-    for (const row of layer.rows.values()) for (const shape of row.shapes) consider(row, shape);
+    for (const row of layer.rows.values())
+      for (const shape of row.shapes) {
+        const { box } = shape;
+        if (x < box[0] - reach || x > box[2] + reach || y < box[1] - reach || y > box[3] + reach)
+          continue;
+        const distance = distanceTo(shape, place, reach);
+        if (distance <= least) [least, found] = [distance, { layer, row }];
+      }
   return found;
 }

@@ -65,6 +65,7 @@ export function headingOf(statement: string) {
   const isQuoted = name.text.startsWith('"');
   return {
     verb,
+    nameToken: name,
     name: isQuoted ? name.text.slice(1, -1).replaceAll('""', '"') : name.text.toLowerCase(),
   };
 }
@@ -80,6 +81,22 @@ export function withHeading(statement: string, verb: "RUN" | "REGISTER", name: s
     statement.slice(0, written.start) + verb + statement.slice(written.start + written.text.length)
   );
 }
+
+/** Writes another text in place of each token that passes the test. */
+export const replaceTokens = (statement: string, test: (token: Token) => boolean, text: string) =>
+  tokenize(statement)
+    .map((token) => (test(token) ? text : token.text))
+    .join("");
+
+/** A SELECT of the names of a SELECT's columns, in their order, which reads none of its rows. */
+export function selectColumns(select: string) {
+  const body = replaceTokens(select, ({ text }) => text === ";", "");
+  return `SELECT ARRAY(SELECT json_object_keys(to_json(nulls.*))) AS names
+    FROM (SELECT q.* FROM (SELECT) one LEFT JOIN (${body}\n) q ON false) nulls`;
+}
+
+export const hasWord = (statement: string, word: RegExp) =>
+  significant(statement).some(({ kind, text }) => kind !== "string" && word.test(text));
 
 /** Does it use the parameter? The papers write some without an @, and in any letter case. */
 export function mentions(statement: string, parameter: string) {
