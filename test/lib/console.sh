@@ -12,7 +12,11 @@ want_console() {
 # Debian's psycopg is for Debian's Python, which need not be the first on the PATH.
 want_console_tests() {
 	want_console
-	want chromium command -v "${CHROMIUM:-chromium}"
+	if [[ ${TORNADO_BROWSER:-} == firefox ]]; then
+		want firefox-esr command -v "${FIREFOX:-firefox-esr}"
+	else
+		want chromium command -v "${CHROMIUM:-chromium}"
+	fi
 	want fonts-dejavu-core test -d /usr/share/fonts/truetype/dejavu
 	want python3-psycopg "${PYTHON:-/usr/bin/python3}" -c 'import psycopg'
 }

@@ -177,7 +177,7 @@ function distanceTo({ kind, rings }: Shape, place: L.Point, reach: number) {
   let least = Infinity;
   let isInside = false;
   for (const ring of rings)
-    ring.forEach(([x, y], index) => {
+    for (const [index, [x, y]] of ring.entries()) {
       const [fromX, fromY] = ring[index - 1] ?? [x, y];
       const distance = L.LineUtil.pointToSegmentDistance(
         place,
@@ -190,7 +190,7 @@ function distanceTo({ kind, rings }: Shape, place: L.Point, reach: number) {
         place.x < x + ((fromX - x) * (place.y - y)) / (fromY - y)
       )
         isInside = !isInside;
-    });
+    }
   if (kind !== "area") return least;
   return isInside ? reach : Infinity;
 }

@@ -280,4 +280,5 @@ onFollowingChange(showList);
 byId("follow").addEventListener("click", () => {
   const query = named(selected);
   if (query) own(query);
+  say();
 });
