@@ -22,6 +22,7 @@
 #include "cluster/adopt.h"
 #include "cluster/runs.h"
 #include "query/define.h"
+#include "query/event_options.h"
 #include "query/parse.h"
 #include "query/register.h"
 #include "query/shard.h"
@@ -67,6 +68,9 @@ define_shared(const CatalogScan *shape, const Datum *run, Request *request)
 	request->emit = DatumGetBool(run[RUN_CHANGES]) ? EMIT_CHANGES : EMIT_MATCHES;
 	request->masters = resolve(shape->values[SHARED_SHAPE_MASTERS], regclassin);
 	request->settings = catalog_text_list(shape->values[SHARED_SHAPE_SETTINGS]);
+	request->stepwise = strcmp(linitial(request->settings), SHARED_STEPWISE) == 0;
+	if (request->stepwise)
+		request->settings = list_delete_first(request->settings);
 
 	caller = act_as(owner, identity_make(owner, request->settings).settings);
 	forboth(type, types, cell, catalog_text_list(run[RUN_ARGUMENTS]))
@@ -90,6 +94,7 @@ register_run(const Datum *run)
 	if (catalog_find(&shape, "shared_shape", NULL, run[RUN_SHAPE]))
 	{
 		const ShapePlan *plan = define_shared(&shape, run, &request);
+		EventOptions options = {.delays[DELAY_EVERY] = request.stepwise ? &(Interval){0} : NULL};
 
 		(void) catalog_find(&row, "query_catalog", NULL, local_id(run));
 		memset(row.nulls, 0, sizeof(row.nulls));
@@ -104,6 +109,7 @@ register_run(const Datum *run)
 		row.values[QUERY_SIGNATURE] = Int64GetDatum(0);
 		row.values[QUERY_TEXT] = shape.values[SHARED_SHAPE_QUERY];
 		row.values[QUERY_PARAMS] = DirectFunctionCall1(jsonb_in, CStringGetDatum("{}"));
+		event_options_store(&options, &row);
 		query_store(&row, plan, &request.lifted);
 		catalog_end(&row);
 	}

@@ -16,19 +16,30 @@
 #include "cluster/candidates.h"
 #include "cluster/hub.h"
 #include "cluster/relay.h"
+#include "event/events.h"
+
+/* A message, and the wall clock's time at which it came. */
+typedef struct Arrival
+{
+	TimestampTz wall;
+	MessageRecord *message;
+} Arrival;
 
 typedef struct Delivery
 {
 	Merge *merge;
 	Ballot *ballot;
 	HTAB *runs;
+	TimestampTz wall; /* of the message at hand */
 } Delivery;
 
 void
-relay_add_message(Relay *relay, const MessageRecord *message)
+relay_add_message(Relay *relay, const MessageRecord *message, TimestampTz wall)
 {
-	relay->messages = lappend(relay->messages,
-							  memcpy(palloc(message->header.size), message, message->header.size));
+	Arrival *arrival = palloc(sizeof(Arrival));
+
+	*arrival = (Arrival){wall, memcpy(palloc(message->header.size), message, message->header.size)};
+	relay->messages = lappend(relay->messages, arrival);
 }
 
 static bool
@@ -92,7 +103,12 @@ relay_result(const Delivery *delivery, const ClusterNode *node, const NodeResult
 
 	if (run->is_over)
 		return;
-	if (result->op == FEED_END)
+	if (result->op == NODE_CHANGE)
+	{
+		merge_end_change(delivery->merge);
+		events_relay_change(&run->query, result->data, result->length, delivery->wall);
+	}
+	else if (result->op == FEED_END)
 		relay_failure(delivery, node, run, result);
 	else if (run->ties && result->op != FEED_ERROR)
 		ballot_add(delivery->ballot, run, node->id, result->data, result->length,
@@ -152,7 +168,7 @@ deliver(const Relay *relay)
 	HASHCTL control = {
 		.keysize = sizeof(int64), .entrysize = sizeof(Run), .hcxt = CurrentMemoryContext};
 	Delivery delivery = {
-		merge_begin(), ballot_begin(),
+		merge_begin(&event_stage), ballot_begin(),
 		hash_create("tornado runs", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
 	const ClusterNode *gone;
 	ListCell *cell;
@@ -160,7 +176,10 @@ deliver(const Relay *relay)
 	foreach(cell, relay->withdrawals)
 		merge_withdraw(delivery.merge, EVERY_NODE, lfirst(cell));
 	foreach(cell, relay->messages)
-		relay_message(&delivery, lfirst(cell));
+	{
+		delivery.wall = ((Arrival *) lfirst(cell))->wall;
+		relay_message(&delivery, ((Arrival *) lfirst(cell))->message);
+	}
 	while ((gone = hub_next_gone()))
 		withdraw_node(&delivery, gone);
 	ballot_end(delivery.ballot, delivery.merge);
@@ -177,9 +196,8 @@ relay_deliver(Relay *relay, MergeOutcome *outcome)
 		run_end(((QueryRef *) lfirst(cell))->id);
 	if (!hub_nodes && !relay->withdrawals)
 		return;
+	events_catch_up(outcome);
 	relayed = deliver(relay);
-	outcome->wrote |= relayed.wrote;
-	outcome->first_expiry = Min(outcome->first_expiry, relayed.first_expiry);
-	outcome->failed = list_concat(outcome->failed, relayed.failed);
+	merge_outcome_add(outcome, &relayed);
 	hub_send_markers();
 }

@@ -23,11 +23,11 @@ typedef struct MessageRecord
 /* What a round has gathered, in CurrentMemoryContext.  Start with zeroes. */
 typedef struct Relay
 {
-	List *messages;
+	List *messages;	   /* Arrivals, of relay.c */
 	List *withdrawals; /* QueryRefs */
 } Relay;
 
-extern void relay_add_message(Relay *relay, const MessageRecord *message);
+extern void relay_add_message(Relay *relay, const MessageRecord *message, TimestampTz wall);
 
 /*
  * A row of the query catalog has changed, or is known at the start.  Must what the hub has

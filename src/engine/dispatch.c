@@ -22,6 +22,7 @@
 #include "engine/pool.h"
 #include "engine/setback.h"
 #include "engine/tracker.h"
+#include "event/events.h"
 #include "feed/status.h"
 #include "fusion/fuser.h"
 #include "model/model.h"
@@ -36,7 +37,7 @@ static List *failed;
 TimestampTz
 dispatch_due(void)
 {
-	return failed ? DT_NOBEGIN : expiry_due();
+	return failed ? DT_NOBEGIN : Min(expiry_due(), events_due());
 }
 
 static void dispatch_change(Dispatch *dispatch, const Record *record);
@@ -72,6 +73,7 @@ send_part(Dispatch *dispatch, Position position, TimestampTz wall)
 	PartRecord record = {{sizeof(PartRecord), ++dispatch->number, RECORD_PART}, {position, wall}};
 
 	dispatch_wall = record.part.at = Max(dispatch_wall, wall);
+	events_note_clock(dispatch->number, WALL_CLOCK, dispatch_wall);
 	pool_send(EVERY_SLOT, &record);
 }
 
@@ -95,7 +97,7 @@ end_queries(Dispatch *dispatch, TimestampTz now)
 		send_ended(dispatch, ((QueryRef *) lfirst(cell))->id, ((QueryRef *) lfirst(cell))->version);
 	list_free_deep(failed);
 	failed = NIL;
-	while (dispatch_due() <= Max(now, dispatch_wall))
+	while (expiry_due() <= Max(now, dispatch_wall))
 	{
 		const QueryRef *query = expiry_first();
 
@@ -124,6 +126,7 @@ send_fused(Record *record, void *arg)
 	Dispatch *dispatch = arg;
 
 	record->order = dispatch->number;
+	events_note_record(dispatch->number, record, &dispatch->layouts);
 	if (record->kind == RECORD_LAYOUT)
 		send_layout(dispatch, record);
 	else
@@ -133,8 +136,9 @@ send_fused(Record *record, void *arg)
 void
 dispatch_begin(Dispatch *dispatch)
 {
-	*dispatch = (Dispatch){
-		.merge = merge_begin(), .scratch = spool_create(), .context = CurrentMemoryContext};
+	*dispatch = (Dispatch){.merge = merge_begin(&event_stage),
+						   .scratch = spool_create(),
+						   .context = CurrentMemoryContext};
 	fuser_begin(send_fused, dispatch);
 }
 
@@ -178,6 +182,7 @@ send_clock(Dispatch *dispatch, const Tracked *tracked)
 	ValueRecord record = {{sizeof(ValueRecord), dispatch->number, RECORD_CLOCK, tracked->relation},
 						  tracked->seen};
 
+	events_note_clock(dispatch->number, tracked->relation, tracked->seen);
 	send_record(dispatch, EVERY_SLOT, &record);
 }
 
@@ -234,6 +239,9 @@ dispatch_query(Dispatch *dispatch, const Record *record)
 		expiry_add(&new, DatumGetTimestampTz(new_row->values[QUERY_EXPIRES]));
 	else if (new.version == old.version && has_ended(new_row, &new))
 		return;
+	if (events_note_query(&(QueryChange){dispatch->number, record->kind, old_row, new_row,
+										 new_row ? &new : &old}))
+		run_end(new.id);
 	if (relay_follow_query(&dispatch->relay, old_row, new_row, &new, record->kind == RECORD_KNOWN))
 		add_result(dispatch, &new, RESULT_RESET);
 	dispatch->broadcast = true;
@@ -291,7 +299,7 @@ dispatch_by_kind(Dispatch *dispatch, const Record *record)
 				hub_outdate_layout();
 			break;
 		case RECORD_MESSAGE:
-			relay_add_message(&dispatch->relay, (const MessageRecord *) record);
+			relay_add_message(&dispatch->relay, (const MessageRecord *) record, dispatch_wall);
 			dispatch->sent = true; /* so that a query whose owner has lost a privilege ends first */
 			break;
 		case RECORD_MODEL:
@@ -314,7 +322,8 @@ dispatch_by_kind(Dispatch *dispatch, const Record *record)
 void
 dispatch_record(Dispatch *dispatch, const Record *record)
 {
-	unconstify(Record *, record)->order = ++dispatch->number;
+	events_note_record(++dispatch->number, record, &dispatch->layouts);
+	unconstify(Record *, record)->order = dispatch->number;
 	if (!is_holding(dispatch) || !held_take(dispatch, record))
 		dispatch_by_kind(dispatch, record);
 	if (!dispatch->replays)
@@ -359,6 +368,7 @@ dispatch_end(Dispatch *dispatch)
 	ListCell *cell;
 
 	relay_deliver(&dispatch->relay, &outcome);
+	events_end_round(&outcome);
 	node_answer();
 	fuser_end();
 	held_flush(dispatch);

@@ -55,7 +55,7 @@ extern void dispatch_send(Dispatch *dispatch, TimestampTz now, bool forced);
 /* Deliver the results. */
 extern MergeOutcome dispatch_end(Dispatch *dispatch);
 
-/* When a query's time to live is next over. */
+/* When a query's time to live is next over, or one of its events is due. */
 extern TimestampTz dispatch_due(void);
 
 #endif

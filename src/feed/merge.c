@@ -23,6 +23,8 @@ typedef struct Sorted
 struct Merge
 {
 	Sorted input;
+	const MergeStage *stage;
+	int64 staged;		  /* the query of the group, if the stage takes its rows; else 0 */
 	Publisher *publisher; /* NULL in a round without results */
 	Spool *adds;		  /* of the group, until its removes are out */
 	Spool *scratch;
@@ -34,6 +36,7 @@ typedef struct Withdrawal
 	Merge *merge;
 	QueryResult remove;
 	Sorted *sorted; /* where they go */
+	bool holds;		/* they hold the sources that they name */
 } Withdrawal;
 
 /* Takes back what a query has announced for one node, or for EVERY_NODE. */
@@ -77,9 +80,41 @@ sorted_start(Sorted *sorted)
 }
 
 Merge *
-merge_begin(void)
+merge_begin(const MergeStage *stage)
 {
-	return palloc0(sizeof(Merge));
+	Merge *merge = palloc0(sizeof(Merge));
+
+	merge->stage = stage;
+	return merge;
+}
+
+void
+merge_outcome_add(MergeOutcome *sum, const MergeOutcome *more)
+{
+	sum->wrote |= more->wrote;
+	sum->first_expiry = Min(sum->first_expiry, more->first_expiry);
+	sum->failed = list_concat(sum->failed, more->failed);
+}
+
+static void
+begin_group(Merge *merge, const QueryResult *first)
+{
+	merge->staged = merge->stage->begin_group(merge->publisher, first) ? first->query.id : 0;
+}
+
+void
+merge_end_change(Merge *merge)
+{
+	if (merge->staged)
+		merge->stage->end_group();
+	merge->staged = 0;
+}
+
+static void
+end_query(Merge *merge, const QueryResult *end)
+{
+	merge->stage->end_query(&end->query);
+	publish_end(merge->publisher, end);
 }
 
 void
@@ -101,7 +136,7 @@ sort_announced_row(const CountedRow *row, void *arg)
 		return;
 	withdrawal->remove.data = row->data;
 	withdrawal->remove.length = row->length;
-	if (query->action && !publisher_has_ended(merge->publisher, query))
+	if (withdrawal->holds)
 		(void) actor_hold(publisher_actor(merge->publisher), query->id, query->action, row->data,
 						  row->length, row->count);
 	result_write(merge->scratch, &withdrawal->remove);
@@ -125,6 +160,9 @@ read_announced(Merge *merge, const QueryResult *reset, Sorted *announced)
 							 .sorted = announced};
 
 	actor_release(publisher_actor(merge->publisher), reset->query.id);
+	withdrawal.holds = reset->query.action &&
+					   !publisher_has_ended(merge->publisher, &reset->query) &&
+					   !(merge->staged && merge->stage->hold_sources());
 	publisher_visit_announced(merge->publisher, reset->query.id, sort_announced_row, &withdrawal);
 	sorted_start(announced);
 }
@@ -169,6 +207,11 @@ net_row(Merge *merge, Sorted *announced, const QueryResult *group)
 
 	if (publisher_has_ended(merge->publisher, &row.query))
 		sum = 0;
+	if (merge->staged && sum != 0)
+	{
+		merge->stage->take(0, &row, sum);
+		sum = 0;
+	}
 	for (; sum < 0 && row.query.changes; sum++)
 		publish_row(merge->publisher, 0, &row, FEED_REMOVE);
 	for (; sum > 0; sum--)
@@ -191,6 +234,7 @@ merge_rows(Merge *merge, const QueryResult *group)
 	uint64 position = 0;
 	const void *item;
 
+	begin_group(merge, &input->result);
 	while (in_group(input, group, RESULT_RESET))
 	{
 		if (input->result.kind == RESULT_FORGET)
@@ -203,6 +247,11 @@ merge_rows(Merge *merge, const QueryResult *group)
 		}
 		pfree(sorted_advance(input));
 	}
+	while (merge->staged && in_group(input, group, RESULT_ADD) && !input->result.query.changes)
+	{
+		merge->stage->take(0, &input->result, input->result.kind == RESULT_ADD ? 1 : -1);
+		pfree(sorted_advance(input));
+	}
 	while (announced.key || in_group(input, group, RESULT_ADD))
 		net_row(merge, &announced, group);
 	while ((item = spool_read(merge->adds, &position)))
@@ -213,6 +262,7 @@ merge_rows(Merge *merge, const QueryResult *group)
 		publish_row(merge->publisher, 0, &row, FEED_ADD);
 	}
 	spool_truncate(merge->adds, 0);
+	merge_end_change(merge);
 }
 
 /* Deliver a group's errors and its end.  Several evaluators may have met the same error. */
@@ -227,7 +277,7 @@ merge_notices(Merge *merge, const QueryResult *group)
 		bytea *key = sorted_advance(input);
 
 		if (notice.kind != RESULT_ERROR)
-			publish_end(merge->publisher, &notice);
+			end_query(merge, &notice);
 		else if (!publisher_has_ended(merge->publisher, &notice.query) &&
 				 !(in_group(input, group, RESULT_ERROR) &&
 				   result_compare_data(&input->result, &notice) == 0))
@@ -250,12 +300,20 @@ open_merge(Merge *merge)
 void
 merge_deliver(Merge *merge, int32 node, const QueryResult *result)
 {
+	bool is_row = result->kind == RESULT_ADD || result->kind == RESULT_REMOVE;
+
 	open_merge(merge);
+	if (!is_row || merge->staged != result->query.id)
+		merge_end_change(merge);
+	if (is_row && !merge->staged)
+		begin_group(merge, result);
 	if (result->kind == RESULT_ERROR)
 		publish_error(merge->publisher, result);
 	else if (result->kind == RESULT_FAILED)
-		publish_end(merge->publisher, result);
-	else
+		end_query(merge, result);
+	else if (merge->staged)
+		merge->stage->take(node, result, result->kind == RESULT_ADD ? 1 : -1);
+	else if (result->kind == RESULT_ADD || result->query.changes)
 		publish_row(merge->publisher, node, result,
 					result->kind == RESULT_ADD ? FEED_ADD : FEED_REMOVE);
 }
@@ -273,10 +331,11 @@ static void
 withdraw_row(const CountedRow *row, void *arg)
 {
 	const NodeWithdrawal *withdrawal = arg;
-	QueryResult remove = {.query = *withdrawal->query, .data = row->data, .length = row->length};
+	QueryResult remove = {RELAYED_CHANGE, .kind = RESULT_REMOVE, .query = *withdrawal->query,
+						  .data = row->data, .length = row->length};
 
 	for (int64 i = 0; i < row->count; i++)
-		publish_row(withdrawal->merge->publisher, row->node, &remove, FEED_REMOVE);
+		merge_deliver(withdrawal->merge, row->node, &remove);
 }
 
 void
@@ -285,8 +344,10 @@ merge_withdraw(Merge *merge, int32 node, const QueryRef *query)
 	NodeWithdrawal withdrawal = {merge, query, node};
 
 	open_merge(merge);
+	merge_end_change(merge);
 	publisher_visit_announced(merge->publisher, query->id, choose_row, &withdrawal);
 	tally_end(&withdrawal.rows, withdraw_row, &withdrawal);
+	merge_end_change(merge);
 }
 
 MergeOutcome
@@ -295,6 +356,7 @@ merge_end(Merge *merge)
 	if (!merge->input.sorter && !merge->publisher)
 		return (MergeOutcome){.first_expiry = DT_NOEND};
 	open_merge(merge);
+	merge_end_change(merge);
 	sorted_start(&merge->input);
 	while (merge->input.key)
 	{

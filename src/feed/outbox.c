@@ -21,6 +21,9 @@
 /* As much as fits in a page, here and in the hub's inbox. */
 #define BODY_SIZE (BLCKSZ - 192)
 
+/* The hub takes the rows of a larger change as several changes. */
+#define MAX_CHANGE_SIZE (128 * 1024 * 1024)
+
 /* A result less its data. */
 #define RESULT_SIZE 17
 
@@ -58,12 +61,12 @@ outbox_send(int64 node, MessageKind kind, const StringInfoData *body)
 	ForceSyncCommit();
 }
 
-void
-outbox_add_result(StringInfo body, const NodeResult *result)
+static void
+add_result(StringInfo body, const NodeResult *result, int limit)
 {
 	if (!body->data)
 		initStringInfo(body);
-	if (body->len + RESULT_SIZE + result->length > BODY_SIZE)
+	if (body->len + RESULT_SIZE + result->length > limit)
 		outbox_flush_results(body);
 	pq_sendint64(body, result->run);
 	pq_sendint32(body, result->version);
@@ -71,6 +74,19 @@ outbox_add_result(StringInfo body, const NodeResult *result)
 	pq_sendint32(body, result->length);
 	if (result->length > 0)
 		appendBinaryStringInfo(body, result->data, result->length);
+}
+
+/* A change begins early enough for its rows to fit in the page, as a rule. */
+void
+outbox_add_result(StringInfo body, const NodeResult *result)
+{
+	add_result(body, result, result->op == NODE_CHANGE ? BODY_SIZE * 3 / 4 : BODY_SIZE);
+}
+
+void
+outbox_continue_change(StringInfo body, const NodeResult *row)
+{
+	add_result(body, row, MAX_CHANGE_SIZE);
 }
 
 /* A node that has left its hub has nobody to tell. */

@@ -36,6 +36,12 @@ typedef enum MessageKind
 	MESSAGE_RESULTS = 'r' /* from a node: NodeResults */
 } MessageKind;
 
+/*
+ * The op of a NodeResult that begins the rows of one change; event/forward.c has its data.  A node
+ * sends it only for the shapes that the hub has shared as stepwise.
+ */
+#define NODE_CHANGE ((FeedOp) 'c')
+
 typedef struct NodeResult
 {
 	int64 run;
@@ -67,6 +73,7 @@ extern void outbox_send(int64 node, MessageKind kind, const StringInfoData *body
 
 /* For a node.  Results gather in a body, which starts as zeroes. */
 extern void outbox_add_result(StringInfo body, const NodeResult *result);
+extern void outbox_continue_change(StringInfo body, const NodeResult *row);
 extern void outbox_flush_results(StringInfo body);
 
 /* The result at the body's cursor, which is advanced. */

@@ -18,6 +18,7 @@ struct Publisher
 {
 	FeedWriter *feed;
 	StringInfoData outbox; /* in place of the feed, for the queries of a hub */
+	int64 query_of_change; /* of the last NODE_CHANGE in that */
 	Announcer *announcer;
 	Actor *actor;
 	HTAB *statuses; /* of the queries that raised an error or ended in this round */
@@ -70,8 +71,13 @@ append(Publisher *publisher, const QueryRef *query, FeedEntry entry)
 {
 	if (query_is_hubs(query->id))
 	{
-		outbox_add_result(&publisher->outbox, &(NodeResult){-query->id, query->version, entry.op,
-															entry.data, entry.length});
+		NodeResult result = {-query->id, query->version, entry.op, entry.data, entry.length};
+
+		if (query->id == publisher->query_of_change &&
+			(entry.op == FEED_ADD || entry.op == FEED_REMOVE))
+			outbox_continue_change(&publisher->outbox, &result);
+		else
+			outbox_add_result(&publisher->outbox, &result);
 		return;
 	}
 	if (!publisher->feed)
@@ -129,23 +135,43 @@ act(Publisher *publisher, const QueryResult *row, FeedOp op, QueryResult *error)
 	return !error->data || op == FEED_REMOVE;
 }
 
+int64
+publish_count(Publisher *publisher, int32 node, const QueryResult *row, int64 count)
+{
+	CountedRow one = {node, row->data, row->length, count > 0 ? 1 : -1};
+	int64 counted = 0;
+
+	while (counted != count && announcer_count(publisher->announcer, row->query.id, &one))
+		counted += one.count;
+	return counted;
+}
+
 /* A row whose action fails is skipped, unless the feed has to add up to an answer. */
+void
+publish_entry(Publisher *publisher, const QueryResult *row, FeedEntry entry)
+{
+	QueryResult error;
+	bool acted = !row->query.action || act(publisher, row, entry.op, &error);
+
+	if (acted || row->query.changes)
+		append(publisher, &row->query, entry);
+	if (!acted)
+		publish_error(publisher, &error);
+}
+
 void
 publish_row(Publisher *publisher, int32 node, const QueryResult *row, FeedOp op)
 {
-	CountedRow counted = {node, row->data, row->length, op == FEED_ADD ? 1 : -1};
-	QueryResult error;
-	bool acted;
+	if (!row->query.changes || publish_count(publisher, node, row, op == FEED_ADD ? 1 : -1) != 0)
+		publish_entry(publisher, row, entry_of_row(row, op));
+}
 
-	if (row->query.changes && !announcer_count(publisher->announcer, row->query.id, &counted))
-		return;
-	acted = !row->query.action || act(publisher, row, op, &error);
-	if (acted || row->query.changes)
-		append(publisher, &row->query,
-			   (FeedEntry){op, row->data, row->length, .exact = row->exact,
-						   .exact_length = row->exact_length});
-	if (!acted)
-		publish_error(publisher, &error);
+void
+publish_change(Publisher *publisher, const QueryRef *query, const char *data, int length)
+{
+	Assert(query_is_hubs(query->id));
+	append(publisher, query, (FeedEntry){NODE_CHANGE, data, length});
+	publisher->query_of_change = query->id;
 }
 
 void

@@ -1,6 +1,6 @@
 /*
  * read.c
- *	  results(), events(), answer(), listen() and run_query().
+ *	  results(), events(), listen() and run_query().
  */
 #include "postgres.h"
 
@@ -19,7 +19,6 @@
 #include "base/catalog.h"
 #include "base/execute.h"
 #include "base/registry.h"
-#include "feed/announced.h"
 #include "feed/feed.h"
 #include "feed/json.h"
 #include "feed/status.h"
@@ -32,12 +31,9 @@ typedef struct Output
 	int64 count;
 	int64 limit;
 	RowWriter *writer; /* for run_query() */
-	int64 seq;		   /* for answer(), as is the next */
-	MemoryContext scratch;
 } Output;
 
 PG_FUNCTION_INFO_V1(tornado_results);
-PG_FUNCTION_INFO_V1(tornado_answer);
 PG_FUNCTION_INFO_V1(tornado_listen);
 PG_FUNCTION_INFO_V1(tornado_run_query);
 
@@ -46,20 +42,6 @@ start_output(FunctionCallInfo fcinfo)
 {
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	return (Output){(ReturnSetInfo *) fcinfo->resultinfo, 0, PG_INT64_MAX};
-}
-
-/* The last value is JSON text, or a null pointer for NULL. */
-static void
-put_row(Output *output, Datum *values, const char *json)
-{
-	int last = output->set->setDesc->natts - 1;
-	bool nulls[2] = {0};
-
-	nulls[last] = !json;
-	if (json)
-		values[last] = DirectFunctionCall1(jsonb_in, CStringGetDatum(json));
-	tuplestore_putvalues(output->set->setResult, output->set->setDesc, values, nulls);
-	output->count++;
 }
 
 static bool
@@ -148,59 +130,6 @@ tornado_results(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-static void
-open_named(FunctionCallInfo fcinfo, CatalogScan *row)
-{
-	require_argument(fcinfo, 0, "name");
-	if (!query_open(row, PG_GETARG_TEXT_PP(0), false))
-		query_report_missing(PG_GETARG_TEXT_PP(0));
-}
-
-static void
-put_answer_row(const CountedRow *row, void *arg)
-{
-	Output *output = arg;
-	MemoryContext caller = MemoryContextSwitchTo(output->scratch);
-
-	for (int64 i = 0; i < row->count; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		put_row(output, (Datum[2]){Int64GetDatum(output->seq)}, pnstrdup(row->data, row->length));
-		MemoryContextReset(output->scratch);
-	}
-	MemoryContextSwitchTo(caller);
-}
-
-Datum
-tornado_answer(PG_FUNCTION_ARGS)
-{
-	Output output = start_output(fcinfo);
-	CatalogScan query;
-	Tally rows = {0};
-	int64 id;
-
-	open_named(fcinfo, &query);
-	if (!DatumGetBool(query.values[QUERY_CHANGES]))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("query \"%s\" emits 'matches', and so keeps no answer",
-					   text_to_cstring(PG_GETARG_TEXT_PP(0))),
-				errhint("Read its feed with tornado.results(), or register it with "
-						"emit => 'changes'."));
-	id = DatumGetInt64(query.values[QUERY_ID]);
-	output.seq = feed_last_seq(id, query.snapshot);
-	output.seq = Max(output.seq, status_read(id, query.snapshot).trimmed_seq);
-	output.scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "tornado answer", ALLOCSET_DEFAULT_SIZES);
-
-	announced_read(id, query.snapshot, &rows);
-	tally_end(&rows, put_answer_row, &output);
-	if (output.count == 0)
-		put_row(&output, (Datum[2]){Int64GetDatum(output.seq)}, NULL);
-	catalog_end(&query);
-	MemoryContextDelete(output.scratch);
-	return (Datum) 0;
-}
-
 /* With the checks of the LISTEN command: only a client's backend reads the queue. */
 Datum
 tornado_listen(PG_FUNCTION_ARGS)
@@ -211,7 +140,9 @@ tornado_listen(PG_FUNCTION_ARGS)
 	if (MyBackendType != B_BACKEND || InSecurityRestrictedOperation())
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot listen in a background process or a security-restricted operation"));
-	open_named(fcinfo, &query);
+	require_argument(fcinfo, 0, "name");
+	if (!query_open(&query, PG_GETARG_TEXT_PP(0), false))
+		query_report_missing(PG_GETARG_TEXT_PP(0));
 	Async_Listen(TextDatumGetCString(query.values[QUERY_CHANNEL]));
 	catalog_end(&query);
 	PG_RETURN_VOID();
@@ -226,7 +157,8 @@ put_selected(const Datum *values, const bool *nulls, void *arg)
 
 	initStringInfo(&json);
 	row_writer_write_json(output->writer, &json, values, nulls);
-	put_row(output, &row, json.data);
+	row = DirectFunctionCall1(jsonb_in, CStringGetDatum(json.data));
+	tuplestore_putvalues(output->set->setResult, output->set->setDesc, &row, &(bool){false});
 }
 
 Datum

@@ -28,6 +28,7 @@
 #include "base/registry.h"
 #include "feed/outbox.h"
 #include "query/define.h"
+#include "query/event_options.h"
 #include "query/limits.h"
 #include "query/lookup.h"
 #include "query/params.h"
@@ -48,7 +49,8 @@ enum
 	ARG_ACTION,
 	ARG_TTL,
 	ARG_KEEP,
-	ARG_REPLACE
+	ARG_REPLACE,
+	ARG_KEY /* and the other EventOptions */
 };
 
 PG_FUNCTION_INFO_V1(tornado_register_query);
@@ -181,7 +183,8 @@ duration_or_forever(FunctionCallInfo fcinfo, int number, const char *name)
 
 /* Of the call as it was written, so that it is known after set_params(), a rename or a dump. */
 static int64
-call_signature(FunctionCallInfo fcinfo, const Request *request, Jsonb *params)
+call_signature(FunctionCallInfo fcinfo, const Request *request, Jsonb *params,
+			   const EventOptions *events)
 {
 	const text *query = PG_GETARG_TEXT_PP(ARG_QUERY);
 	StringInfoData call;
@@ -196,6 +199,7 @@ call_signature(FunctionCallInfo fcinfo, const Request *request, Jsonb *params)
 	(void) JsonbToCString(&call, &params->root, 16);
 	foreach(cell, request->masters)
 		appendStringInfoString(&call, catalog_qualified_name(lfirst_oid(cell)));
+	event_options_describe(events, &call);
 	return (int64) hash_bytes_extended((const unsigned char *) call.data, call.len, 0);
 }
 
@@ -258,6 +262,7 @@ tornado_register_query(PG_FUNCTION_ARGS)
 	Request request = {0};
 	const text *name;
 	Jsonb *params;
+	EventOptions events;
 	int64 signature;
 	CatalogScan row;
 	text *channel;
@@ -268,7 +273,8 @@ tornado_register_query(PG_FUNCTION_ARGS)
 	request.emit = emit_argument(fcinfo);
 	request.action = action_argument(fcinfo);
 	request.masters = master_argument(fcinfo);
-	signature = call_signature(fcinfo, &request, params);
+	events = event_options_of_call(fcinfo, ARG_KEY);
+	signature = call_signature(fcinfo, &request, params, &events);
 
 	query_claim_name(name);
 	if (!query_open(&row, name, true) || PG_GETARG_FLAG(ARG_REPLACE))
@@ -282,10 +288,12 @@ tornado_register_query(PG_FUNCTION_ARGS)
 			limits_check_count();
 		request.lifted = lift_constants(&parsed);
 		request.settings = identity_current_settings();
+		event_options_apply(&events, &request);
 		plan = define_and_store(&request);
 		stop_acting(&caller);
 		advise(name, plan, &request.lifted);
 		describe_query(fcinfo, &row, params, signature);
+		event_options_store(&events, &row);
 		query_store(&row, plan, &request.lifted);
 	}
 	else if (DatumGetInt64(row.values[QUERY_SIGNATURE]) != signature)

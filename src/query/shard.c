@@ -234,7 +234,8 @@ shard_share(const ShapePlan *plan)
 			DirectFunctionCall1(namein, CStringGetDatum(GetUserNameFromId(shape->owner, false)));
 		row.values[SHARED_SHAPE_TYPES] = name_array(shape->types, format_type_be_qualified);
 		row.values[SHARED_SHAPE_PARAMETERS] = catalog_text_array(shape->names);
-		row.values[SHARED_SHAPE_SETTINGS] = catalog_text_array(shape->settings);
+		row.values[SHARED_SHAPE_SETTINGS] = catalog_text_array(
+			shape->stepwise ? lcons(SHARED_STEPWISE, list_copy(shape->settings)) : shape->settings);
 		row.values[SHARED_SHAPE_FOLLOWED] = name_array(shape->followed, catalog_qualified_name);
 		row.values[SHARED_SHAPE_MASTERS] = name_array(shape->masters, catalog_qualified_name);
 		describe_query(plan, &row);

@@ -30,4 +30,7 @@ extern bool shard_is_ranked(const ShapePlan *plan);
 /* Describe a stored shape for the nodes, unless that has been done. */
 extern void shard_share(const ShapePlan *plan);
 
+/* Among the settings of a shared shape, and no setting.  A new column would stop an older node. */
+#define SHARED_STEPWISE "tornado.stepwise=on"
+
 #endif

@@ -37,6 +37,7 @@ typedef struct Journal
 	CommandId last_command;
 	bool disordered; /* a user's trigger wrote, and ours saw that before what fired it */
 	bool delivered;
+	bool is_retention;
 } Journal;
 
 /* Sorts as bytes by command id, and then in the order recorded. */
@@ -126,6 +127,13 @@ journal_mark(RecordKind kind, Oid relation, int64 value)
 }
 
 void
+journal_begin_retention(void)
+{
+	open_journal();
+	journal->is_retention = true;
+}
+
+void
 journal_unwrite(void)
 {
 	spool_truncate(journal->spool, journal->last_record);
@@ -157,6 +165,14 @@ journal_visit(Oid relation, RecordVisitor visitor, void *arg)
 	MemoryContextDelete(scratch);
 }
 
+static void
+write_record(InboxWriter *writer, const Record *record)
+{
+	if (journal->is_retention)
+		unconstify(Record *, record)->order = ORDER_OF_RETENTION;
+	inbox_write(writer, record);
+}
+
 /* Write the records in the order of the commands that made them. */
 static void
 write_sorted(InboxWriter *writer)
@@ -182,7 +198,7 @@ write_sorted(InboxWriter *writer)
 	tuplesort_performsort(sort);
 	while (tuplesort_copy_next_datum(sort, &item))
 	{
-		inbox_write(writer, (const Record *) ((SortedRecord *) DatumGetPointer(item))->record);
+		write_record(writer, (const Record *) ((SortedRecord *) DatumGetPointer(item))->record);
 		pfree(DatumGetPointer(item));
 	}
 	tuplesort_end(sort);
@@ -220,7 +236,7 @@ deliver(void)
 		write_sorted(&writer);
 	else
 		while ((record = spool_read(journal->spool, &position)))
-			inbox_write(&writer, record);
+			write_record(&writer, record);
 	inbox_write_end(&writer);
 	PopActiveSnapshot();
 	journal->delivered = true;

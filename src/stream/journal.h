@@ -24,6 +24,9 @@ extern void journal_mark(RecordKind kind, Oid relation, int64 value);
 /* Any other, likewise; its order is set. */
 extern void journal_add(Record *record);
 
+/* The transaction is retention's: give its records ORDER_OF_RETENTION. */
+extern void journal_begin_retention(void);
+
 /* Tells whether anything was recorded or taken back in between two calls. */
 extern uint64 journal_count;
 

@@ -60,6 +60,9 @@ typedef struct Record
 	Oid relation; /* the followed table, also for a row of one of its partitions */
 } Record;
 
+/* In the inbox, the order of the records of a transaction that retention has run. */
+#define ORDER_OF_RETENTION InvalidCommandId
+
 typedef struct ValueRecord
 {
 	Record header;

@@ -31,6 +31,7 @@
 #include "base/arguments.h"
 #include "base/catalog.h"
 #include "base/identity.h"
+#include "stream/journal.h"
 #include "stream/retention.h"
 #include "stream/views.h"
 
@@ -291,6 +292,7 @@ retention_step(const Stream *stream, TimestampTz cutoff, Retention *retention)
 	owner = owner_identity(stream->relation);
 	if (retention->retry != 0 && retention->retry <= start)
 		retention_forget(retention);
+	journal_begin_retention();
 	guard_enter(&owner);
 	succeeded = guard_run(take_step, &step);
 	guard_leave();
