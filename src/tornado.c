@@ -9,6 +9,7 @@
 
 #include "base/registry.h"
 #include "base/settings.h"
+#include "delivery/cycle.h"
 #include "delivery/route.h"
 #include "engine/launcher.h"
 #include "engine/utility.h"
@@ -34,6 +35,7 @@ _PG_init(void)
 	registry_install();
 	roster_install();
 	route_install();
+	cycle_install();
 	utility_install();
 	launcher_install();
 }

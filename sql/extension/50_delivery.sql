@@ -59,6 +59,25 @@ CREATE TABLE tornado.sink_status (
     last_error text
 ) WITH (fillfactor = 20);
 
+-- The results that the receiver of a sink would not take.
+CREATE TABLE tornado.rejected_result (
+    sink bigint,
+    again boolean,                   -- it is to be sent again
+    seq bigint,
+    query bigint NOT NULL,
+    query_name text NOT NULL,
+    owner_name text NOT NULL,        -- of the query, for when that is forgotten
+    at timestamptz NOT NULL,
+    rejected_at timestamptz NOT NULL,
+    format smallint NOT NULL,
+    line text NOT NULL,              -- as in the feed
+    error text NOT NULL,
+    PRIMARY KEY (sink, again, seq)
+);
+
+-- For the results that still wait for a sink which routes them by their key.
+ALTER TABLE tornado.retired_query ADD key text[];
+
 -- Where the last forgotten feed ended, for each of 65,536 classes of names.  See src/feed/trim.c.
 CREATE TABLE tornado.ended_feed (
     bucket bigint PRIMARY KEY,
@@ -71,6 +90,7 @@ SELECT pg_extension_config_dump('tornado.batch_seq', '');
 SELECT pg_extension_config_dump('tornado.consumer_receipt', '');
 SELECT pg_extension_config_dump('tornado.consumer_lapse', '');
 SELECT pg_extension_config_dump('tornado.sink_status', '');
+SELECT pg_extension_config_dump('tornado.rejected_result', '');
 SELECT pg_extension_config_dump('tornado.ended_feed', '');
 
 CREATE FUNCTION tornado.create_consumer(name text, queries text[] = NULL, channel text = NULL, ordered boolean = true,
@@ -88,6 +108,43 @@ CREATE FUNCTION tornado.consume(name text, max_rows integer = 1000, wait interva
     LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_consume';
 COMMENT ON FUNCTION tornado.consume IS 'takes results from a consumer, for good if the transaction commits';
 
+CREATE FUNCTION tornado.create_sink(name text, wrapper text, options jsonb, queries text[] = NULL, channel text = NULL,
+                                    from_start boolean = false, replace boolean = false) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_create_sink';
+COMMENT ON FUNCTION tornado.create_sink IS 'has a worker deliver results to a table or to another server';
+REVOKE ALL ON FUNCTION tornado.create_sink FROM PUBLIC;
+
+CREATE FUNCTION tornado.drop_sink(name text, if_exists boolean = false) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_drop_sink';
+COMMENT ON FUNCTION tornado.drop_sink IS 'removes a sink, and keeps its table';
+
+CREATE FUNCTION tornado.materialize(query text, relation text, primary_key text[] = NULL, replace boolean = false)
+    RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_materialize';
+COMMENT ON FUNCTION tornado.materialize IS 'creates a table that is kept equal to the answer of a query';
+
+CREATE FUNCTION tornado.fingerprint(record) RETURNS uuid
+    IMMUTABLE STRICT PARALLEL SAFE COST 500 LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_fingerprint';
+COMMENT ON FUNCTION tornado.fingerprint IS 'a hash of a row as a feed shows it, by which materialize() finds rows';
+
+CREATE FUNCTION tornado.resend(sink text, seqs bigint[] = NULL) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_resend';
+COMMENT ON FUNCTION tornado.resend IS 'has a sink try its rejected results again; returns how many';
+
+CREATE FUNCTION tornado.discard_rejected(sink text, seqs bigint[] = NULL) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_discard_rejected';
+COMMENT ON FUNCTION tornado.discard_rejected IS 'deletes rejected results of a sink; returns how many';
+
+CREATE FUNCTION tornado.rejected_results()
+    RETURNS TABLE (sink text, query text, seq bigint, at timestamptz, op text, data jsonb, event_time timestamptz,
+                   since timestamptz, cause text, rejected_at timestamptz, error text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_rejected_results';
+COMMENT ON FUNCTION tornado.rejected_results IS 'the rows of the view tornado.rejected';
+
+CREATE VIEW tornado.rejected AS SELECT * FROM tornado.rejected_results();
+COMMENT ON VIEW tornado.rejected IS 'the results that the receivers of the current role''s sinks would not take';
+GRANT SELECT ON tornado.rejected TO PUBLIC;
+
 CREATE FUNCTION tornado.consumer_states(sinks boolean)
     RETURNS TABLE (name text, owner regrole, pending bigint, lag interval, state text, queries text[], channel text,
                    ordered boolean, wrapper text, options jsonb, relation regclass, delivered bigint, errors bigint,
@@ -100,10 +157,19 @@ SELECT name, owner, pending, lag, state, queries, channel, ordered FROM tornado.
 COMMENT ON VIEW tornado.consumers IS 'the consumers that the current role may see';
 GRANT SELECT ON tornado.consumers TO PUBLIC;
 
+CREATE VIEW tornado.sinks AS
+SELECT name, owner, pending, lag, wrapper, state, delivered, errors, last_error, queries, channel, relation, options
+FROM tornado.consumer_states(true);
+COMMENT ON VIEW tornado.sinks IS 'the sinks that the current role may see';
+GRANT SELECT ON tornado.sinks TO PUBLIC;
+
 CREATE FUNCTION tornado.follow_delivery_ddl() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_follow_delivery_ddl';
 COMMENT ON FUNCTION tornado.follow_delivery_ddl IS 'keeps consumers and sinks in step with DDL';
 
 CREATE EVENT TRIGGER tornado_delivery_drop ON sql_drop EXECUTE FUNCTION tornado.follow_delivery_ddl();
+CREATE EVENT TRIGGER tornado_delivery_restore ON ddl_command_end WHEN TAG IN ('CREATE TRIGGER')
+    EXECUTE FUNCTION tornado.follow_delivery_ddl();
 ALTER EVENT TRIGGER tornado_delivery_drop ENABLE ALWAYS;
+ALTER EVENT TRIGGER tornado_delivery_restore ENABLE ALWAYS;
 

@@ -13,6 +13,7 @@
 #define SUSPECT_QUERY "query"
 #define SUSPECT_SHAPE "shape"
 #define SUSPECT_SOURCE "source"
+#define SUSPECT_SINK "sink"
 #define SUSPECT_FUSION "fusion"
 #define SUSPECT_RETENTION "retention"
 

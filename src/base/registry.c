@@ -156,6 +156,18 @@ registry_start_over(const char *reason)
 	proc_exit(0);
 }
 
+void
+registry_tell_waiters(void)
+{
+	DatabaseEntry *entry;
+
+	LWLockAcquire(registry->lock, LW_SHARED);
+	entry = registry_find(MyDatabaseId, false);
+	LWLockRelease(registry->lock);
+	if (entry)
+		ConditionVariableBroadcast(&entry->delivered);
+}
+
 /*
  * The first call only joins the waiters, so that a round that ends between the caller's look and
  * its sleep is not missed.  The caller ends with ConditionVariableCancelSleep().

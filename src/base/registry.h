@@ -89,6 +89,9 @@ extern void registry_wake(Oid database);
 /* For a worker: exit, and have the database's engine start anew from what has committed. */
 extern void registry_start_over(const char *reason);
 
+/* Wake those who sleep in registry_await_round(), for something other than a round. */
+extern void registry_tell_waiters(void);
+
 /* Sleep until a round of this database ends, or a little while at most; false past the deadline. */
 extern bool registry_await_round(TimestampTz deadline);
 

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/xact.h"
 #include "catalog/pg_proc.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
@@ -77,6 +79,8 @@ read_consumer(const CatalogScan *row)
 		.materialized = DatumGetInt64(values[CONSUMER_MATERIALIZED]),
 		.identity = catalog_text_list(values[CONSUMER_IDENTITY]),
 		.primary_key = catalog_text_list(values[CONSUMER_PRIMARY_KEY]),
+		.is_uncommitted =
+			TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->tuple->t_data)),
 	};
 	if (!row->nulls[CONSUMER_OPTIONS])
 		consumer->options = DatumGetJsonbPCopy(values[CONSUMER_OPTIONS]);
@@ -120,14 +124,28 @@ consumer_list(void)
 }
 
 List *
-consumer_list_writing(Oid relation)
+consumer_list_writing(void)
 {
 	CatalogScan scan;
 
 	catalog_scan(&scan, "consumer_catalog", "consumer_catalog_relation", NULL);
+	catalog_where(&scan, CONSUMER_RELATION, BTGreaterStrategyNumber, F_OIDGT,
+				  ObjectIdGetDatum(InvalidOid));
+	return read_all(&scan);
+}
+
+bool
+consumer_writes_to(Oid relation)
+{
+	CatalogScan scan;
+	bool found;
+
+	catalog_scan(&scan, "consumer_catalog", "consumer_catalog_relation", NULL);
 	catalog_where(&scan, CONSUMER_RELATION, BTEqualStrategyNumber, F_OIDEQ,
 				  ObjectIdGetDatum(relation));
-	return read_all(&scan);
+	found = catalog_next(&scan);
+	catalog_end(&scan);
+	return found;
 }
 
 Consumer *
@@ -263,6 +281,8 @@ consumer_store(Consumer *consumer)
 	catalog_store(&row);
 	catalog_end(&row);
 	advance_generation();
+	if (consumer->wrapper)
+		roster_note_change();
 }
 
 void
@@ -273,6 +293,8 @@ consumer_remove(const Consumer *consumer)
 	catalog_remove("consumer_lapse", Int64GetDatum(consumer->id));
 	catalog_remove("sink_status", Int64GetDatum(consumer->id));
 	advance_generation();
+	if (consumer->wrapper)
+		roster_note_change();
 }
 
 bool

@@ -8,6 +8,7 @@
 #include "utils/jsonb.h"
 
 #include "base/catalog.h"
+#include "source/roster.h"
 
 #define CONSUMER_DEED "consumer"
 #define MAX_CONSUMER_NAME_BYTES 255
@@ -36,6 +37,7 @@ typedef struct Consumer
 
 	Oid deed;
 	Oid owner;
+	bool is_uncommitted; /* this transaction has stored it */
 } Consumer;
 
 /* Stored as these letters. */
@@ -63,15 +65,25 @@ consumer_kind(bool is_sink)
 	return is_sink ? "sink" : "consumer";
 }
 
+/* The seat of the worker that runs a sink; for a table sink, the first of them. */
+static inline Seat
+consumer_seat(const Consumer *sink)
+{
+	return OidIsValid(sink->relation) ? SEAT_WRITER : SEAT_SENDER;
+}
+
 /* As of now; NULL if there is none. */
 extern Consumer *consumer_load(int64 id);
 
 /* Raises an error for another role's, and if asked for none. */
 extern Consumer *consumer_open(const char *name, bool is_sink, bool missing_ok);
 
-/* All of them, in the order of their names; or the sinks that write to one table. */
+/* All of them, in the order of their names; or just the table sinks. */
 extern List *consumer_list(void);
-extern List *consumer_list_writing(Oid relation);
+extern List *consumer_list_writing(void);
+
+/* Is there a sink for this table? */
+extern bool consumer_writes_to(Oid relation);
 
 /*
  * Also those that a transaction in progress is creating, replacing or dropping, in both of their

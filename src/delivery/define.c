@@ -17,6 +17,7 @@
 #include "base/version.h"
 #include "delivery/define.h"
 #include "delivery/queue.h"
+#include "delivery/rejected.h"
 #include "delivery/route.h"
 #include "query/lookup.h"
 #include "query/shape.h"
@@ -144,6 +145,7 @@ define_drop(const Consumer *consumer)
 {
 	consumer_remove(consumer);
 	queue_clear(consumer->id, NULL);
+	rejected_clear(consumer->id);
 }
 
 /* A consumer that someone else replaces stays its owner's. */
@@ -222,7 +224,11 @@ tornado_follow_delivery_ddl(PG_FUNCTION_ARGS)
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("tornado.follow_delivery_ddl() must be fired as an event trigger"));
-	if (version_state() == VERSION_CURRENT && has_consumers())
+	if (version_state() != VERSION_CURRENT || !has_consumers())
+		PG_RETURN_VOID();
+	if (strcmp(((EventTriggerData *) fcinfo->context)->event, "sql_drop") == 0)
 		objects_dropped();
+	else
+		roster_announce_at_exit();
 	PG_RETURN_VOID();
 }

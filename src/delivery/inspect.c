@@ -62,7 +62,7 @@ measure_backlog(const Consumer *consumer, Datum *values)
 static const char *
 state_name(const Consumer *consumer, SinkState state)
 {
-	if (consumer_has_lapsed(consumer->id, NULL))
+	if (state != SINK_STOPPED && consumer_has_lapsed(consumer->id, NULL))
 		return "lapsed";
 	return state == SINK_RUNNING ? "running" : state == SINK_FAILED ? "failed" : "stopped";
 }

@@ -9,6 +9,7 @@
 
 #include "base/catalog.h"
 #include "delivery/origin.h"
+#include "query/event_options.h"
 #include "query/shape.h"
 
 static bool
@@ -19,11 +20,16 @@ read_registered(int64 id, Origin *origin)
 
 	if (found)
 	{
+		EventOptions options = event_options_of_row(row.values, row.nulls);
+
 		origin->id = id;
 		origin->owner_is_guessed = false;
 		origin->name = catalog_get_text(&row, QUERY_NAME);
 		origin->channel = catalog_get_text(&row, QUERY_CHANNEL);
 		origin->shape = DatumGetInt64(row.values[QUERY_SHAPE]);
+		origin->changes = DatumGetBool(row.values[QUERY_CHANGES]);
+		origin->has_key = event_options_have_key(&options);
+		origin->key = options.key;
 	}
 	catalog_end(&row);
 	return found;
@@ -44,6 +50,8 @@ read_retired(int64 id, Origin *origin)
 	{
 		origin->id = id;
 		origin->name = catalog_get_text(&row, RETIRED_NAME);
+		if (!row.nulls[RETIRED_KEY])
+			origin->key = catalog_text_list(row.values[RETIRED_KEY]);
 		origin->owner = get_role_oid(catalog_get_text(&row, RETIRED_OWNER_NAME), true);
 		origin->owner_is_guessed = origin->owner != DatumGetObjectId(row.values[RETIRED_OWNER]);
 		if (!OidIsValid(origin->owner))

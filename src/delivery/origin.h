@@ -14,8 +14,12 @@ typedef struct Origin
 	const char *channel;   /* NULL once it is unregistered */
 	Oid owner;			   /* InvalidOid, whose privileges only superusers have, if that is gone */
 	bool owner_is_guessed; /* by its name or by its OID, of which only one still fits */
-	int64 shape;		   /* 0 once it is unregistered */
-	List *key;			   /* the names of its columns; likewise NIL */
+	List *key;			   /* the names of the columns that were given as its key */
+
+	/* These are zeroes once it is unregistered. */
+	int64 shape;
+	bool changes;
+	bool has_key; /* given, or of all columns */
 } Origin;
 
 /*

@@ -16,6 +16,7 @@ typedef struct Delivery
 	const Origin *query; /* NULL if the result is only to be passed over */
 	int64 batch;		 /* 0 for one that was rejected, and is sent again */
 	int number;			 /* within the batch */
+	char *error;		 /* set by a sink whose receiver has rejected it */
 } Delivery;
 
 /* How much to read. */

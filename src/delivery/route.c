@@ -38,7 +38,14 @@ typedef struct FeedRows
 typedef struct Route
 {
 	Consumer *consumer;
-	bool reads_all;	  /* its owner is a superuser, or is not known before it commits */
+
+	/*
+	 * Its owner is a superuser, or is not known before it commits; or it keeps an answer, and so
+	 * has to stop at a result that its owner may not read rather than miss it.
+	 */
+	bool reads_all;
+	bool wants_exact;
+
 	uint64 writing;	  /* the number of the writing of the feed that the next field is for */
 	FeedRows arrived; /* in that transaction's memory */
 } Route;
@@ -154,10 +161,12 @@ add_route(Consumer *consumer)
 	{
 		route = palloc0(sizeof(Route));
 		route->consumer = consumer;
-		route->reads_all = !OidIsValid(consumer->owner) || superuser_arg(consumer->owner);
+		route->reads_all = !OidIsValid(consumer->owner) || superuser_arg(consumer->owner) ||
+						   consumer->materialized != 0;
 		router.all_read_all &= route->reads_all;
 		router.routes = lappend(router.routes, route);
 	}
+	route->wants_exact |= OidIsValid(consumer->relation);
 	foreach(cell, consumer->queries)
 		select_by(BY_NAME, lfirst(cell), route);
 	if (consumer->channel)
@@ -290,7 +299,8 @@ find_audience(const QueryRef *query)
 
 	if (!selective && !router.unselective)
 		return audience;
-	if (!router.all_read_all && origin_find(query->id, &router.origin))
+	if (!router.all_read_all && origin_find(query->id, &router.origin) &&
+		!router.origin.owner_is_guessed)
 		owner = router.origin.owner;
 	foreach(cell, selective)
 		if (!may_read(lfirst(cell), owner))
@@ -298,7 +308,7 @@ find_audience(const QueryRef *query)
 	audience.readers =
 		selective ? list_concat(selective, unselective_readers(owner)) : unselective_readers(owner);
 	foreach(cell, audience.readers)
-		audience.wants_exact |= OidIsValid(((Route *) lfirst(cell))->consumer->relation);
+		audience.wants_exact |= ((Route *) lfirst(cell))->wants_exact;
 	return audience;
 }
 
@@ -333,6 +343,8 @@ end_writing(void)
 		Route *route = lfirst(cell);
 
 		queue_append(route->consumer->id, route->arrived.rows, route->arrived.count);
+		if (route->consumer->wrapper)
+			roster_note_results(consumer_seat(route->consumer), route->consumer->id);
 	}
 }
 

@@ -15,6 +15,7 @@
 
 #include "base/arguments.h"
 #include "base/registry.h"
+#include "delivery/wait.h"
 #include "engine/monitor.h"
 
 /* "busy" forgets the past at this rate. */
@@ -196,15 +197,22 @@ tornado_sync(PG_FUNCTION_ARGS)
 	int64 timeout =
 		PG_ARGISNULL(0) ? PG_INT64_MAX : duration_argument(PG_GETARG_INTERVAL_P(0), "timeout");
 	TimestampTz deadline = time_after(GetCurrentTimestamp(), timeout);
-	uint64 ticket = 0;
+	SinkWait sinks;
 
 	registry_require_workers();
-	while (!is_served(&ticket, NULL))
-		if (!registry_await_round(deadline))
-			ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+	sinks = sink_wait_begin(NIL);
+	do
+	{
+		uint64 ticket = 0;
+
+		while (!is_served(&ticket, NULL))
+			if (!registry_await_round(deadline))
+				ereport(
+					ERROR, errcode(ERRCODE_QUERY_CANCELED),
 					errmsg("timed out waiting for continuous queries to catch up"),
 					errhint("See tornado.streams, tornado.nodes and the server's log.  A lock that "
 							"this transaction holds on a table can also keep them waiting."));
+	} while (sink_wait_again(&sinks, deadline));
 	ConditionVariableCancelSleep();
 	PG_RETURN_VOID();
 }

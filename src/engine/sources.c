@@ -1,9 +1,9 @@
 /*
  * sources.c
- *	  The processes that serve sources, and how the coordinator keeps them running.
+ *	  The processes that serve sources and sinks, and how the coordinator keeps them running.
  *
  * The coordinator starts them, since it comes back by itself after whatever has stopped a database.
- * They do not depend on it otherwise: they outlive its errors, and leave when they have no source.
+ * They do not depend on it otherwise: they outlive its errors, and leave when they have no work.
  */
 #include "postgres.h"
 
@@ -13,6 +13,7 @@
 #include "storage/ipc.h"
 #include "utils/timestamp.h"
 
+#include "delivery/worker.h"
 #include "engine/sources.h"
 #include "engine/worker.h"
 #include "source/activation.h"
@@ -31,6 +32,14 @@ typedef struct Demand
 	TimestampTz as_of;
 } Demand;
 
+static const char *
+role_of(Seat seat)
+{
+	if (seat >= SEAT_WRITER)
+		return seat >= SEAT_POLLER ? "poller" : "writer";
+	return seat == SEAT_SENDER ? "sender" : "receiver";
+}
+
 static void
 start_worker(Seat seat, TimestampTz now)
 {
@@ -42,13 +51,12 @@ start_worker(Seat seat, TimestampTz now)
 	if (!TimestampDifferenceExceeds(started[seat], now, START_MS))
 		return;
 	started[seat] = now;
-	worker_describe(&worker, seat == SEAT_RECEIVER ? "receiver" : "poller",
-					ObjectIdGetDatum(MyDatabaseId));
+	worker_describe(&worker, role_of(seat), ObjectIdGetDatum(MyDatabaseId));
 	worker.bgw_extra[0] = (char) seat;
 	worker.bgw_notify_pid = 0;
 	registered = RegisterDynamicBackgroundWorker(&worker, NULL);
 	if (!registered && !complained)
-		ereport(LOG, errmsg("tornado has no worker slot for the sources of a database"),
+		ereport(LOG, errmsg("tornado has no worker slot for the sources or sinks of a database"),
 				errhint("Raise max_worker_processes, or lower tornado.evaluators."));
 	complained = !registered;
 }
@@ -90,10 +98,14 @@ sources_tend(void)
 	uint32 stuck;
 	uint32 taken = roster_seats(TimestampTzPlusMilliseconds(now, -STUCK_MS), &stuck);
 	Seat vacant = SEAT_POLLER + pg_rightmost_one_pos32(~(taken >> SEAT_POLLER));
+	bool has_changed;
 
 	is_seated = is_seated || roster_sit(MyDatabaseId, SEAT_SUPERVISOR);
-	if ((is_seated && roster_take_change()) ||
-		(stuck && TimestampDifferenceExceeds(demand.as_of, now, START_MS)))
+	has_changed = is_seated && roster_take_change();
+	for (uint32 seats = sink_seats_wanted(has_changed, taken, stuck); seats; seats &= seats - 1)
+		start_worker(pg_rightmost_one_pos32(seats), now);
+	stuck &= POLLER_SEATS;
+	if (has_changed || (stuck && TimestampDifferenceExceeds(demand.as_of, now, START_MS)))
 		demand = survey_sources(now);
 	if (demand.received > 0 && !(taken & (1 << SEAT_RECEIVER)))
 		start_worker(SEAT_RECEIVER, now);
@@ -106,7 +118,7 @@ sources_tend(void)
 
 /* Before connecting, so that a command that needs the database to itself can stop us. */
 static void
-serve_sources(Oid database)
+serve(Oid database, bool (*step)(Seat seat))
 {
 	Seat seat = (Seat) MyBgworkerEntry->bgw_extra[0];
 
@@ -117,18 +129,36 @@ serve_sources(Oid database)
 	{
 		worker_check_signals();
 		pgstat_report_stat(false);
-	} while (seat == SEAT_RECEIVER ? receiver_step() : poller_step(seat));
+	} while (step(seat));
 	proc_exit(0);
+}
+
+static bool
+receive(Seat seat)
+{
+	return receiver_step();
 }
 
 void
 tornado_receiver_main(Datum database)
 {
-	serve_sources(DatumGetObjectId(database));
+	serve(DatumGetObjectId(database), receive);
 }
 
 void
 tornado_poller_main(Datum database)
 {
-	serve_sources(DatumGetObjectId(database));
+	serve(DatumGetObjectId(database), poller_step);
+}
+
+void
+tornado_sender_main(Datum database)
+{
+	serve(DatumGetObjectId(database), sender_step);
+}
+
+void
+tornado_writer_main(Datum database)
+{
+	serve(DatumGetObjectId(database), writer_step);
 }

@@ -10,5 +10,7 @@ extern void sources_tend(void);
 
 PGDLLEXPORT void tornado_receiver_main(Datum database);
 PGDLLEXPORT void tornado_poller_main(Datum database);
+PGDLLEXPORT void tornado_sender_main(Datum database);
+PGDLLEXPORT void tornado_writer_main(Datum database);
 
 #endif

@@ -47,7 +47,10 @@ visit_stays(const KeyTable *table, const Visit *visit)
 		QueryResult row = key_row(key, ROW_SHOWN);
 
 		if (row.data)
-			visit->visitor(&(CountedRow){0, row.data, row.length, 1}, &key->shown_since,
+			visit->visitor(&(CountedRow){0, row.data, row.length, 1},
+						   &(FeedEntry){FEED_ADD, row.data, row.length, CAUSE_QUERY,
+										key->shown_since, key->shown_since, row.exact,
+										row.exact_length},
 						   visit->arg);
 	}
 }
@@ -92,7 +95,7 @@ answer_visit(int64 query, Snapshot snapshot, AnswerVisitor visitor, void *arg)
 }
 
 static void
-put_row(const CountedRow *row, const TimestampTz *since, void *arg)
+put_row(const CountedRow *row, const FeedEntry *add, void *arg)
 {
 	const Output *output = arg;
 	MemoryContext caller = MemoryContextSwitchTo(output->scratch);

@@ -125,6 +125,15 @@ feed_line_write(char *to, const FeedEntry *entry)
 	return to;
 }
 
+void
+feed_check_format(int format, const char *table)
+{
+	if (format > FEED_FORMAT_VERSION)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("row of tornado.%s has an unknown format", table),
+				errhint("It may have been written by a later version of Tornado."));
+}
+
 char *
 feed_line_read(char *line, FeedEntry *entry)
 {

@@ -7,6 +7,9 @@
 
 #include "datatype/timestamp.h"
 
+/* Of the lines that feed_line_write() writes. */
+#define FEED_FORMAT_VERSION 2
+
 /* Stored as these letters. */
 typedef enum FeedOp
 {
@@ -69,6 +72,9 @@ extern char *feed_line_write(char *to, const FeedEntry *entry);
 
 /* Fill in all but "at", and terminate the texts in place.  Both return the end of the line. */
 extern char *feed_line_read(char *line, FeedEntry *entry);
+
+/* Raise an error unless lines of this format can be read.  They are from this table. */
+extern void feed_check_format(int format, const char *table);
 
 extern const char *feed_op_name(FeedOp op);
 extern const char *event_cause_name(EventCause cause);

@@ -27,7 +27,6 @@
 #include "feed/feed.h"
 #include "feed/notify.h"
 
-#define FEED_FORMAT_VERSION 2
 #define CHUNK_SIZE (BLCKSZ - 160)
 #define ROWS_AT_ONCE 64
 
@@ -248,10 +247,7 @@ feed_row(const CatalogScan *row)
 static char *
 lines_of(const CatalogScan *row)
 {
-	if (DatumGetInt16(row->values[FEED_FORMAT]) > FEED_FORMAT_VERSION)
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("row of tornado.feed has an unknown format"),
-				errhint("It may have been written by a later version of Tornado."));
+	feed_check_format(DatumGetInt16(row->values[FEED_FORMAT]), "feed");
 	return TextDatumGetCString(row->values[FEED_RESULTS]);
 }
 

@@ -103,16 +103,11 @@ notifier_init(Notifier *notifier)
 }
 
 void
-notifier_send(Notifier *notifier, const QueryRef *query, const FeedEntry *entry)
+notification_write(StringInfo payload, const char *query, int query_length, const FeedEntry *entry,
+				   Size limit)
 {
-	StringInfo payload = &notifier->payload;
-	char channel[NAMEDATALEN];
-
-	if (notifier->room <= 0)
-		return;
-	resetStringInfo(payload);
 	json_append_literal(payload, "{\"query\":");
-	json_append_text(payload, query->name);
+	json_append_string(payload, query, query_length);
 	json_append_literal(payload, ",\"seq\":");
 	json_append_integer(payload, entry->seq);
 	json_append_literal(payload, ",\"op\":\"");
@@ -126,7 +121,7 @@ notifier_send(Notifier *notifier, const QueryRef *query, const FeedEntry *entry)
 		json_append_literal(payload, ",\"cause\":\"");
 		appendStringInfoString(payload, event_cause_name(entry->cause));
 	}
-	if (payload->len + strlen("\",\"data\":}") + entry->length < PAYLOAD_LIMIT)
+	if (payload->len + strlen("\",\"data\":}") + entry->length < limit)
 	{
 		json_append_literal(payload, "\",\"data\":");
 		appendBinaryStringInfo(payload, entry->data, entry->length);
@@ -134,7 +129,19 @@ notifier_send(Notifier *notifier, const QueryRef *query, const FeedEntry *entry)
 	else
 		json_append_literal(payload, "\",\"truncated\":true");
 	appendStringInfoCharMacro(payload, '}');
+}
 
+void
+notifier_send(Notifier *notifier, const QueryRef *query, const FeedEntry *entry)
+{
+	StringInfo payload = &notifier->payload;
+	char channel[NAMEDATALEN];
+
+	if (notifier->room <= 0)
+		return;
+	resetStringInfo(payload);
+	notification_write(payload, VARDATA_ANY(query->name), (int) VARSIZE_ANY_EXHDR(query->name),
+					   entry, PAYLOAD_LIMIT);
 	text_to_cstring_buffer(query->channel, channel, sizeof(channel));
 	if (notifier->pending < TRANSACTION_LIMIT)
 		Async_Notify(channel, payload->data);

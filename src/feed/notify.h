@@ -18,6 +18,13 @@ typedef struct Notifier
 	StringInfoData payload;
 } Notifier;
 
+/* What a payload has besides its entry's line, but for an unusually long name. */
+#define NOTIFICATION_OVERHEAD 128
+
+/* The JSON of a notification.  It leaves out the data rather than reach the limit. */
+extern void notification_write(StringInfo payload, const char *query, int query_length,
+							   const FeedEntry *entry, Size limit);
+
 extern void notifier_init(Notifier *notifier);
 extern void notifier_send(Notifier *notifier, const QueryRef *query, const FeedEntry *entry);
 

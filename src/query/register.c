@@ -53,6 +53,8 @@ enum
 	ARG_KEY /* and the other EventOptions */
 };
 
+void (*query_stored_hook)(int64 id, List *followed);
+
 PG_FUNCTION_INFO_V1(tornado_register_query);
 PG_FUNCTION_INFO_V1(tornado_set_params);
 PG_FUNCTION_INFO_V1(tornado_unregister_query);
@@ -122,6 +124,8 @@ query_store(CatalogScan *row, const ShapePlan *plan, const Lifted *lifted)
 		CatalogTupleInsert(catalog, tuple);
 	table_close(catalog, NoLock);
 	CommandCounterIncrement();
+	if (query_stored_hook)
+		query_stored_hook(DatumGetInt64(row->values[QUERY_ID]), plan->shape->followed);
 	if (old_shape && old_shape != plan->shape->id)
 		(void) shape_release(old_shape);
 }
@@ -359,6 +363,8 @@ remove_query(CatalogScan *row)
 	values[RETIRED_NAME] = row->values[QUERY_NAME];
 	values[RETIRED_OWNER] = ObjectIdGetDatum(owner);
 	values[RETIRED_OWNER_NAME] = CStringGetTextDatum(owner_name ? owner_name : "");
+	values[RETIRED_KEY] = row->values[QUERY_KEY];
+	nulls[RETIRED_KEY] = row->nulls[QUERY_KEY];
 	if (!query_is_hubs(DatumGetInt64(row->values[QUERY_ID])))
 		catalog_insert("retired_query", values, nulls);
 	capture_query(row->table, row->tuple, NULL);

@@ -8,7 +8,6 @@
 #include "commands/event_trigger.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
-#include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -16,7 +15,6 @@
 
 #include "base/arguments.h"
 #include "base/identity.h"
-#include "base/registry.h"
 #include "source/activation.h"
 #include "source/columns.h"
 #include "source/roster.h"
@@ -222,27 +220,6 @@ objects_dropped(void)
 	stop_acting(&caller);
 }
 
-static void
-wake_at_exit(int code, Datum arg)
-{
-	roster_announce();
-}
-
-/*
- * A restore gives the streams their triggers, and then grants privileges.  No command marks its
- * end, so its sources are started when its session ends.
- */
-static void
-trigger_created(void)
-{
-	static bool will_wake;
-
-	if (will_wake || !registry || !activation_list())
-		return;
-	on_shmem_exit(wake_at_exit, (Datum) 0);
-	will_wake = true;
-}
-
 static bool
 has_sources(void)
 {
@@ -265,7 +242,7 @@ tornado_follow_source_ddl(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 	if (strcmp(((EventTriggerData *) fcinfo->context)->event, "sql_drop") == 0)
 		objects_dropped();
-	else
-		trigger_created();
+	else if (activation_list())
+		roster_announce_at_exit();
 	PG_RETURN_VOID();
 }

@@ -71,22 +71,21 @@ skip(const Inserter *inserter, const Message *message)
 
 /* A policy refuses a row with the same code as a missing privilege. */
 static bool
-may_be_policy(const DataSource *source)
+may_be_policy(Oid target, Oid role)
 {
-	return check_enable_rls(source->target, source->owner, true) == RLS_ENABLED &&
-		   pg_class_aclcheck(source->target, source->owner, ACL_INSERT) == ACLCHECK_OK;
+	return check_enable_rls(target, role, true) == RLS_ENABLED &&
+		   pg_class_aclcheck(target, role, ACL_INSERT) == ACLCHECK_OK;
 }
 
-/* What the last error means.  With INSERT_DONE it is the fault of a message, and others may do. */
-static InsertOutcome
-judge_error(const Inserter *inserter)
+InsertOutcome
+insert_judge_error(Oid target, Oid role)
 {
 	int code = guard_error.code;
 
 	if (code == ERRCODE_LOCK_NOT_AVAILABLE ||
 		ERRCODE_TO_CATEGORY(code) == ERRCODE_TRANSACTION_ROLLBACK)
 		return INSERT_BUSY;
-	if (code == ERRCODE_INSUFFICIENT_PRIVILEGE && may_be_policy(inserter->source))
+	if (code == ERRCODE_INSUFFICIENT_PRIVILEGE && may_be_policy(target, role))
 		return INSERT_DONE;
 	switch (ERRCODE_TO_CATEGORY(code))
 	{
@@ -98,7 +97,6 @@ judge_error(const Inserter *inserter)
 		case ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE:
 		case ERRCODE_OPERATOR_INTERVENTION:
 		case ERRCODE_SYSTEM_ERROR:
-			inserter->insertion->error = pstrdup(guard_error.message);
 			return INSERT_FAILED;
 		default:
 			return INSERT_DONE;
@@ -211,7 +209,9 @@ insert_run(Inserter *inserter, int first, int count)
 		inserter->insertion->rows += (int64) inserter->inserted;
 		return INSERT_DONE;
 	}
-	outcome = judge_error(inserter);
+	outcome = insert_judge_error(inserter->source->target, inserter->source->owner);
+	if (outcome == INSERT_FAILED)
+		inserter->insertion->error = pstrdup(guard_error.message);
 	if (outcome != INSERT_DONE)
 		return outcome;
 	if (count == 1)

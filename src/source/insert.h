@@ -26,4 +26,10 @@ typedef struct Insertion
 extern InsertOutcome insert_messages(const DataSource *source, const Identity *owner,
 									 List *messages, Insertion *insertion);
 
+/*
+ * What guard_error means, for a role's writing to a table.  With INSERT_DONE it is the fault of a
+ * row, and other rows may do.
+ */
+extern InsertOutcome insert_judge_error(Oid target, Oid role);
+
 #endif

@@ -1,7 +1,7 @@
 /*
  * roster.c
- *	  Shared memory: the processes that serve each database's sources.  The registry's lock guards
- *	  it.
+ *	  Shared memory: the processes that serve each database's sources and sinks.  The registry's
+ *	  lock guards it.
  */
 #include "postgres.h"
 
@@ -23,7 +23,8 @@ typedef struct Member
 	Seat seat;
 	Latch *latch;
 	bool changed;
-	int64 source; /* that a poller is at, or 0 */
+	uint64 results; /* SINK_BITs */
+	int64 source;	/* or sink, that it has claimed; or 0 */
 	int32 version;
 	TimestampTz since;
 } Member;
@@ -33,6 +34,10 @@ static Member *members;
 static Member *me;
 
 static bool announces_at_commit;
+
+/* SINK_BITs to pass on at the commit. */
+static uint64 results_to_send;
+static uint64 results_to_write;
 
 static shmem_request_hook_type next_request_hook;
 static shmem_startup_hook_type next_startup_hook;
@@ -65,16 +70,36 @@ attach_memory(void)
 	LWLockRelease(AddinShmemInitLock);
 }
 
+static void
+announce_results(void)
+{
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	foreach_member(member, MyDatabaseId)
+	{
+		uint64 results = member->seat == SEAT_SENDER ? results_to_send : 0;
+
+		if (WRITER_SEATS & (1U << member->seat))
+			results = results_to_write;
+		member->results |= results;
+		if (results != 0)
+			SetLatch(member->latch);
+	}
+	LWLockRelease(registry->lock);
+}
+
 /* Only after its locks are released has a commit sent its invalidations. */
 static void
 on_release(ResourceReleasePhase phase, bool committed, bool is_top, void *arg)
 {
-	if (phase != RESOURCE_RELEASE_AFTER_LOCKS || !is_top || !announces_at_commit ||
+	if (phase != RESOURCE_RELEASE_AFTER_LOCKS || !is_top ||
 		CurrentResourceOwner != TopTransactionResourceOwner)
 		return;
-	announces_at_commit = false;
-	if (committed)
+	if (committed && announces_at_commit)
 		roster_announce();
+	if (committed && (results_to_send | results_to_write) != 0)
+		announce_results();
+	announces_at_commit = false;
+	results_to_send = results_to_write = 0;
 }
 
 void
@@ -187,6 +212,22 @@ roster_note_change(void)
 	announces_at_commit = true;
 }
 
+static void
+announce_at_exit(int code, Datum arg)
+{
+	roster_announce();
+}
+
+void
+roster_announce_at_exit(void)
+{
+	static bool will_announce;
+
+	if (!will_announce && members)
+		on_shmem_exit(announce_at_exit, (Datum) 0);
+	will_announce = true;
+}
+
 bool
 roster_has_change(void)
 {
@@ -209,6 +250,35 @@ roster_take_change(void)
 	return true;
 }
 
+void
+roster_note_results(Seat seat, int64 sink)
+{
+	*(seat == SEAT_SENDER ? &results_to_send : &results_to_write) |= SINK_BIT(sink);
+}
+
+uint64
+roster_take_results(void)
+{
+	uint64 results;
+
+	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
+	results = me->results;
+	me->results = 0;
+	LWLockRelease(registry->lock);
+	return results;
+}
+
+bool
+roster_has_news(void)
+{
+	bool has_news;
+
+	LWLockAcquire(registry->lock, LW_SHARED);
+	has_news = me->changed || me->results != 0;
+	LWLockRelease(registry->lock);
+	return has_news;
+}
+
 bool
 roster_claim(int64 source, int32 version)
 {
@@ -228,7 +298,8 @@ void
 roster_abandon(TimestampTz since, bool (*is_wanted)(int64, int32, void *), void *arg)
 {
 	LWLockAcquire(registry->lock, LW_SHARED);
-	foreach_member(member, MyDatabaseId) if (member->source != 0 && member->since <= since &&
+	foreach_member(member, MyDatabaseId) if (member->seat >= SEAT_POLLER && member->source != 0 &&
+											 member->since <= since &&
 											 !is_wanted(member->source, member->version, arg))(void)
 		kill(member->pid, SIGTERM);
 	LWLockRelease(registry->lock);
