@@ -1,9 +1,11 @@
 // A layer of the map that one function paints. An object for each marker would be too slow.
 import * as L from "leaflet";
+import { throttled } from "./dom";
 import type { Box, Point, Shape } from "./shapes";
 
 const MARGIN = 12;
 const SHARE_OF_TIME = 0.25;
+const WHILE_MOVING_MS = 200;
 
 /** A canvas, and where the world lies on it. */
 export class Painter {
@@ -11,9 +13,11 @@ export class Painter {
   readonly view: Box;
   private readonly origin: L.Point;
 
+  private ready: CanvasRenderingContext2D | undefined;
+
   constructor(
-    readonly context: CanvasRenderingContext2D,
     map: L.Map,
+    private readonly prepare: () => CanvasRenderingContext2D,
   ) {
     const { x: width, y: height } = map.getSize();
     this.scale = 256 * 2 ** map.getZoom();
@@ -21,6 +25,15 @@ export class Painter {
     const { x, y } = this.origin;
     const view = [x - MARGIN, y - MARGIN, x + width + MARGIN, y + height + MARGIN];
     this.view = view.map((edge) => edge / this.scale) as Box;
+  }
+
+  /** The canvas is cleared when this is first asked for, and stays hidden if it never is. */
+  get context() {
+    return (this.ready ??= this.prepare());
+  }
+
+  get hasPainted() {
+    return this.ready !== undefined;
   }
 
   x = (x: number) => x * this.scale - this.origin.x;
@@ -64,7 +77,11 @@ export class CanvasLayer {
     const pane = map.createPane(name);
     pane.style.zIndex = String(zIndex);
     this.canvas = L.DomUtil.create("canvas", "leaflet-layer leaflet-zoom-animated", pane);
-    map.on("move resize viewreset", () => this.invalidate());
+    map.on(
+      "move",
+      throttled(() => this.invalidate(), WHILE_MOVING_MS),
+    );
+    map.on("moveend resize viewreset", () => this.invalidate());
     map.on("zoomanim", (event) => this.stretch(event));
     map.on("zoomend", () => {
       this.isZooming = false;
@@ -89,12 +106,20 @@ export class CanvasLayer {
     requestAnimationFrame(frame);
   }
 
+  /** A browser spends time on each canvas in each frame, even on one that is blank. */
   private redraw() {
+    const painter = new Painter(this.map, () => this.clear());
+    this.paint(painter);
+    if (!painter.hasPainted && !this.canvas.hidden) this.clear();
+    this.canvas.hidden = !painter.hasPainted;
+  }
+
+  private clear() {
     const { canvas, map } = this;
     const context = canvas.getContext("2d");
     const size = map.getSize();
     const pixels = size.multiplyBy(devicePixelRatio).round();
-    if (!context) return;
+    if (!context) throw new Error("This browser has no canvas.");
     if (canvas.width !== pixels.x || canvas.height !== pixels.y) {
       Object.assign(canvas, { width: pixels.x, height: pixels.y });
       Object.assign(canvas.style, { width: `${size.x}px`, height: `${size.y}px` });
@@ -105,7 +130,7 @@ export class CanvasLayer {
     context.reset();
     context.scale(devicePixelRatio, devicePixelRatio);
     context.lineJoin = context.lineCap = "round";
-    this.paint(new Painter(context, map));
+    return context;
   }
 
   /** While the map zooms, the picture that there is grows or shrinks with it. */

@@ -1,5 +1,8 @@
 // Making and updating elements. A string always becomes a text node.
 
+const DOUBLE_CLICK_MS = 800;
+const DOUBLE_CLICK_PIXELS = 6;
+
 export function element<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   className = "",
@@ -18,11 +21,22 @@ export function button(className: string, text: string, onClick: () => void, lab
   return made;
 }
 
+let [click, clickBefore]: (MouseEvent | undefined)[] = [];
+addEventListener("click", (event) => ([click, clickBefore] = [event, click]), { capture: true });
+
+/** Is the click at hand the second of a double click? A browser may not say so if it hits another element. */
+export function isSecondClick() {
+  if (!click?.detail || !clickBefore) return false;
+  const distance = Math.hypot(click.x - clickBefore.x, click.y - clickBefore.y);
+  const isSoon = click.timeStamp - clickBefore.timeStamp < DOUBLE_CLICK_MS;
+  return click.detail > 1 || (isSoon && distance < DOUBLE_CLICK_PIXELS);
+}
+
 /** The second click of a double click is ignored: it lands on the entry that has moved up. */
 export function removeButton(label: string, onClick: () => void) {
   const made = element("button", "quiet remove", "×");
-  made.addEventListener("click", ({ detail }) => {
-    if (detail < 2) onClick();
+  made.addEventListener("click", () => {
+    if (!isSecondClick()) onClick();
   });
   made.title = made.ariaLabel = label;
   return made;

@@ -20,10 +20,21 @@ const { rawJSON, isRawJSON } = JSON as {
 
 export const isDigits = (value: unknown): value is Digits => isRawJSON?.(value) ?? false;
 
-/** What stands between two tabs stays a JsonText. */
+/** What stands between two tabs stays a JsonText. The parser sees only a mark in its place. */
 export function parseReply(text: string): unknown {
-  const pieces = text.split("\t").map((piece, at) => (at % 2 ? JSON.stringify(piece) : piece));
-  return JSON.parse(pieces.join(""));
+  const pieces = text.split("\t");
+  const restore = (value: unknown): unknown => {
+    if (typeof value === "string")
+      return value.startsWith("\0") ? pieces[Number(value.slice(1))] : value;
+    if (Array.isArray(value)) return value.map(restore);
+    if (!(value instanceof Object)) return value;
+    return Object.fromEntries(Object.entries(value).map(([key, part]) => [key, restore(part)]));
+  };
+
+  // No text of PostgreSQL's has the character 0.
+  return restore(
+    JSON.parse(pieces.map((piece, at) => (at % 2 ? `"\\u0000${at}"` : piece)).join("")),
+  );
 }
 
 /** The quick way, which rounds. */

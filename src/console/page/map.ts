@@ -43,12 +43,13 @@ let countries: shapes.Shape[] = [];
 let backdrop: Ground[] = [];
 
 const countryLayer = new CanvasLayer(map, "countries", 100, (painter) => {
+  const seen = countries.filter((country) => painter.sees(country));
+  if (seen.length === 0) return;
   const { context } = painter;
   context.fillStyle = "#f6f5f1";
   context.strokeStyle = "#c2c7cc";
   context.lineWidth = 0.7;
-  for (const country of countries) {
-    if (!painter.sees(country)) continue;
+  for (const country of seen) {
     painter.trace(country);
     context.fill("evenodd");
     context.stroke();
@@ -103,8 +104,15 @@ export function addTiles(address: string, credit: string) {
   );
 }
 
-export const shapesIn = (data: Data) =>
-  Object.values(data).filter(shapes.isGeometry).flatMap(shapes.shapesOf);
+export function shapesIn(data: Data) {
+  let found: shapes.Shape[] = [];
+  for (const column in data) {
+    const value = data[column];
+    if (!shapes.isGeometry(value)) continue;
+    found = found.length > 0 ? found.concat(shapes.shapesOf(value)) : shapes.shapesOf(value);
+  }
+  return found;
+}
 
 /** Rows with a geometry, and perhaps a "color" and a "width". */
 export function setBackdrop(rows: Data[]) {

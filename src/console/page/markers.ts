@@ -1,7 +1,7 @@
 // Results on the map.
 import * as L from "leaflet";
 import { CanvasLayer, type Painter } from "./canvas";
-import { Dots, stampsOfRadius } from "./dots";
+import { Dots } from "./dots";
 import type { Layer, Row } from "./layer";
 import { map } from "./map";
 import { figure, type Scale, scaleOf, showLegends } from "./scale";
@@ -27,8 +27,9 @@ function hasShapes({ rows }: Layer) {
   return false;
 }
 
-function paintOutline(painter: Painter, shape: Shape, opacity: number) {
+function paintOutline(painter: Painter, shape: Shape, color: string, opacity: number) {
   const { context } = painter;
+  context.fillStyle = context.strokeStyle = color;
   painter.trace(shape);
   context.globalAlpha = 0.12;
   context.lineWidth = 1.5;
@@ -73,40 +74,42 @@ function paintLabels(painter: Painter, scale: Scale) {
 }
 
 const outlines = new CanvasLayer(map, "outlines", 390, (painter) => {
-  const { context } = painter;
   for (const layer of layers) {
     const scale = scaleOf(layer);
-    context.fillStyle = context.strokeStyle = layer.color;
     for (const row of layer.rows.values()) {
       for (const shape of row.shapes) {
         if (shape.kind === "point" || !painter.sees(shape)) continue;
         if (scale && !scale.isFlat) paintShaded(painter, shape, scale.colorOf(row));
-        else paintOutline(painter, shape, 0.75);
+        else paintOutline(painter, shape, layer.color, 0.75);
       }
 
       // The two places of a joined row belong together.
       if (row.shapes.length === 2 && layer.rows.size <= MANY_ROWS)
-        paintOutline(painter, makeShape("line", [pointsOf(row)]), 0.25);
+        paintOutline(painter, makeShape("line", [pointsOf(row)]), layer.color, 0.25);
     }
   }
 });
 
+const dots = new Dots();
+
 const markers = new CanvasLayer(map, "results", 450, (painter) => {
-  const dots = new Dots(painter.context);
-  const scales = layers.map(scaleOf);
-  layers.forEach(({ color, rows }, index) => {
-    const radius = rows.size > MANY_ROWS ? 2.5 : rows.size > 50 ? 3.5 : 6;
-    const stamps = stampsOfRadius(radius);
+  if (!layers.some(hasShapes)) return;
+  dots.begin(painter.context);
+  for (const layer of layers) {
+    const { color, rows } = layer;
+    const scale = scaleOf(layer);
+    const stampOf = dots.stampsOfRadius(rows.size > MANY_ROWS ? 2.5 : rows.size > 50 ? 3.5 : 6);
+    const plain = stampOf(color);
     for (const row of rows.values())
       for (const { kind, box } of row.shapes)
         if (kind === "point")
           dots.stamp(
-            stamps(scales[index]?.colorOf(row) ?? color),
+            scale ? stampOf(scale.colorOf(row)) : plain,
             painter.x(box[0]),
             painter.y(box[1]),
           );
-  });
-  dots.show();
+  }
+  dots.show(painter.context);
 });
 
 // The numbers lie over everything else.
@@ -120,6 +123,7 @@ const labels = new CanvasLayer(map, "labels", 610, (painter) => {
 
 // What moves has a canvas to itself, so that the markers are not painted for it.
 const effects = new CanvasLayer(map, "effects", 460, (painter) => {
+  if (!highlighted && !pinned && pulses.length === 0) return;
   const { context } = painter;
   const now = performance.now();
   context.lineWidth = 2.5;

@@ -1,6 +1,6 @@
 // What the database and the page have to say, under the editor; and the questions that the page asks.
 import { type Report, reportOf } from "./api";
-import { button, byId, element, find, setText } from "./dom";
+import { button, byId, element, find, isSecondClick, setText } from "./dom";
 
 export type Offer = [label: string, action: () => void];
 
@@ -36,6 +36,6 @@ export function ask(question: string, consequence: string, yes: string) {
 
 // The second click of the double click that opened the question is no answer to it.
 for (const choice of dialog.querySelectorAll("button"))
-  choice.addEventListener("click", ({ detail }) => {
-    if (detail < 2) dialog.close(choice.value);
+  choice.addEventListener("click", () => {
+    if (!isSecondClick()) dialog.close(choice.value);
   });

@@ -17,11 +17,12 @@ const colorOf = (share: number) => `rgb(91 63 214 / ${0.28 * Math.sqrt(share)})`
 
 // The outer ones reach to the end of the world, so each is cut to the view.
 const layer = new CanvasLayer(map, "partitions", 350, (painter) => {
+  labels.clearLayers();
+  if (partitions.length === 0) return;
   const { context, view } = painter;
   const x = (edge: number) => painter.x(clamp(edge, view[0], view[2]));
   const y = (edge: number) => painter.y(clamp(edge, view[1], view[3]));
 
-  labels.clearLayers();
   context.strokeStyle = "#7d6cc9";
   for (const { box, slot, share } of partitions) {
     const corner = L.point(x(box[0]), y(box[1]));

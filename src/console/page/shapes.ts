@@ -33,19 +33,23 @@ export const toLatLng = ([x, y]: Point) =>
 export const toBounds = (box: Box) =>
   L.latLngBounds(toLatLng([box[0], box[1]]), toLatLng([box[2], box[3]]));
 
+function extend(all: Box, box: Box) {
+  all[0] = Math.min(all[0], box[0]);
+  all[1] = Math.min(all[1], box[1]);
+  all[2] = Math.max(all[2], box[2]);
+  all[3] = Math.max(all[3], box[3]);
+}
+
 export function boxAround(boxes: Iterable<Box>): Box {
   const all: Box = [Infinity, Infinity, -Infinity, -Infinity];
-  for (const box of boxes) {
-    all[0] = Math.min(all[0], box[0]);
-    all[1] = Math.min(all[1], box[1]);
-    all[2] = Math.max(all[2], box[2]);
-    all[3] = Math.max(all[3], box[3]);
-  }
+  for (const box of boxes) extend(all, box);
   return all;
 }
 
 export function makeShape(kind: Shape["kind"], rings: Point[][]): Shape {
-  return { kind, rings, box: boxAround(rings.flat().map(([x, y]) => [x, y, x, y])) };
+  const box: Box = [Infinity, Infinity, -Infinity, -Infinity];
+  for (const ring of rings) for (const [x, y] of ring) extend(box, [x, y, x, y]);
+  return { kind, rings, box };
 }
 
 export function isGeometry(value: unknown): value is Geometry {

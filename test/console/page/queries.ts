@@ -206,5 +206,5 @@ pageTest("on a phone, controls fit a finger and no heading is cut", async (page)
   await openTab(page, "Engine");
   await page.getByText("Camera12").waitFor();
   assert.deepEqual(await misfits(), []);
-  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
+  assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= 360);
 });

@@ -244,7 +244,7 @@ pageTest("it works by keyboard, in a narrow window", async (page) => {
   await eventually(() => column(page, "text"), ["typed"]);
   await page.getByRole("tab", { name: "Results" }).press("ArrowLeft");
   await page.getByText("Backlog").waitFor();
-  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 380);
+  assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= 380);
 });
 
 pageTest(

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import type { Locator, Page } from "playwright-core";
-import { launchBrowser } from "../browser";
+import { downloadBy, launchBrowser } from "../browser";
 import { type Console, createDatabase, PATIENCE_MS, startConsole } from "../harness";
 
 export const CITY = ["-d", "page", "--backdrop=TABLE city.backdrop"];
@@ -135,13 +135,8 @@ export async function drag(handle: Locator, right: number, down: number) {
 }
 
 /** The name and the text of the file that a button gives. */
-export async function download(page: Page, format: "CSV" | "GeoJSON") {
-  const [file] = await Promise.all([
-    page.waitForEvent("download"),
-    press(page, `Download ${format}`),
-  ]);
-  return { name: file.suggestedFilename(), text: readFileSync(await file.path(), "utf8") };
-}
+export const download = (page: Page, format: "CSV" | "GeoJSON") =>
+  downloadBy(page, () => press(page, `Download ${format}`));
 
 /** How many pixels of one of the map's canvases are painted. */
 export const painted = (page: Page, pane: string) =>
