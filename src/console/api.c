@@ -77,7 +77,7 @@ static const struct
 						  "FROM tornado.sources ORDER BY state = 'inactive', name LIMIT 200"))},
 	{"shapes", CALL(ROWS("SELECT shape, queries, strategy, rows, candidates, results, busy, memory_bytes, "
 						 SECONDS("backlog_age") " FROM tornado.shapes ORDER BY rows DESC, shape LIMIT 50"))},
-	{"consumers", CALL(ROWS("SELECT name, pending, " SECONDS("lag") " "
+	{"consumers", CALL(ROWS("SELECT name, state, pending, " SECONDS("lag") " "
 							"FROM tornado.consumers ORDER BY name LIMIT 50"))},
 	{"sinks", CALL(ROWS("SELECT name, wrapper, state, delivered, pending, " SECONDS("lag") ", errors, "
 						"last_error FROM tornado.sinks ORDER BY name LIMIT 50"))},

@@ -22,9 +22,12 @@ function psql(database: string, input: string) {
 }
 
 /** Returns a function that runs SQL in it, and gives what that printed. */
-export function createDatabase(name: string, setup: string) {
+export function createDatabase(name: string, setup: string, version?: string) {
   psql("postgres", `CREATE DATABASE ${name}`);
-  psql(name, `CREATE EXTENSION tornado CASCADE;\n${setup}`);
+  psql(
+    name,
+    `CREATE EXTENSION tornado ${version ? `VERSION '${version}' ` : ""}CASCADE;\n${setup}`,
+  );
   return (sql: string) => psql(name, sql);
 }
 

@@ -4,4 +4,5 @@ import "./page/results";
 import "./page/zones";
 import "./page/queries";
 import "./page/aggregates";
+import "./page/events";
 import "./page/engine";

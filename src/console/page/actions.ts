@@ -2,6 +2,7 @@
 import { call, Failure, type Report, reportOf } from "./api";
 import { byId, element, quoted } from "./dom";
 import { type Draft, editor } from "./editor";
+import { ownedNames } from "./following";
 import { type Data, parseExact } from "./json";
 import { Layer } from "./layer";
 import { message, say } from "./messages";
@@ -86,9 +87,12 @@ function registerAs(name: string) {
 function askToReplace() {
   const name = editor.read().name.trim() || "query";
   const other = freeName(name);
+  const hint = ownedNames().includes(name)
+    ? undefined
+    : "It was registered elsewhere. A replacement has the default master, action, ttl and keep.";
   const question = message(
     "notice",
-    { message: `There is a query ${quoted(name)} already.` },
+    { message: `There is a query ${quoted(name)} already.`, hint },
     ["Replace it", () => void perform(register(true))],
     [`Register as ${other}`, () => registerAs(other)],
   );

@@ -3,6 +3,7 @@ import { byId, element, setText, svg } from "./dom";
 import type { Json } from "./json";
 import { COLORS, type Layer, type Row } from "./layer";
 import { figure, measureOf } from "./scale";
+import { clamp } from "./shapes";
 import { hasWord } from "./statement";
 import { inBrief } from "./values";
 
@@ -10,6 +11,7 @@ const MAKES_BUCKETS = /^(group|date_bin|date_trunc|time_bucket)$/i;
 /** A date, or a time with no finer part than a bucket would have. */
 const BUCKET = /^\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(\.\d{1,2})?([+-]\d\d:\d\d)?)?$/;
 const MAX_POINTS = 2000;
+const MAX_BAR_WIDTH = 30;
 const [WIDTH, HEIGHT] = [300, 100];
 
 interface Point {
@@ -63,6 +65,7 @@ function draw(series: [string, Point[]][]) {
   const low = Math.min(0, ...points.map(({ value }) => value));
   const high = Math.max(0, ...points.map(({ value }) => value));
   const slot = (WIDTH * step) / (end - start + step);
+  const barWidth = clamp(0.8 * slot, 0.5, MAX_BAR_WIDTH);
   const x = ({ time }: Point) => ((time - start) / step + 0.5) * slot;
   const y = (value: number) => (HEIGHT * (high - value)) / (high - low || 1);
 
@@ -74,8 +77,8 @@ function draw(series: [string, Point[]][]) {
       const [top, bottom] = [y(Math.max(0, point.value)), y(Math.min(0, point.value))];
       const mark = isBars
         ? svg("rect", {
-            x: x(point) - 0.4 * slot,
-            width: Math.max(0.5, 0.8 * slot),
+            x: x(point) - barWidth / 2,
+            width: barWidth,
             y: top,
             height: bottom - top,
             fill: color,

@@ -32,11 +32,12 @@ export function startOf(query: Query) {
 
 /**
  * A replaced query keeps its feed, in which nothing marks the change. So this waits for the last
- * matches of the former text, and notes where the feed then ends. The caller has read up to seq.
+ * results of the former text, and for 'matches' notes where the feed then ends. The caller has read
+ * up to seq.
  */
 export async function noteReplacement(query: Query, seq: number) {
-  if (query.emit !== "matches" || startOf(query) > 0) return;
   await call("sync").catch(() => undefined);
+  if (query.emit !== "matches") return;
   const [newest] = await readNewest("results", query.name, seq, 1).catch(() => []);
   const replacements = new Map(allTabs.recall("replacements"));
 

@@ -45,6 +45,7 @@ export class Layer {
   hasEnded = false;
   /** In the order of the SELECT, once the database has told it. */
   columns: string[] = [];
+  hasAskedForColumns = false;
   /** The numeric column that colours the shapes: "" for none, undefined until one is chosen. */
   colorBy: string | undefined;
 
@@ -113,6 +114,7 @@ export class Layer {
     } catch {
       // Then columnsOf() goes by the rows.
     }
+    this.hasAskedForColumns = true;
   }
 
   /** An error in the log has members of its own, which come last. */

@@ -36,13 +36,12 @@ export class Log extends Layer {
 
   private append({ event, data }: FeedEntry) {
     const { op, event_time: time, since } = event;
-    const stay =
-      op === "remove" && time && since ? (Date.parse(time) - Date.parse(since)) / 1000 : null;
-    const known: Data = { ...event, stay_seconds: stay };
-    const members = [...this.leading, ...this.trailing].map(
-      (column) =>
-        `${JSON.stringify(this.nameFor(column))}: ${JSON.stringify(known[column] ?? null)}`,
-    );
+    const known: Data = { ...event };
+    if (op === "remove" && time && since)
+      known.stay_seconds = (Date.parse(time) - Date.parse(since)) / 1000;
+    const members = [...this.leading, ...this.trailing]
+      .filter((column) => known[column] !== undefined)
+      .map((column) => `${JSON.stringify(this.nameFor(column))}: ${JSON.stringify(known[column])}`);
     if (data !== "{}") members.push(data.slice(1, -1));
     this.add(`{${members.join(", ")}}`);
     this.seq = event.seq;
@@ -60,7 +59,7 @@ export class Log extends Layer {
 
   /** Reads what the layer of the query has seen since the last time; false if that is nothing. */
   async refresh() {
-    const seen = this.source.seq;
+    const seen = this.source.hasAskedForColumns ? this.source.seq : null;
     if (this.isReading || seen === null || (this.seq !== null && this.seq >= seen)) return false;
     this.isReading = true;
     try {

@@ -85,10 +85,8 @@ function show(query: Query) {
   layers.set(name, layer);
   logs.set(name, new Log(query, layer, reader));
   definitions.set(name, definitionOf(query));
-  void layer.loadColumns(valuesOf(query)).then(() => {
-    feed.connect();
-    refreshResults();
-  });
+  feed.connect();
+  void layer.loadColumns(valuesOf(query)).then(refreshResults);
 }
 
 function open(query: Query) {

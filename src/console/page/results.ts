@@ -47,6 +47,7 @@ const showPage = makeTable(
 );
 
 function emptyText() {
+  if (listed?.kind !== "run" && listed?.seq === null) return "Reading…";
   if (currentTab() === "events")
     return listed
       ? "No events so far."

@@ -15,6 +15,7 @@ interface Line {
   identity: string;
   row: Row;
   columns: string[];
+  numeric: Set<string>;
 }
 
 export interface Page {
@@ -72,7 +73,8 @@ function lineView(first: Line, onOpen: (row: Row) => void): View<Line> {
       const cell = node.cells[index] ?? node.insertCell();
       const value = Object.hasOwn(data, column) ? data[column] : undefined;
       setText(cell, value === undefined ? "" : inBrief(value));
-      cell.className = value === null ? "null" : isNumber(value) ? "numeric" : "";
+      cell.className = value === null ? "null" : "";
+      cell.classList.toggle("numeric", line.numeric.has(column));
     });
   };
   return { node, update };
@@ -92,7 +94,7 @@ export function makeTable(onSort: (column: string) => void, onOpen: (row: Row) =
     (line) => line.identity,
     (line) => lineView(line, onOpen),
   );
-  const showHeadings = keyedList<[string, Page]>(
+  const showHeadings = keyedList<[column: string, order: Order, isNumeric: boolean]>(
     byId("results-columns"),
     ([column]) => column,
     ([column]) => {
@@ -102,10 +104,10 @@ export function makeTable(onSort: (column: string) => void, onOpen: (row: Row) =
         button("", column, () => onSort(column)),
       );
       node.scope = "col";
-      const update = ([, { order, rows }]: [string, Page]) => {
+      const update = ([, order, isNumeric]: [string, Order, boolean]) => {
         const direction = order.isDescending ? "descending" : "ascending";
         node.ariaSort = order.column === column ? direction : null;
-        node.className = rows.some(({ data }) => isNumber(data[column])) ? "numeric" : "";
+        node.className = isNumeric ? "numeric" : "";
       };
       return { node, update };
     },
@@ -113,13 +115,16 @@ export function makeTable(onSort: (column: string) => void, onOpen: (row: Row) =
 
   return (page: Page) => {
     const { columns, rows, identifying } = page;
+    const numeric = new Set(
+      columns.filter((column) => rows.some(({ data }) => isNumber(data[column]))),
+    );
     const seen = new Map<string, number>();
     const lines = rows.map((row) => {
       const key = JSON.stringify(identifying?.map((column) => row.data[column]) ?? row.serial);
       seen.set(key, (seen.get(key) ?? 0) + 1);
-      return { identity: `${key} ${seen.get(key) ?? 0}`, row, columns };
+      return { identity: `${key} ${seen.get(key) ?? 0}`, row, columns, numeric };
     });
-    showHeadings(columns.map((column) => [column, page]));
+    showHeadings(columns.map((column) => [column, page.order, numeric.has(column)]));
     showLines(lines);
 
     // Tab stops at the first row only; the arrow keys go on from there.

@@ -28,7 +28,7 @@ const views: Record<"shapes" | "consumers" | "sinks", Column[]> = {
     ["memory_bytes", "Memory", megabytes],
     ["backlog_age", "Behind", seconds],
   ],
-  consumers: [["name", "Name"], ...lagging],
+  consumers: [["name", "Name"], ["state", "State"], ...lagging],
   sinks: [
     ["name", "Name"],
     ["wrapper", "Wrapper"],

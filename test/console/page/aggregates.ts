@@ -68,15 +68,15 @@ pageTest("a query with a time bucket has a chart", async (page) => {
     "SELECT date_trunc('minute', t) AS minute, count(*) FROM tweets GROUP BY 1",
   );
   await eventually(bars, [
-    [8, 100],
-    [83, 25],
-    [233, 25],
+    [23, 100],
+    [98, 25],
+    [248, 25],
   ]);
   postAt("62", "city.at(0, 2500)");
   await eventually(bars, [
-    [8, 100],
-    [83, 50],
-    [233, 25],
+    [23, 100],
+    [98, 50],
+    [248, 25],
   ]);
 
   await example(page, "Posts in each district, over time");

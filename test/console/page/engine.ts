@@ -1,7 +1,7 @@
 // The tab Engine.
 import assert from "node:assert/strict";
-import { eventually } from "../harness";
-import { openTab, pageTest, press, sql } from "./support";
+import { createDatabase, eventually } from "../harness";
+import { column, openTab, pageTest, press, run, sql } from "./support";
 
 const isSwitchedOn = (name: string) =>
   sql(`SELECT switched_on FROM tornado.sources WHERE name = '${name}'`);
@@ -29,3 +29,24 @@ pageTest("every click on a source counts, or is answered", async (page) => {
   await page.getByText(/Broken has failed: .*division by zero/).waitFor();
   sql("SELECT tornado.drop_source('Broken')");
 });
+
+const released = createDatabase("released", "", "0.1.0");
+
+pageTest(
+  "what the database's extension lacks is left out, until it is updated",
+  async (page) => {
+    const newParts = () =>
+      page
+        .locator("#event-options:visible, #consumers:visible, #sinks:visible, #shapes:visible")
+        .count();
+    await run(page, "SELECT 1.0 AS n");
+    await eventually(() => column(page, "n"), ["1.0"]);
+    await openTab(page, "Engine");
+    await page.waitForResponse(/api\/engine/);
+    assert.equal(await newParts(), 0);
+    released("ALTER EXTENSION tornado UPDATE");
+    await page.locator("#event-options").waitFor();
+    await page.getByText("This role has no consumers.").waitFor();
+  },
+  ["-d", "released"],
+);
