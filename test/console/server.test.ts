@@ -149,6 +149,16 @@ serverTest("a long answer is cut short, and counted", [], async (server) => {
   assert.deepEqual([value?.rows.length, value?.total], [100_000, 100_005]);
 });
 
+serverTest("rows stand between tabs, and no text brings a tab of its own", [], async (server) => {
+  const pieces = async (name: string, request: object) =>
+    (await text(await open(server, `/api/${name}`, authorized, JSON.stringify(request)))).split(
+      "\t",
+    );
+  const rows = await pieces("run", { statement: `SELECT 1.50 AS "\t", '["\\t",\t1]'::json AS j` });
+  assert.deepEqual([rows.length, rows[1]], [3, '{"\\t": 1.50, "j": ["\\t", 1]}']);
+  assert.equal((await pieces("run", { statement: "SELECT\t'\t'::int" })).length, 1);
+});
+
 serverTest("a statement ends with its request", ["--timeout=0"], async (server) => {
   const isSleeping = () => sessions("wait_event = 'PgSleep'");
   const sleep = () =>
