@@ -89,9 +89,23 @@ preload_into() {
 	chmod 755 "$1"
 }
 
+# copy_server ROOT: a copy of the server, without Tornado, for "make install DESTDIR=ROOT".
+copy_server() {
+	local root=$1 bindir folder
+
+	bindir=$("$PG_CONFIG" --bindir)
+	for folder in "$("$PG_CONFIG" --pkglibdir)" "$("$PG_CONFIG" --sharedir)"; do
+		mkdir -p "$root$folder"
+		cp -RsL "$folder/." "$root$folder" 2>/dev/null || true # dangling links do no harm
+	done
+	find "$root" -type l -name 'tornado*' -delete
+	mkdir -p "$root$bindir"
+	cp "$bindir"/{postgres,psql,pgbench,pg_*,*db} "$root$bindir"
+}
+
 # Build Tornado, install it in a private copy of the server, and put that first on the PATH.
 install_privately() {
-	local root bindir folder
+	local root bindir
 
 	echo "Building Tornado for $("$PG_CONFIG" --version)"
 	build all
@@ -100,13 +114,7 @@ install_privately() {
 	bindir=$("$PG_CONFIG" --bindir)
 	(
 		umask 022
-		for folder in "$("$PG_CONFIG" --pkglibdir)" "$("$PG_CONFIG" --sharedir)"; do
-			mkdir -p "$root$folder"
-			cp -RsL "$folder/." "$root$folder" 2>/dev/null || true # dangling links do no harm
-		done
-		find "$root" -type l -name 'tornado*' -delete
-		mkdir -p "$root$bindir"
-		cp "$bindir"/{postgres,psql,pgbench,pg_*,*db} "$root$bindir"
+		copy_server "$root"
 		build install DESTDIR="$root"
 		[[ ! ${SERVER_PRELOAD:-} ]] || preload_into "$root$bindir/postgres"
 	)
@@ -114,6 +122,29 @@ install_privately() {
 	point_at "$root"
 	as_server_user test -r "$("$PG_CONFIG" --sharedir)/postgres.bki" ||
 		fail "The server runs as nobody, who cannot read $("$PG_CONFIG" --sharedir)."
+}
+
+# After install_privately: build version 0.1.0 from git, for another copy of the server.  That copy's
+# prefix is exported as TORNADO_RELEASED, and the version's tests are in $work/released.
+install_released() {
+	local commit=e901fe4 source=.build/released root=$scratch/released
+
+	if [[ -s $TEMP_CONFIG ]] || ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
+		echo "Version 0.1.0 is not built: that needs git's history, and a server that can be copied."
+		return
+	fi
+	echo "Building version 0.1.0"
+	mkdir -p "$source" "$scratch/tmp/released"
+	[[ -f $source/Makefile ]] || git archive "$commit" | tar -x -C "$source"
+	(
+		umask 022
+		copy_server "$root"
+		build -C "$source" install DESTDIR="$root" COPT=-O0 WRAPPERS=
+	)
+	git archive "$commit" sql expected test | tar -x -C "$scratch/tmp/released"
+	bring "$scratch/tmp/released"
+	TORNADO_RELEASED=$(dirname "$root$("$PG_CONFIG" --bindir)")
+	export TORNADO_RELEASED
 }
 
 # start_server [SETTING...]: afterwards psql connects to it, by a socket that only its user can reach.

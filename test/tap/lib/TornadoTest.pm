@@ -25,11 +25,12 @@ sub locale
 }
 
 # start_node(NAME, SETTING => VALUE, ...): a running server whose database "postgres" has Tornado.
-# With "extension => 0" it is left to the test to create it.
+# With "extension => 0" it is left to the test to create it; "install_path" is Cluster->new's.
 sub start_node
 {
 	my ($name, %given) = @_;
 	my $extension = delete $given{extension} // 1;
+	my $install_path = delete $given{install_path};
 	my %settings = (
 		shared_preload_libraries => 'tornado',
 		max_worker_processes => 32,
@@ -40,7 +41,7 @@ sub start_node
 		timezone => 'UTC',
 		jit => 'off',
 		%given);
-	my $node = PostgreSQL::Test::Cluster->new($name);
+	my $node = PostgreSQL::Test::Cluster->new($name, install_path => $install_path);
 
 	$node->init(extra => [ '--encoding=UTF8', '--locale=' . locale() ]);
 	$node->append_conf('postgresql.conf', "$_ = '$settings{$_}'") for sort keys %settings;
