@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
@@ -13,6 +14,9 @@
 
 #include "base/guard.h"
 #include "base/watchdog.h"
+
+/* A message may quote a value of any size, and goes into a feed. */
+#define MAX_MESSAGE (64 * 1024)
 
 GuardError guard_error;
 uint64 guard_epoch;
@@ -185,6 +189,8 @@ recover(MemoryContext context, bool is_nested)
 	FlushErrorState();
 	if (guard_error.message)
 		pfree(guard_error.message);
+	error->message[pg_mbcliplen(error->message, (int) strnlen(error->message, MAX_MESSAGE),
+								MAX_MESSAGE)] = '\0';
 	guard_error.message = MemoryContextStrdup(
 		TopMemoryContext, watchdog.overrun ? watchdog_message() : error->message);
 	guard_error.code = error->sqlerrcode;

@@ -134,6 +134,19 @@ feed_check_format(int format, const char *table)
 				errhint("It may have been written by a later version of Tornado."));
 }
 
+/* Version 0.1.0 stored such results.  They must not keep a reader from those that follow. */
+static void
+replace_too_large(FeedEntry *entry)
+{
+	static const char error[] = "{\"message\":\"" TOO_LARGE_MESSAGE "\"}";
+
+	*entry = (FeedEntry){.seq = entry->seq,
+						 .at = entry->at,
+						 .op = FEED_ERROR,
+						 .data = error,
+						 .length = sizeof(error) - 1};
+}
+
 char *
 feed_line_read(char *line, FeedEntry *entry)
 {
@@ -162,5 +175,7 @@ feed_line_read(char *line, FeedEntry *entry)
 	entry->length = (int) (end - line);
 	row_split_exact(line, &entry->length, &entry->exact, &entry->exact_length);
 	line[entry->length] = '\0';
+	if (!json_fits_jsonb(entry->data, entry->length))
+		replace_too_large(entry);
 	return end + 1;
 }

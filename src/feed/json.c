@@ -21,6 +21,7 @@
 #include "utils/json.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
@@ -28,6 +29,9 @@
 #include "feed/json.h"
 #include "geo/exact.h"
 #include "geo/geo.h"
+
+/* No JSON text of fewer bytes makes a jsonb that is too large, or has too many elements. */
+#define SURELY_FITS (16 * 1024 * 1024)
 
 typedef struct Field
 {
@@ -422,12 +426,49 @@ write_exact(const RowWriter *writer, StringInfo out, const Datum *values)
 	appendStringInfoChar(out, '}');
 }
 
+/* Parsing holds nothing but memory, so its error can be caught without a subtransaction. */
+bool
+json_fits_jsonb(const char *json, int length)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext scratch;
+	volatile bool fits = true;
+
+	if (likely(length < SURELY_FITS))
+		return true;
+	scratch = AllocSetContextCreate(caller, "tornado large result", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(scratch);
+	PG_TRY();
+	{
+		(void) DirectFunctionCall1(jsonb_in, CStringGetDatum(json));
+	}
+	PG_CATCH();
+	{
+		/* The second is palloc()'s, for an array of too many elements. */
+		if (geterrcode() != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
+			geterrcode() != ERRCODE_INTERNAL_ERROR)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		FlushErrorState();
+		fits = false;
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return fits;
+}
+
 void
 row_writer_write(RowWriter *writer, StringInfo out, const Datum *values, const bool *nulls)
 {
+	int start = out->len;
+	bool is_lossy = write_fields(writer, out, values, nulls);
 	TextStyle style;
 
-	if (!write_fields(writer, out, values, nulls))
+	if (out->len - start > JENTRY_OFFLENMASK ||
+		!json_fits_jsonb(out->data + start, out->len - start))
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg(TOO_LARGE_MESSAGE));
+	if (!is_lossy)
 		return;
 	style = text_style_exact();
 	PG_TRY();

@@ -16,6 +16,7 @@
 
 #include "base/catalog.h"
 #include "fusion/copy.h"
+#include "stream/ddl.h"
 #include "stream/journal.h"
 #include "stream/views.h"
 
@@ -181,7 +182,8 @@ end_fusion(const Fusion *fusion)
 {
 	catalog_remove("fusion_catalog", ObjectIdGetDatum(fusion->stream));
 	journal_mark(RECORD_STREAM, fusion->stream, 0);
-	copy_drop(fusion);
+	if (!ddl_is_of_dump())
+		copy_drop(fusion);
 }
 
 void

@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 
 #include "geo/geo.h"
+#include "geo/postgis.h"
 #include "geo/serial.h"
 #include "geo/sphere.h"
 
@@ -28,9 +29,6 @@
  */
 #define POINT_TOLERANCE 1e-10
 #define EDGE_TOLERANCE 1e-6
-
-/* SRIDs up to here are EPSG's, which are all on the Earth. */
-#define LAST_EPSG_SRID 32767
 
 typedef enum Extent
 {
@@ -150,9 +148,10 @@ spherical_grow(const Serial *value, GeoFrame frame, double distance, Rect *rects
 	Rect span = rects[0];
 	double angle = value->type == SERIAL_POINT ? POINT_TOLERANCE : EDGE_TOLERANCE;
 
-	/* How far a metre reaches on another body is unknown. */
 	if (distance > DBL_MIN)
-		angle += value->srid <= LAST_EPSG_SRID ? distance / EARTH_LEAST_RADIUS : M_PI;
+		angle += distance / (serial_geodetic_srid(value) == SRID_WGS84
+								 ? EARTH_LEAST_RADIUS
+								 : postgis_least_radius(value->srid));
 
 	sphere_span_grow(&span, angle);
 	if (frame == GEO_SPHERE_BOX)
@@ -179,7 +178,10 @@ static inline int
 bound(const Serial *value, GeoFrame frame, double distance, Rect *rects)
 {
 	Extent extent = EXTENT_KNOWN;
+	bool takes_empty = frame == GEO_PLANAR_OR_EMPTY;
 
+	if (takes_empty)
+		frame = GEO_PLANAR;
 	if (frame == GEO_BY_SRID)
 		frame = value->srid == SRID_WGS84 ? GEO_SPHERE : GEO_PLANAR;
 
@@ -188,11 +190,11 @@ bound(const Serial *value, GeoFrame frame, double distance, Rect *rects)
 	else if (distance == 0)
 		return 1;
 
-	if (extent == EXTENT_EMPTY)
+	if (extent == EXTENT_EMPTY && !takes_empty)
 		return 0;
 
 	/* To PostgreSQL every distance is less than NaN, and PostGIS measures none beyond FLT_MAX. */
-	if (extent == EXTENT_UNKNOWN || !(distance < FLT_MAX))
+	if (extent != EXTENT_KNOWN || !(distance < FLT_MAX))
 	{
 		rects[0] = RECT_EVERYWHERE;
 		return 1;

@@ -18,10 +18,12 @@
 /* What bounds mean and distances measure. */
 typedef enum GeoFrame
 {
-	GEO_PLANAR,	   /* straight edges, the SRID's units */
-	GEO_SPHERE,	   /* longitude and latitude, great circles, metres (sphere or spheroid) */
-	GEO_BY_SRID,   /* GEO_SPHERE for a value in SRID 4326, else GEO_PLANAR */
-	GEO_SPHERE_BOX /* what && on geography compares */
+	GEO_PLANAR,			 /* straight edges, the SRID's units */
+	GEO_SPHERE,			 /* longitude and latitude, great circles, metres (sphere or spheroid) */
+	GEO_BY_SRID,		 /* GEO_SPHERE for a value in SRID 4326, else GEO_PLANAR */
+	GEO_PLANAR_OR_EMPTY, /* GEO_PLANAR, for a test that may hold for an empty value: that is
+							everywhere */
+	GEO_SPHERE_BOX		 /* what && on geography compares */
 } GeoFrame;
 
 typedef enum GeoTest
@@ -42,11 +44,7 @@ typedef enum GeoSurface
 	GEO_ON_SPHEROID
 } GeoSurface;
 
-/*
- * A strict condition on two values that cannot hold unless their bounds meet.  The exception is an
- * empty value, which has no bounds and so matches nothing, although ST_Equals and ~= hold for two
- * of them and, in PostGIS 3.6, ~ and @ for any.  With an empty constant those are not recognised.
- */
+/* A strict condition on two values that cannot hold unless their bounds meet. */
 typedef struct GeoCall
 {
 	GeoTest test;
@@ -88,7 +86,8 @@ extern Expr *geo_strip_cast(Expr *expr);
 /*
  * Bound everything within the distance of a value; returns the number of rectangles, 0 for an
  * empty value.  A geometry in GEO_SPHERE is bounded as its cast to geography would be.  What cannot
- * be bounded is everywhere.  Raises no error for any value or distance.
+ * be bounded is everywhere.  Raises no error for any value or distance, unless PostGIS does not
+ * know its SRID as one of longitudes and latitudes.
  *
  * If a call holds for a, b and d (0 where it has no distance), or if their distance is at most d,
  * then geo_bounds(a, 0) meets geo_reach(b, d), and geo_bounds(b, 0) meets geo_reach(a, d).

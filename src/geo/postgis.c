@@ -8,6 +8,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
+#include "utils/float.h"
 #include "utils/lsyscache.h"
 
 #include "base/extension.h"
@@ -16,11 +17,18 @@
 
 #define MAX_ARGS 4
 #define REMEMBERED_FUNCTIONS 64
+#define REMEMBERED_RADII 61
 
 /* Where a type modifier keeps its SRID, which has a sign. */
 #define TYPMOD_SRID_SHIFT 8
 #define TYPMOD_SRID_DIGITS 0x0FFFFF
 #define TYPMOD_SRID_SIGN 0x100000
+
+typedef struct Radius
+{
+	int32 srid;
+	double metres;
+} Radius;
 
 typedef struct Installation
 {
@@ -31,6 +39,7 @@ typedef struct Installation
 	Oid to_geometry;
 	Oid to_geography;
 	Oid owned[REMEMBERED_FUNCTIONS]; /* some of its functions */
+	Radius radii[REMEMBERED_RADII];
 } Installation;
 
 /* PostGIS as this database has it now; all InvalidOid if it has none. */
@@ -48,6 +57,7 @@ installation(void)
 		known.to_geometry = schema_function(known.schema, "geometry", 1, &known.geography);
 		known.to_geography = schema_function(known.schema, "geography", 1, &known.geometry);
 		memset(known.owned, 0, sizeof(known.owned));
+		memset(known.radii, 0, sizeof(known.radii));
 		known.generation = generation;
 	}
 	return &known;
@@ -137,6 +147,34 @@ geo_owns_function(Oid function)
 		return false;
 	*known = function;
 	return true;
+}
+
+/* The metres to a radian, from the equator one degree to the north. */
+static double
+measure_radius(int32 srid)
+{
+	Datum points[2];
+	Oid input;
+	Oid parameter;
+
+	getTypeInputInfo(geo_geography_type(), &input, &parameter);
+	for (int i = 0; i < 2; i++)
+		points[i] =
+			OidInputFunctionCall(input, psprintf("SRID=%d;POINT(0 %d)", srid, i), parameter, -1);
+	return DatumGetFloat8(OidFunctionCall3(postgis_function("st_distance", "ggb"), points[0],
+										   points[1], BoolGetDatum(true))) /
+		   RADIANS_PER_DEGREE;
+}
+
+/* A flattened body curves most along a meridian at the equator.  The margin is as for the Earth. */
+double
+postgis_least_radius(int32 srid)
+{
+	Radius *known = &installation()->radii[(uint32) srid % REMEMBERED_RADII];
+
+	if (known->srid != srid || known->metres == 0)
+		*known = (Radius){srid, 0.999 * measure_radius(srid)};
+	return known->metres;
 }
 
 int32

@@ -16,6 +16,9 @@ extern Oid postgis_lookup(Oid schema, const char *name, const char *signature);
 /* One of PostGIS's own functions; raises an error if it is missing. */
 extern Oid postgis_function(const char *name, const char *signature);
 
+/* No radius of curvature of this SRID's spheroid is less, in metres.  It may be any body's. */
+extern double postgis_least_radius(int32 srid);
+
 /* The casts. */
 extern Oid postgis_to_geometry(void);
 extern Oid postgis_to_geography(void);

@@ -16,11 +16,10 @@
 #include "geo/geo.h"
 #include "geo/postgis.h"
 
-#define SWAPPED 0x01	 /* the second argument is args[0] */
-#define DISTANCE 0x02	 /* it returns the distance, and is no condition */
-#define TAKES_EMPTY 0x04 /* it can hold for an empty value */
-#define OURS 0x08		 /* it is Tornado's, not PostGIS's */
-#define SPHERICAL 0x10	 /* it never measures on the spheroid */
+#define SWAPPED 0x01   /* the second argument is args[0] */
+#define DISTANCE 0x02  /* it returns the distance, and is no condition */
+#define OURS 0x04	   /* it is Tornado's, not PostGIS's */
+#define SPHERICAL 0x08 /* it never measures on the spheroid */
 
 typedef struct Spelling
 {
@@ -63,11 +62,13 @@ static const Spelling spellings[] = {
 	{"st_overlaps", "mm", GEO_NEAR, GEO_PLANAR, 0},
 	{"st_containsproperly", "mm", GEO_NEAR, GEO_PLANAR, 0},
 	{"st_3dintersects", "mm", GEO_NEAR, GEO_PLANAR, 0},
-	{"geometry_contains", "mm", GEO_NEAR, GEO_PLANAR, TAKES_EMPTY},
-	{"geometry_within", "mm", GEO_NEAR, GEO_PLANAR, TAKES_EMPTY},
-	{"st_equals", "mm", GEO_NEAR, GEO_PLANAR, TAKES_EMPTY},
-	{"st_orderingequals", "mm", GEO_NEAR, GEO_PLANAR, TAKES_EMPTY},
-	{"geometry_same", "mm", GEO_NEAR, GEO_PLANAR, TAKES_EMPTY},
+
+	/* The last three hold for two empty values; in PostGIS 3.6 the first two do for any. */
+	{"geometry_contains", "mm", GEO_NEAR, GEO_PLANAR_OR_EMPTY, 0},
+	{"geometry_within", "mm", GEO_NEAR, GEO_PLANAR_OR_EMPTY, 0},
+	{"st_equals", "mm", GEO_NEAR, GEO_PLANAR_OR_EMPTY, 0},
+	{"st_orderingequals", "mm", GEO_NEAR, GEO_PLANAR_OR_EMPTY, 0},
+	{"geometry_same", "mm", GEO_NEAR, GEO_PLANAR_OR_EMPTY, 0},
 
 	{"st_distance", "mm", GEO_DWITHIN, GEO_PLANAR, DISTANCE},
 	{"st_distance", "ggb", GEO_DWITHIN, GEO_SPHERE, DISTANCE},
@@ -166,16 +167,6 @@ surface_of(const Spelling *spelling, List *args)
 	return DatumGetBool(use_spheroid->constvalue) ? GEO_ON_SPHEROID : GEO_ON_SPHERE;
 }
 
-static bool
-is_empty_constant(Expr *expr)
-{
-	Const *constant = (Const *) expr;
-	Rect rects[GEO_MAX_RECTS];
-
-	return IsA(expr, Const) && !constant->constisnull &&
-		   geo_bounds(constant->constvalue, GEO_PLANAR, 0, rects) == 0;
-}
-
 /* Recognise a call of one of the spellings: a distance, or else a condition. */
 static bool
 recognise_call(Expr *expr, bool is_distance, GeoCall *call)
@@ -188,10 +179,6 @@ recognise_call(Expr *expr, bool is_distance, GeoCall *call)
 		return false;
 
 	args = positional_arguments(function, args, exprType((Node *) expr));
-	if ((spelling->flags & TAKES_EMPTY) &&
-		(is_empty_constant(linitial(args)) || is_empty_constant(lsecond(args))))
-		return false;
-
 	call->test = spelling->test;
 	call->frame = spelling->frame;
 	call->surface = surface_of(spelling, args);

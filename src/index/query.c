@@ -267,7 +267,13 @@ add_region(KdQuery *query, const ScanKeyData *key)
 		*region = kd_region_around(key->sk_argument, frame, 0);
 		query->recheck = true;
 	}
-	query->impossible |= region->count == 0;
+	if (kd_region_is_anything(region))
+	{
+		query->nregions--;
+		query->recheck = true;
+	}
+	else
+		query->impossible |= region->count == 0;
 }
 
 static void

@@ -31,6 +31,13 @@ typedef struct KdOrigin
 	double cosines[GEO_MAX_RECTS]; /* the least, of each rectangle's latitudes */
 } KdOrigin;
 
+/* Around an empty value, for a test that may hold for that: it asks nothing of a row. */
+static inline bool
+kd_region_is_anything(const KdRegion *region)
+{
+	return region->frame == GEO_PLANAR_OR_EMPTY;
+}
+
 /* Is the box that of a row that may be in the region, or of a node with such a row? */
 static inline bool
 kd_region_meets(const KdRegion *region, const KdBox *box)

@@ -25,6 +25,7 @@
 static const char *const frame_names[] = {[GEO_PLANAR] = "planar",
 										  [GEO_SPHERE] = "spherical",
 										  [GEO_BY_SRID] = "by_srid",
+										  [GEO_PLANAR_OR_EMPTY] = "planar_or_empty",
 										  [GEO_SPHERE_BOX] = "geocentric"};
 
 StaticAssertDecl(sizeof(KdRegion) == 72, "the extension's script gives this length");
@@ -52,6 +53,8 @@ kd_region_around(Datum value, GeoFrame frame, double distance)
 
 	if (frame == GEO_BY_SRID)
 		frame = geo_srid(value) == WGS84 ? GEO_SPHERE : GEO_PLANAR;
+	if (frame == GEO_PLANAR_OR_EMPTY && geo_bounds(value, GEO_PLANAR, 0, region.rects) > 0)
+		frame = GEO_PLANAR;
 	region.frame = frame;
 	region.count = geo_reach(value, frame, distance, region.rects);
 	return region;
@@ -83,6 +86,8 @@ meets(FunctionCallInfo fcinfo, bool geography)
 					 .regions = (KdRegion *) PG_GETARG_POINTER(1),
 					 .nregions = 1};
 
+	if (kd_region_is_anything(query.regions))
+		return true;
 	return query.regions->count > 0 && kd_query_meets_row(&query, &box);
 }
 

@@ -5,6 +5,8 @@
 #include "postgres.h"
 
 #include <sys/stat.h>
+#include <unicode/uchar.h>
+#include <unicode/utf8.h>
 
 #include "catalog/pg_authid.h"
 #include "mb/pg_wchar.h"
@@ -79,6 +81,15 @@ lines_error(const LineReader *reader, const char *problem, const char *hint)
 			errhint("%s", hint));
 }
 
+void
+lines_report_binary(const LineReader *reader)
+{
+	lines_error(
+		reader, "is not text",
+		"The file must be plain text in UTF-8: not compressed, not UTF-16, and not in a binary "
+		"format such as that of word2vec's .bin files.");
+}
+
 /* False at the end of the file. */
 static bool
 read_line(LineReader *reader)
@@ -91,9 +102,7 @@ read_line(LineReader *reader)
 	while ((byte = getc_unlocked(reader->file)) != EOF && byte != '\n' && byte != '\r')
 	{
 		if (unlikely(byte == '\0'))
-			lines_error(reader, "is not text",
-						"The file must be plain text in UTF-8: not compressed, not UTF-16, and not "
-						"in a binary format.");
+			lines_report_binary(reader);
 		if (unlikely(line->len == MAX_LINE_LENGTH))
 			lines_error(reader, "is longer than a megabyte", "Each entry takes a line of its own.");
 		appendStringInfoCharMacro(line, byte);
@@ -155,4 +164,20 @@ lines_field_word(const char *field, Term *word)
 	}
 	*word = term_make(start, folded.len);
 	return folded.len > 0 && folded.len <= MAX_WORD_LENGTH && !memchr(start, ' ', folded.len);
+}
+
+bool
+lines_field_is_letters(const char *field)
+{
+	int length = (int) strlen(field);
+
+	for (int at = 0; at < length;)
+	{
+		UChar32 code;
+
+		U8_NEXT_OR_FFFD(field, at, length, code);
+		if (!u_isalpha(code))
+			return false;
+	}
+	return length <= MAX_WORD_LENGTH;
 }

@@ -41,7 +41,12 @@ extern char *lines_field(LineReader *reader);
 extern void lines_error(const LineReader *reader, const char *problem, const char *hint)
 	__attribute__((noreturn));
 
+extern void lines_report_binary(const LineReader *reader) __attribute__((noreturn));
+
 /* The word that a field in UTF-8 is; false if it is none, or more than that. */
 extern bool lines_field_word(const char *field, Term *word);
+
+/* Is it nothing but letters, and no longer than a word may be? */
+extern bool lines_field_is_letters(const char *field);
 
 #endif

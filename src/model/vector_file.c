@@ -10,6 +10,8 @@
 
 #include <math.h>
 
+#include "mb/pg_wchar.h"
+
 #include "model/vector_file.h"
 
 #define FORMAT_HINT "Each line must be a word and then its numbers, with blanks between them."
@@ -35,6 +37,27 @@ static bool
 is_count(const char *field)
 {
 	return field[strspn(field, "0123456789")] == '\0';
+}
+
+static bool
+is_text(const char *field)
+{
+	int length = (int) strlen(field);
+
+	for (int i = 0; i < length; i++)
+		if ((unsigned char) field[i] < ' ')
+			return false;
+	return pg_encoding_verifymbstr(PG_UTF8, field, length) == length;
+}
+
+/* For a line that is wrong.  A name alone proves nothing, since word2vec cuts those in
+ * mid-character. */
+static void
+report_if_binary(const VectorFile *file, const Fields *fields)
+{
+	for (int i = 1; i < fields->count; i++)
+		if (!is_text(fields->items[i]))
+			lines_report_binary(&file->reader);
 }
 
 static void
@@ -87,6 +110,7 @@ report_count(const VectorFile *file, const Fields *fields)
 {
 	int count = 0;
 
+	report_if_binary(file, fields);
 	while (count < fields->count - 1 && is_number(fields->items[fields->count - 1 - count]))
 		count++;
 	lines_error(&file->reader,
@@ -115,8 +139,11 @@ read_entry(VectorFile *file, const Fields *fields)
 		report_count(file, fields);
 	for (int i = 0; i < file->dimensions; i++)
 		if (!parse_number(fields->items[first + i], &file->values[i]))
+		{
+			report_if_binary(file, fields);
 			lines_error(&file->reader, psprintf("has no finite number in field %d", first + i + 1),
 						FORMAT_HINT);
+		}
 	file->name = first == 1 ? fields->items[0] : NULL;
 	file->entries++;
 }

@@ -28,18 +28,21 @@ entry_weight(const VectorFile *file)
 	return (float) (rank / (rank + Min(total * HALF_WEIGHT_SHARE, MAX_HALF_WEIGHT_RANK)));
 }
 
-static void
+/* False for a word of its language that is several to the tokeniser, as most of Chinese are. */
+static bool
 write_entry(ModelWriter *writer, const VectorFile *file, WordMap *seen)
 {
 	Vector vector;
 	Term word;
 
-	if (!file->name || !lines_field_word(file->name, &word) || wordmap_lookup(seen, word) ||
-		!vector_make_dense(&vector, file->values, file->dimensions))
-		return;
+	if (!file->name || !lines_field_word(file->name, &word))
+		return !file->name || !lines_field_is_letters(file->name);
+	if (wordmap_lookup(seen, word) || !vector_make_dense(&vector, file->values, file->dimensions))
+		return true;
 	(void) wordmap_add(seen, &word);
 	vector.weight = entry_weight(file);
 	model_write_word(writer, &word, &vector);
+	return true;
 }
 
 Datum
@@ -50,6 +53,7 @@ tornado_load_vectors(PG_FUNCTION_ARGS)
 	MemoryContext scratch = AllocSetContextCreate(caller, "tornado entry", ALLOCSET_DEFAULT_SIZES);
 	VectorFile *file = palloc0(sizeof(VectorFile));
 	WordMap *seen = wordmap_create(caller, 1024, NULL);
+	long long compounds = 0;
 	ModelWriter writer;
 
 	model_write_begin(&writer, fcinfo);
@@ -57,13 +61,21 @@ tornado_load_vectors(PG_FUNCTION_ARGS)
 	MemoryContextSwitchTo(scratch);
 	while (vector_file_next(file))
 	{
-		write_entry(&writer, file, seen);
+		compounds += !write_entry(&writer, file, seen);
 		model_progress(&writer, "reading vectors", file->reader.position, file->reader.size + 1);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);
 	lines_close(&file->reader);
 
+	if (compounds > 0)
+		ereport(
+			WARNING,
+			errmsg_plural("%lld word of file \"%s\" was left out, for having several characters",
+						  "%lld words of file \"%s\" were left out, for having several characters",
+						  compounds, compounds, path),
+			errdetail("Each Han or Hiragana character is a word by itself to Tornado."),
+			errhint("For Chinese or Japanese, use vectors of single characters."));
 	if (writer.words == 0)
 		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("file \"%s\" has no vector of a word", path));

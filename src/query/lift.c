@@ -82,18 +82,14 @@ static Node *
 lift_mentions(Node *node, void *arg)
 {
 	Lifter *lifter = arg;
-	ListCell *cell;
+	const Mention *mention =
+		node && IsA(node, Const) ? mention_at(lifter->mentions, ((Const *) node)->location) : NULL;
 
+	CHECK_FOR_INTERRUPTS();
 	if (node && IsA(node, Query))
 		return (Node *) query_tree_mutator((Query *) node, lift_mentions, arg, 0);
-	if (node && IsA(node, Const))
-		foreach(cell, lifter->mentions)
-		{
-			const Mention *mention = lfirst(cell);
-
-			if (mention->location == ((Const *) node)->location)
-				return lift_mention(&lifter->result, mention->name, (Const *) node);
-		}
+	if (mention)
+		return lift_mention(&lifter->result, mention->name, (Const *) node);
 	return expression_tree_mutator(node, lift_mentions, arg);
 }
 
@@ -204,12 +200,14 @@ lift_operands(Lifter *lifter, Node *node, bool everywhere)
 static Node *
 lift_expression(Lifter *lifter, Node *node, bool everywhere)
 {
-	Makeup makeup = makeup_of(node);
 	List **values = &lifter->result.values;
+	Makeup makeup;
 
 	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
 	if (list_length(*values) == FUNC_MAX_ARGS)
 		return node;
+	makeup = makeup_of(node);
 	if (IsA(node, NamedArgExpr))
 	{
 		NamedArgExpr *named = (NamedArgExpr *) node;

@@ -216,14 +216,35 @@ find_mentions(Parser *parser, Jsonb *params)
 	return text;
 }
 
+static int
+compare_mentions(const ListCell *a, const ListCell *b)
+{
+	return ((const Mention *) lfirst(a))->location - ((const Mention *) lfirst(b))->location;
+}
+
+static int
+compare_location(const void *location, const void *cell)
+{
+	return *(const int *) location - ((const Mention *) lfirst((const ListCell *) cell))->location;
+}
+
+const Mention *
+mention_at(List *mentions, int location)
+{
+	const ListCell *cell = mentions ? bsearch(&location, mentions->elements, mentions->length,
+											  sizeof(ListCell), compare_location)
+									: NULL;
+
+	return cell ? lfirst(cell) : NULL;
+}
+
 /* NULL makes the parser say that there is no such parameter. */
 static Node *
 resolve_parameter(ParseState *state, ParamRef *reference)
 {
 	Parser *parser = state->p_ref_hook_state;
 	int index = reference->number - 1;
-	Const *value = NULL;
-	ListCell *cell;
+	Const *value;
 
 	if (index >= 0 && index < list_length(parser->values))
 	{
@@ -232,9 +253,11 @@ resolve_parameter(ParseState *state, ParamRef *reference)
 			add_mention(parser, reference->location, list_nth(parser->names, index), value);
 	}
 	else
-		foreach(cell, parser->mentions)
-			if (((Mention *) lfirst(cell))->location == reference->location)
-				value = ((Mention *) lfirst(cell))->value;
+	{
+		const Mention *mention = mention_at(parser->mentions, reference->location);
+
+		value = mention ? mention->value : NULL;
+	}
 	if (!value)
 		return NULL;
 	value = copyObjectImpl(value);
@@ -319,6 +342,7 @@ parse(Parser *parser, Jsonb *params)
 	error_context_stack = context.previous;
 	check_select(query);
 	limits_check_tree(query);
+	list_sort(parser->mentions, compare_mentions);
 	return (Parsed){query, parser->mentions};
 }
 

@@ -34,4 +34,7 @@ extern Const *parameter_value(Jsonb *params, const char *name);
 /* Argument n of a function, as a JSON object; NULL counts as an empty one. */
 extern Jsonb *params_argument(FunctionCallInfo fcinfo, int number);
 
+/* The one at this location, of Mentions in the order of theirs, as a Parsed has them; or NULL. */
+extern const Mention *mention_at(List *mentions, int location);
+
 #endif

@@ -135,9 +135,17 @@ choose_column(FunctionCallInfo fcinfo, int number, Relation relation, const Role
 	{
 		Form_pg_attribute attribute = TupleDescAttr(desc, i);
 
-		if (!is_stored(attribute) || attribute->attnum == object ||
+		if (attribute->attisdropped || attribute->attnum == object ||
 			!role->fits(getBaseType(attribute->atttypid)))
 			continue;
+		if (!is_stored(attribute))
+		{
+			ereport(NOTICE,
+					errmsg("virtual generated column \"%s\" cannot be the %s",
+						   NameStr(attribute->attname), role->argument),
+					errhint("Make the generated column STORED if it should be."));
+			continue;
+		}
 		chosen = attribute->attnum;
 		appendStringInfo(&names, "%s\"%s\"", count++ ? ", " : "", NameStr(attribute->attname));
 	}

@@ -4,18 +4,24 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/dependency.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_func.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 
-#include "geo/geo.h"
 #include "stream/ddl.h"
 #include "stream/follow.h"
 #include "stream/journal.h"
@@ -33,15 +39,33 @@ named_relation(const RangeVar *name)
 
 /* The rows of this table, or what they look like, changed behind the triggers' back. */
 static void
-reload(Oid relation)
+reload_roots(List *roots)
 {
 	ListCell *cell;
 
-	foreach(cell, follow_roots(relation))
+	foreach(cell, roots)
 	{
 		journal_mark(RECORD_STREAM, lfirst_oid(cell), 0);
 		journal_mark(RECORD_RELOAD, lfirst_oid(cell), 0);
 	}
+}
+
+static void
+reload(Oid relation)
+{
+	reload_roots(follow_roots(relation));
+}
+
+/* A command on columns applies to partitions and heirs too, which may be followed by themselves. */
+static List *
+roots_of_tree(Oid relation)
+{
+	List *roots = NIL;
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(relation) ? find_all_inheritors(relation, NoLock, NULL) : NIL)
+		roots = list_concat_unique_oid(roots, follow_roots(lfirst_oid(cell)));
+	return roots;
 }
 
 /* The stream of this name if it has objects and the current role owns it; else NULL. */
@@ -107,24 +131,48 @@ ddl_command_started(Node *command)
 			clear_views(makeRangeVarFromNameList(lfirst(cell)));
 }
 
-/* A value's JSON shows the labels of an enum and the attributes of a composite type. */
+/* The values that queries compute may have changed, whatever tables they read. */
 static void
-reload_users_of_types(void)
+reload_all(void)
 {
-	ListCell *cell;
+	if (follow_list() != NIL)
+		journal_mark(RECORD_RELOAD, QUERY_RELATION, 0);
+}
 
-	foreach(cell, follow_list())
-		for (AttrNumber i = 1; get_attname(lfirst_oid(cell), i, true); i++)
-		{
-			Oid type = get_atttype(lfirst_oid(cell), i);
+/* Is the table's row type, or an array of that, used elsewhere, as for a column or in a query? */
+static bool
+is_type_in_use(Oid relation)
+{
+	Oid types[] = {get_rel_type_id(relation), get_array_type(get_rel_type_id(relation))};
+	Relation catalog = table_open(DependRelationId, AccessShareLock);
+	bool found = false;
 
-			if (type >= FirstNormalObjectId && type != geo_geometry_type() &&
-				type != geo_geography_type())
-			{
-				reload(lfirst_oid(cell));
-				break;
-			}
-		}
+	for (size_t i = 0; i < lengthof(types); i++)
+	{
+		ScanKeyData keys[2];
+		SysScanDesc scan;
+		HeapTuple tuple;
+
+		ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+					ObjectIdGetDatum(TypeRelationId));
+		ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+					ObjectIdGetDatum(types[i]));
+		scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, 2, keys);
+		while (!found && (tuple = systable_getnext(scan)))
+			found = ((Form_pg_depend) GETSTRUCT(tuple))->deptype == DEPENDENCY_NORMAL;
+		systable_endscan(scan);
+	}
+	table_close(catalog, AccessShareLock);
+	return found;
+}
+
+/* The names, the number or the values of a table's columns have changed. */
+static void
+columns_changed(Oid relation)
+{
+	reload_roots(roots_of_tree(relation));
+	if (OidIsValid(relation) && is_type_in_use(relation))
+		reload_all();
 }
 
 static void
@@ -153,7 +201,42 @@ table_created(const CreateStmt *command)
 		follow_partition(relation);
 }
 
-static void
+/*
+ * Does a subcommand of ALTER TABLE leave every row as it was?  One that is not known here, as of a
+ * later PostgreSQL, counts as changing them.  Evaluators see for themselves when a plan is
+ * outdated, as by another owner, policy or primary key.
+ */
+static bool
+keeps_values(AlterTableType type)
+{
+	static const AlterTableType harmless[] = {
+		/* defaults, identities, and a generated column that keeps its values as a plain one */
+		AT_ColumnDefault, AT_CookedColumnDefault, AT_AddIdentity, AT_SetIdentity, AT_DropIdentity,
+		AT_DropExpression,
+		/* constraints */
+		AT_SetNotNull, AT_DropNotNull, AT_AddIndex, AT_AddConstraint, AT_AddIndexConstraint,
+		AT_AlterConstraint, AT_ValidateConstraint, AT_DropConstraint,
+		/* storage and statistics */
+		AT_SetStatistics, AT_SetOptions, AT_ResetOptions, AT_SetStorage, AT_SetCompression,
+		AT_ClusterOn, AT_DropCluster, AT_SetLogged, AT_SetUnLogged, AT_DropOids, AT_SetAccessMethod,
+		AT_SetTableSpace, AT_SetRelOptions, AT_ResetRelOptions, AT_ReplaceRelOptions,
+		AT_ReplicaIdentity, AT_GenericOptions, AT_AlterColumnGenericOptions,
+		/* who may read, and what happens on a write */
+		AT_ChangeOwner, AT_EnableRowSecurity, AT_DisableRowSecurity, AT_ForceRowSecurity,
+		AT_NoForceRowSecurity, AT_DisableTrig, AT_DisableTrigAll, AT_DisableTrigUser,
+		AT_EnableReplicaTrig, AT_EnableRule, AT_EnableAlwaysRule, AT_EnableReplicaRule,
+		AT_DisableRule,
+		/* parents and types, whose columns the table has already */
+		AT_DropInherit, AT_AddOf, AT_DropOf};
+
+	for (size_t i = 0; i < lengthof(harmless); i++)
+		if (type == harmless[i])
+			return true;
+	return false;
+}
+
+/* Returns whether columns may have changed. */
+static bool
 table_altered(Oid relation, const AlterTableCmd *command)
 {
 	switch (command->subtype)
@@ -162,33 +245,26 @@ table_altered(Oid relation, const AlterTableCmd *command)
 			if (follow_roots(relation) != NIL)
 				follow_partition(named_relation(castNode(PartitionCmd, command->def)->name));
 			reload(relation);
-			break;
+			return false;
 		case AT_DetachPartition:
 		case AT_DetachPartitionFinalize:
 			follow_unpartition(named_relation(castNode(PartitionCmd, command->def)->name));
-			break;
+			return false;
 		case AT_EnableTrig:
 		case AT_EnableTrigAll:
 		case AT_EnableTrigUser:
 			follow_fire_always(relation);
-			break;
+			return false;
 		case AT_EnableAlwaysTrig:
 			/* A restore enables each trigger that it creates, and must not set the engine off. */
 			if (relation != just_given_trigger && follow_needs_past(relation))
 				reload(relation);
-			break;
-		case AT_AddColumn:
-			if (follow_needs_past(relation))
-				reload(relation);
-			break;
-		case AT_AlterColumnType:
-			reload(relation);
-			break;
+			return false;
 		case AT_AddInherit:
 			refuse_heir(castNode(RangeVar, command->def));
-			break;
+			return false;
 		default:
-			break;
+			return !keeps_values(command->subtype);
 	}
 }
 
@@ -222,12 +298,13 @@ relation_altered(const AlterTableStmt *command)
 {
 	Oid relation = named_relation(command->relation);
 	Stream *stream = reshapes(command, true) ? own_object_stream(command->relation) : NULL;
+	bool has_changed = false;
 	ListCell *cell;
 
-	if (command->objtype == OBJECT_TYPE)
-		reload_users_of_types();
 	foreach(cell, command->cmds)
-		table_altered(relation, lfirst(cell));
+		has_changed |= table_altered(relation, lfirst(cell));
+	if (has_changed)
+		columns_changed(relation);
 	if (stream)
 	{
 		views_define(stream);
@@ -251,6 +328,7 @@ column_renamed(const RenameStmt *command)
 		if (stream)
 			views_rename_column(stream, command->subname, command->newname);
 	}
+	columns_changed(relation);
 }
 
 static void
@@ -259,7 +337,7 @@ object_renamed(const RenameStmt *command)
 	if (command->renameType == OBJECT_COLUMN)
 		column_renamed(command);
 	else if (command->renameType == OBJECT_ATTRIBUTE)
-		reload_users_of_types();
+		columns_changed(named_relation(command->relation));
 	else if (command->renameType == OBJECT_TABLE)
 	{
 		const Stream *stream =
@@ -278,6 +356,15 @@ creates_capture_trigger(Node *command)
 			   catalog_function("capture", 0, NULL);
 }
 
+/* Does it change what an expression gives, or how that is written, for rows that stay the same? */
+static bool
+redefines_values(Node *command)
+{
+	return IsA(command, AlterTSConfigurationStmt) || IsA(command, AlterTSDictionaryStmt) ||
+		   IsA(command, AlterCollationStmt) ||
+		   (IsA(command, AlterEnumStmt) && ((AlterEnumStmt *) command)->oldVal);
+}
+
 void
 ddl_command_ended(Node *command)
 {
@@ -288,11 +375,17 @@ ddl_command_ended(Node *command)
 		relation_altered((AlterTableStmt *) command);
 	else if (IsA(command, RenameStmt))
 		object_renamed((RenameStmt *) command);
-	else if (IsA(command, AlterEnumStmt) && ((AlterEnumStmt *) command)->oldVal)
-		reload_users_of_types();
+	else if (redefines_values(command))
+		reload_all();
 	just_given_trigger = creates_capture_trigger(command)
 							 ? named_relation(((CreateTrigStmt *) command)->relation)
 							 : InvalidOid;
+}
+
+bool
+ddl_is_of_dump(void)
+{
+	return !check_function_bodies && !row_security;
 }
 
 /* Tools that compare schemas drop the triggers that they do not know; refusing would stop them. */
@@ -307,7 +400,7 @@ ddl_trigger_dropped(void)
 	foreach(cell, needed)
 		if (get_rel_name(lfirst_oid(cell)) && follow_repair(lfirst_oid(cell)))
 			ereport(
-				WARNING, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				ddl_is_of_dump() ? DEBUG1 : WARNING, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				errmsg("Tornado's trigger on \"%s\" was created again",
 					   get_rel_name(lfirst_oid(cell))),
 				errhint(

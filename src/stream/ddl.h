@@ -21,4 +21,10 @@ extern void ddl_trigger_dropped(void);
 extern void ddl_column_dropped(Oid relation, const char *column);
 extern void ddl_relations_dropped(Oid *relations, size_t count);
 
+/*
+ * Does the session run a dump?  With --clean that drops our triggers and tables one by one, and
+ * expects each to be there until its turn.  No command says so, but its first set these two.
+ */
+extern bool ddl_is_of_dump(void);
+
 #endif

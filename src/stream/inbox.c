@@ -288,6 +288,7 @@ inbox_next_part(InboxReader *reader)
 	if (VARSIZE(reader->batch) < sizeof(BatchHeader) || reader->batch->format != BATCH_FORMAT)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("batch in tornado.inbox has an unknown format"),
+				errdetail("Tornado %s reads format %d.", TORNADO_VERSION, BATCH_FORMAT),
 				errhint("It may have been written by a later version of Tornado."));
 	reader->part = scanned_part(&reader->scan);
 	reader->offset = sizeof(BatchHeader);

@@ -21,6 +21,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 #include "utils/pg_crc.h"
 
 #include "base/compat.h"
@@ -31,6 +32,9 @@
 
 /* Covers a similarity's rounding to float4, and a setting's to six digits. */
 #define THRESHOLD_SLACK 1e-5
+
+/* A text of more bytes than this is taken in pieces, and its trigrams only once each. */
+#define PIECE_SIZE (256 * 1024)
 
 /* What plain_character() returns for a character to be passed over. */
 #define IGNORED 0
@@ -184,17 +188,68 @@ plain_trigrams_suffice(const char *bytes, int length)
 	return !IS_HIGHBIT_SET(seen) && !(dotless_i && memchr(bytes, 'I', length) != NULL);
 }
 
+/* Append both sorts.  They may repeat. */
+static void
+append_all_trigrams(StringInfo trigrams, const char *bytes, int length)
+{
+	append_plain_trigrams(trigrams, bytes, length, true, true);
+	if (!plain_trigrams_suffice(bytes, length))
+		append_pg_trgm_trigrams(trigrams, cstring_to_text_with_len(bytes, length));
+}
+
+/* No trigram spans two words, so a piece may end wherever ASCII parts those. */
+static int
+piece_length(const char *bytes, int length)
+{
+	int end = Min(length, PIECE_SIZE);
+
+	while (end < length && (IS_HIGHBIT_SET(bytes[end]) || plain_character(bytes[end]) != ' '))
+		end++;
+	return end;
+}
+
+/* A term takes 24 bytes, so one for each byte of a long text would be a great deal. */
+static void
+append_distinct_trigrams(StringInfo distinct, const char *bytes, int length)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "tornado trigrams", ALLOCSET_DEFAULT_SIZES);
+	uint8 *seen = palloc0((1 << (TRIGRAM * BITS_PER_BYTE)) / BITS_PER_BYTE);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	for (int at = 0, size; at < length; at += size)
+	{
+		StringInfoData piece;
+
+		size = piece_length(bytes + at, length - at);
+		initStringInfo(&piece);
+		append_all_trigrams(&piece, bytes + at, size);
+		for (int i = 0; i < piece.len; i += TRIGRAM)
+		{
+			uint32 bit = (uint32) term_last_chunk(piece.data + i, TRIGRAM);
+
+			if (!(seen[bit / BITS_PER_BYTE] & 1 << bit % BITS_PER_BYTE))
+				appendBinaryStringInfo(distinct, piece.data + i, TRIGRAM);
+			seen[bit / BITS_PER_BYTE] |= 1 << bit % BITS_PER_BYTE;
+		}
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	pfree(seen);
+}
+
 TermList
 trigrams_of_text(text *document)
 {
-	const char *bytes = VARDATA_ANY(document);
 	int length = (int) VARSIZE_ANY_EXHDR(document);
 	StringInfoData trigrams;
 
 	initStringInfo(&trigrams);
-	append_plain_trigrams(&trigrams, bytes, length, true, true);
-	if (!plain_trigrams_suffice(bytes, length))
-		append_pg_trgm_trigrams(&trigrams, document);
+	if (length <= PIECE_SIZE)
+		append_all_trigrams(&trigrams, VARDATA_ANY(document), length);
+	else
+		append_distinct_trigrams(&trigrams, VARDATA_ANY(document), length);
 	return trigram_terms(&trigrams);
 }
 

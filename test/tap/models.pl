@@ -59,7 +59,11 @@ for my $variant (sort keys %variants)
 	is(scores('smog', @words), $expected, "$variant: the cosines");
 }
 
+like(load(write_file('vectors', "${plain}洪水 1.0 0.0 0.0\nこれ 1.0 0.0 0.0\n")),
+	qr/WARNING:  2 words .* left out.*has 5 words/s, 'words that are several to the tokeniser are counted');
+
 my %faults = (
+	"2 3\nsmog " . pack('f3', 0.1, 0.2, 0.3) . "\n" => qr/line 2 .* is not text.*word2vec/s,
 	"$plain\nfog 1.0 0.0\n" => qr/line 7 .* has 2 numbers where 3 are expected/,
 	"fog 1.0 0.0\n$plain" => qr/line 2 .* has 3 numbers where 2 are expected/,
 	"5 4\n$plain" => qr/line 2 .* has 3 numbers where 4/,

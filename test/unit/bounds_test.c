@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "geo/geo.h"
+#include "geo/postgis.h"
 #include "geo/serial.h"
 #include "geo/sphere.h"
 #include "unit.h"
@@ -16,6 +17,13 @@
 /* Nothing here is toasted. */
 struct varlena *
 pg_detoast_datum_packed(struct varlena *datum)
+{
+	abort();
+}
+
+/* Nor in another SRID. */
+double
+postgis_least_radius(int32 srid)
 {
 	abort();
 }
