@@ -46,6 +46,7 @@
 #include "feed/notify.h"
 #include "fusion/fuser.h"
 #include "query/replan.h"
+#include "source/roster.h"
 #include "stream/clock.h"
 
 /* Retention and keep are looked at this often, and the inbox in case a wake-up was missed. */
@@ -231,6 +232,18 @@ finish_round(Dispatch *dispatch, bool is_progress)
 	}
 }
 
+/* Windows cannot go back, and the timers of sources and sinks would be as late as the clock was. */
+static void
+check_clock(void)
+{
+	if (!clock_was_set_back(dispatch_wall))
+		return;
+	LWLockAcquire(registry->lock, LW_SHARED);
+	(void) roster_dismiss(MyDatabaseId);
+	LWLockRelease(registry->lock);
+	registry_start_over("the server's clock was set back");
+}
+
 /*
  * With a backlog the wall clock stays at the last change, so that results do not depend on delay.
  */
@@ -242,8 +255,7 @@ run_round(void)
 	Dispatch dispatch;
 
 	begin_transaction("delivering");
-	if (clock_was_set_back(dispatch_wall))
-		registry_start_over("the server's clock was set back");
+	check_clock();
 	if (parking_may_end())
 		registry_start_over("queries that were set aside can go on");
 	intake_discover();

@@ -38,7 +38,7 @@ my $schema = q{
 	SELECT tornado.register_query('logged', 'TABLE logs');}
   . join '', map { "SELECT tornado.register_query('$_', \$\$$changes{$_}\$\$, emit => 'changes');" } sort keys %changes;
 my $feeds = 'SELECT name, owner, channel, params, seq, at, op, data FROM tornado.queries, tornado.results(name) ORDER BY seq';
-my $strategies = "SELECT name, strategy FROM tornado.queries WHERE name <> 'late' ORDER BY name";
+my $strategies = "SELECT name, strategy FROM tornado.queries WHERE name NOT IN ('late', 'parked', 'free') ORDER BY name";
 my $hint = qr/HINT:  ALTER EXTENSION tornado UPDATE/;
 
 sub write_cars
@@ -97,8 +97,21 @@ $node->safe_psql(
 	CREATE FUNCTION watch(name text) RETURNS text RETURN tornado.register_query(name, 'SELECT n FROM public.cars WHERE n > 3998')});
 $node->command_ok([ 'pg_dump', '-Fc', '-f', "$dump.grants", 'postgres' ], 'a dump that names them');
 
+# Version 0.1.0 sets a query aside for a locked table, and keeps the changes that it misses.
+$node->safe_psql(
+	'postgres', q{
+	CREATE TABLE pings (n int); CREATE TABLE pongs AS SELECT 1 AS n;
+	SELECT tornado.create_stream('pings'), tornado.create_stream('pongs');
+	SELECT tornado.register_query('parked', 'SELECT n FROM pings JOIN pongs USING (n)');
+	SELECT tornado.register_query('free', 'TABLE pings');
+	SELECT tornado.sync();
+	BEGIN; LOCK pongs; PREPARE TRANSACTION 'lock';
+	INSERT INTO pings VALUES (1)});
+$node->poll_query_until('postgres', q{SELECT count(*) = 1 FROM tornado.results('free')}) or die 'no query was set aside';
+
 # A backlog of 0.1.0, in which queries come, change and go.
 restart_with_workers(0);
+$node->safe_psql('postgres', q{COMMIT PREPARED 'lock'});
 $node->safe_psql('postgres', q{SELECT tornado.register_query('brief', 'SELECT id FROM cars WHERE n = 1600')});
 write_cars($node, 'cars', 1501, 2000);
 $node->safe_psql(
@@ -139,6 +152,7 @@ is_deeply(
 	[ map { feed($node, $_) } qw(brief late logged) ],
 	[ 'add {"id": 4}', 'end {"reason": "unregistered"}', 'add {"n": 2200}', 'add {"n": 1}' ],
 	'registrations have kept their place in the backlog');
+is_deeply([ map { feed($node, $_) } qw(parked free) ], [ ('add {"n": 1}') x 2 ], 'a query that was set aside catches up alone');
 carries_on($node, 2501, 'in place');
 
 my $privileges = q{SELECT string_agg(has_function_privilege(role, name::regproc, 'EXECUTE')::text, ' ')
@@ -146,7 +160,7 @@ my $privileges = q{SELECT string_agg(has_function_privilege(role, name::regproc,
 my $built_on = q{SELECT watch('watched') \gset
 	SELECT count FROM synced};
 is($node->safe_psql('postgres', $privileges), 'true true true false false false', 'grants are kept');
-is($node->safe_psql('postgres', $built_on), 4 + keys %changes, 'so are views and functions');
+is($node->safe_psql('postgres', $built_on), 6 + keys %changes, 'so are views and functions');
 
 my $members = q{SELECT pg_describe_object(classid, objid, 0), CASE classid
 	WHEN 'pg_proc'::regclass THEN (SELECT md5(pg_get_functiondef(oid)) FROM pg_proc WHERE oid = objid AND prokind <> 'a')

@@ -28,6 +28,14 @@ sub restart_with_workers
 	return $node->restart;
 }
 
+sub is_polled
+{
+	my ($id, $when) = @_;
+
+	$node->safe_psql('postgres', "INSERT INTO inflow VALUES ($id)");
+	return ok($node->poll_query_until('postgres', "SELECT max(id) = $id FROM polled"), "a source is polled $when");
+}
+
 sub is_recovered
 {
 	my ($when) = @_;
@@ -41,17 +49,23 @@ sub is_recovered
 $node->safe_psql(
 	'postgres', qq{
 	CREATE TABLE posts (id int, t timestamptz DEFAULT now());
-	SELECT tornado.create_stream('posts');
+	CREATE TABLE inflow (id int);
+	CREATE TABLE polled (id int);
+	SELECT tornado.create_stream('posts'), tornado.create_stream('polled');
+	SELECT tornado.create_source('inflow', 'table', 'polled', '{"relation": "inflow", "cursor": "id", "poll": "50 ms"}');
+	SELECT tornado.activate('inflow');
 	SELECT tornado.register_query(emit, \$\$$recent\$\$, emit => emit) FROM unnest('{matches,changes}'::text[]) emit});
 write_post();
 append_to_file($ENV{CLOCK_AHEAD}, '');
 write_post();
 is_deeply([ summed(feed($node, 'changes')) ], ['{"id": 2}'], 'the clock is ahead');
+is_polled(1, 'meanwhile');
 unlink $ENV{CLOCK_AHEAD};
 $node->safe_psql('postgres', q{SELECT tornado.register_query('brief', 'SELECT id FROM posts', ttl => '30 min')});
 write_post();
 is_recovered('while the workers run');
 is_deeply([ feed($node, 'brief') ], ['add {"id": 3}'], 'a time to live does not run out early');
+is_polled(2, 'afterwards');
 
 $node->safe_psql('postgres', q{UPDATE tornado.clock_log SET seen = now() + '1 year' WHERE relation = 0});
 $node->restart;
