@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "lib/stringinfo.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 
@@ -44,4 +45,16 @@ const char *
 column_quoted(Form_pg_attribute column)
 {
 	return quote_identifier(pstrdup(NameStr(column->attname)));
+}
+
+const char *
+column_list(TupleDesc desc, const Bitmapset *columns, const char *prefix)
+{
+	StringInfoData list;
+
+	initStringInfo(&list);
+	for (int i = bms_next_member(columns, -1); i >= 0; i = bms_next_member(columns, i))
+		appendStringInfo(&list, "%s%s%s", list.len > 0 ? ", " : "", prefix,
+						 column_quoted(TupleDescAttr(desc, i)));
+	return list.data;
 }

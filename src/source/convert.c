@@ -1,212 +1,145 @@
 /*
  * convert.c
- *	  Turns a JSON value into a column's, by way of the text that the column's type reads.
+ *	  Turns a message's value into a column's.
+ *
+ * JSON and text go by way of the text that the column's type reads.  A value that has an SQL type
+ * is cast as in an assignment.  Locations and times are first read by files of their own.
  */
 #include "postgres.h"
 
-#include <math.h>
-
-#include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/float.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
 #include "utils/lsyscache.h"
-#include "utils/timestamp.h"
 
 #include "geo/geo.h"
 #include "source/convert.h"
+#include "source/times.h"
 
-#define LON_LAT 4326
-
-/* As seconds since 1970 this is in the year 5138, and as milliseconds in 1973. */
-#define LEAST_MILLISECONDS 1e11
-
-void
-converter_init(Converter *converter, Form_pg_attribute column, MemoryContext context)
+struct Converter
 {
+	MemoryContext context;
+	Oid type;
+	int32 typmod;
+	Oid base_type;
+	Oid element_type; /* of an array, without its domain */
+	FmgrInfo input;
+	Oid parameter;
+	LocationReader *location; /* for a spatial column */
+
+	/* from the type of the last value that had one; NULL if there is no such cast */
+	Oid cast_type;
+	ExprState *cast;
+	ExprContext *cast_context;
+};
+
+Converter *
+converter_create(Form_pg_attribute column, MemoryContext context)
+{
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Converter *converter = palloc(sizeof(Converter));
 	int32 base_typmod = column->atttypmod;
+	Oid base_type = getBaseTypeAndTypmod(column->atttypid, &base_typmod);
 	Oid input;
 
-	converter->typmod = column->atttypmod;
-	converter->base_type = getBaseTypeAndTypmod(column->atttypid, &base_typmod);
-	converter->srid = geo_declared_srid(converter->base_type, base_typmod);
+	*converter = (Converter){context, column->atttypid, column->atttypmod, base_type};
+	if (type_is_array(base_type))
+		converter->element_type = getBaseType(get_element_type(base_type));
 	getTypeInputInfo(column->atttypid, &input, &converter->parameter);
-	fmgr_info_cxt(input, &converter->input, context);
+	fmgr_info(input, &converter->input);
+	if (base_type == geo_geometry_type() || base_type == geo_geography_type())
+	{
+		converter->location = palloc(sizeof(LocationReader));
+		location_reader_init(converter->location, base_type, base_typmod);
+	}
+	MemoryContextSwitchTo(caller);
+	return converter;
 }
 
-Datum
+/* A domain may refuse a null. */
+static NullableDatum
 convert_text(Converter *converter, char *text)
 {
-	return InputFunctionCall(&converter->input, text, converter->parameter, converter->typmod);
-}
-
-static char *
-json_text(const JsonbValue *value)
-{
-	return JsonbToCString(NULL, &JsonbValueToJsonb(unconstify(JsonbValue *, value))->root, 0);
-}
-
-/* A string without its quotes; anything else as JSON. */
-static char *
-plain_text(const JsonbValue *value)
-{
-	if (value->type == jbvString)
-		return pnstrdup(value->val.string.val, value->val.string.len);
-	if (value->type == jbvNumeric)
-		return DatumGetCString(
-			DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
-	return json_text(value);
-}
-
-static double
-number_of(const JsonbValue *value)
-{
-	return DatumGetFloat8(DirectFunctionCall1(float8in, CStringGetDatum(plain_text(value))));
-}
-
-static bool
-is_array(const JsonbValue *value)
-{
-	return value->type == jbvBinary && JsonContainerIsArray(value->val.binary.data);
-}
-
-static JsonbValue *
-member(JsonbContainer *object, const char *name)
-{
-	return getKeyJsonValueFromContainer(object, name, (int) strlen(name), NULL);
-}
-
-JsonbContainer *
-feature_member(JsonbContainer *object, const char *name)
-{
-	const JsonbValue *type = member(object, "type");
-	const JsonbValue *value =
-		type && strcmp(plain_text(type), "Feature") == 0 ? member(object, name) : NULL;
-
-	return value && value->type == jbvBinary && !is_array(value) ? value->val.binary.data : NULL;
-}
-
-bool
-coordinates_note(Coordinates *coordinates, const char *key, int length, const JsonbValue *value)
-{
-	static const char *const names[] = {"lat", "latitude", "lon", "lng", "long", "longitude"};
-
-	for (size_t i = 0; i < lengthof(names); i++)
-	{
-		JsonbValue *coordinate =
-			names[i][1] == 'a' ? &coordinates->latitude : &coordinates->longitude;
-
-		if (length != (int) strlen(names[i]) || pg_strncasecmp(key, names[i], length) != 0)
-			continue;
-
-		/* An empty string is how many programs spell "unknown". */
-		if (value->type == jbvNumeric || (value->type == jbvString && value->val.string.len > 0))
-			*coordinate = *value;
-		return true;
-	}
-	return false;
-}
-
-/* GeoJSON and coordinates are in WGS 84, and are brought to the column's system. */
-static char *
-text_of_geometry(const Converter *converter, Datum geometry)
-{
-	Oid output;
-	bool is_varlena;
-
-	if (converter->srid != 0 && converter->srid != LON_LAT)
-		geometry = geo_transform(geometry, converter->srid);
-	getTypeOutputInfo(geo_geometry_type(), &output, &is_varlena);
-	return OidOutputFunctionCall(output, geometry);
-}
-
-char *
-text_of_coordinates(const Converter *converter, const Coordinates *coordinates)
-{
-	double x;
-	double y;
-
-	if (coordinates->longitude.type == jbvNull || coordinates->latitude.type == jbvNull)
-		return NULL;
-	x = number_of(&coordinates->longitude);
-	y = number_of(&coordinates->latitude);
-	if (!(fabs(x) <= 180 && fabs(y) <= 90))
-		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-				errmsg("longitude %g or latitude %g is out of range", x, y));
-	if (converter->srid == 0 || converter->srid == LON_LAT)
-		return psprintf("SRID=%d;POINT(%s %s)", LON_LAT, float8out_internal(x),
-						float8out_internal(y));
-	return text_of_geometry(
-		converter, geo_from_geojson(psprintf("{\"type\":\"Point\",\"coordinates\":[%s,%s]}",
-											 float8out_internal(x), float8out_internal(y))));
-}
-
-/* From [lon, lat], or from an object with such keys. */
-static Coordinates
-coordinates_in(JsonbContainer *container)
-{
-	JsonbIterator *iterator = JsonbIteratorInit(container);
-	Coordinates coordinates = {0};
-	JsonbIteratorToken token;
-	JsonbValue key = {0};
-	JsonbValue value;
-	int count = 0;
-
-	while ((token = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE)
-	{
-		if (token == WJB_KEY)
-			key = value;
-		else if (token == WJB_VALUE)
-			(void) coordinates_note(&coordinates, key.val.string.val, key.val.string.len, &value);
-		else if (token == WJB_ELEM && count < 2)
-			(void) coordinates_note(&coordinates, count++ == 0 ? "lon" : "lat", 3, &value);
-	}
-	return coordinates;
-}
-
-/* WKT, EWKT and hexadecimal EWKB are what the type reads anyway. */
-static char *
-text_of_location(const Converter *converter, const JsonbValue *value)
-{
-	JsonbContainer *geometry;
-	Coordinates coordinates;
-	char *text;
-
-	if (value->type != jbvBinary)
-	{
-		text = plain_text(value);
-		text += strspn(text, " \t\r\n");
-		if (text[0] == '{')
-			return text_of_geometry(converter, geo_from_geojson(text));
-		return text[0] ? text : NULL;
-	}
-	coordinates = coordinates_in(value->val.binary.data);
-	text = text_of_coordinates(converter, &coordinates);
-	if (text)
-		return text;
-	geometry = is_array(value) ? NULL : feature_member(value->val.binary.data, "geometry");
-	return text_of_geometry(converter, geo_from_geojson(JsonbToCString(
-										   NULL, geometry ? geometry : value->val.binary.data, 0)));
+	return (NullableDatum){
+		InputFunctionCall(&converter->input, text, converter->parameter, converter->typmod), !text};
 }
 
 static void
-append_array(StringInfo out, JsonbContainer *array)
+prepare_cast(Converter *converter, Oid type)
+{
+	MemoryContext caller = MemoryContextSwitchTo(converter->context);
+	CaseTestExpr *operand = makeNode(CaseTestExpr);
+	Node *cast;
+
+	operand->typeId = type;
+	operand->typeMod = -1;
+	operand->collation = get_typcollation(type);
+	cast = coerce_to_target_type(NULL, (Node *) operand, type, converter->type, converter->typmod,
+								 COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+	assign_expr_collations(NULL, cast);
+	converter->cast = cast ? ExecInitExpr(expression_planner((Expr *) cast), NULL) : NULL;
+	converter->cast_context = CreateStandaloneExprContext();
+	converter->cast_type = type;
+	MemoryContextSwitchTo(caller);
+}
+
+static NullableDatum
+convert_typed(Converter *converter, const Value *value)
+{
+	NullableDatum result = {value->datum};
+
+	if (value->type == converter->type && converter->typmod < 0)
+		return result;
+	if (value->type != converter->cast_type)
+		prepare_cast(converter, value->type);
+	if (!converter->cast)
+		return convert_text(converter, value_text(value));
+	converter->cast_context->caseValue_datum = value->datum;
+	converter->cast_context->caseValue_isNull = false;
+	result.value = ExecEvalExpr(converter->cast, converter->cast_context, &result.isnull);
+	return result;
+}
+
+static NullableDatum
+convert_geometry(Converter *converter, Datum geometry)
+{
+	if (!geometry)
+		return convert_text(converter, NULL);
+	return convert_typed(converter, &(Value){VALUE_TYPED, geo_geometry_type(), .datum = geometry});
+}
+
+NullableDatum
+convert_coordinates(Converter *converter, const Coordinates *coordinates)
+{
+	Datum geometry = location_of_coordinates(converter->location, coordinates);
+
+	return geometry ? convert_geometry(converter, geometry) : (NullableDatum){.isnull = true};
+}
+
+static void
+append_array(StringInfo out, JsonbContainer *array, Oid element_type)
 {
 	check_stack_depth();
 	appendStringInfoChar(out, '{');
 	for (uint32 i = 0; i < JsonContainerSize(array); i++)
 	{
-		const JsonbValue *element = getIthJsonbValueFromContainer(array, i);
+		const JsonbValue *json = getIthJsonbValueFromContainer(array, i);
+		Value element = value_of_json(json);
 
+		CHECK_FOR_INTERRUPTS();
 		appendStringInfoString(out, i > 0 ? "," : "");
-		if (is_array(element))
-			append_array(out, element->val.binary.data);
-		else if (element->type == jbvNull)
+		if (json_array(json))
+			append_array(out, json_array(json), element_type);
+		else if (element.form == VALUE_NULL)
 			appendStringInfoString(out, "NULL");
 		else
 		{
+			if (is_time_type(element_type))
+				element = time_of_value(&element, element_type);
 			appendStringInfoChar(out, '"');
-			for (const char *c = plain_text(element); *c; c++)
+			for (const char *c = value_text(&element); *c; c++)
 			{
 				if (*c == '"' || *c == '\\')
 					appendStringInfoChar(out, '\\');
@@ -216,17 +149,6 @@ append_array(StringInfo out, JsonbContainer *array)
 		}
 	}
 	appendStringInfoChar(out, '}');
-}
-
-/* In UTC, which is also what a stream takes a time without a zone for. */
-static char *
-text_of_epoch(double epoch)
-{
-	Datum time = DirectFunctionCall1(
-		float8_timestamptz,
-		Float8GetDatum(fabs(epoch) < LEAST_MILLISECONDS ? epoch : epoch / 1000));
-
-	return psprintf("%s +00", DatumGetCString(DirectFunctionCall1(timestamp_out, time)));
 }
 
 /* Many programs write 3 as 3.0. */
@@ -240,25 +162,41 @@ without_zero_fraction(char *text)
 	return text;
 }
 
-char *
-text_of_value(const Converter *converter, const JsonbValue *value, bool is_json)
+static NullableDatum
+convert_plain(Converter *converter, const Value *value)
 {
 	Oid type = converter->base_type;
 	StringInfoData array;
 
-	if (value->type == jbvNull)
-		return NULL;
-	if (type == geo_geometry_type() || type == geo_geography_type())
-		return text_of_location(converter, value);
-	if (is_json && (type == JSONOID || type == JSONBOID))
-		return json_text(value);
-	if (value->type == jbvNumeric && (type == TIMESTAMPTZOID || type == TIMESTAMPOID))
-		return text_of_epoch(number_of(value));
+	if (value->form == VALUE_NULL)
+		return convert_text(converter, NULL);
+	if (value->form == VALUE_TYPED)
+		return convert_typed(converter, value);
+	if (value->form == VALUE_JSON && (type == JSONOID || type == JSONBOID))
+	{
+		Jsonb *json = JsonbValueToJsonb(unconstify(JsonbValue *, &value->json));
+
+		return convert_typed(converter,
+							 &(Value){VALUE_TYPED, JSONBOID, .datum = JsonbPGetDatum(json)});
+	}
 	if (type == INT2OID || type == INT4OID || type == INT8OID)
-		return without_zero_fraction(plain_text(value));
-	if (!is_array(value) || !type_is_array(type))
-		return plain_text(value);
+		return convert_text(converter, without_zero_fraction(value_text(value)));
+	if (!json_array(&value->json) || !OidIsValid(converter->element_type))
+		return convert_text(converter, value_text(value));
 	initStringInfo(&array);
-	append_array(&array, value->val.binary.data);
-	return array.data;
+	append_array(&array, json_array(&value->json), converter->element_type);
+	return convert_text(converter, array.data);
+}
+
+NullableDatum
+convert_value(Converter *converter, const Value *value, const JsonbValue *crs)
+{
+	Value time;
+
+	if (converter->location)
+		return convert_geometry(converter, location_of_value(converter->location, value, crs));
+	if (!is_time_type(converter->base_type))
+		return convert_plain(converter, value);
+	time = time_of_value(value, converter->base_type);
+	return convert_plain(converter, &time);
 }

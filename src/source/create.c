@@ -18,7 +18,7 @@
 #include "source/activation.h"
 #include "source/columns.h"
 #include "source/roster.h"
-#include "source/wrapper.h"
+#include "source/skipped.h"
 #include "stream/create.h"
 
 enum
@@ -71,7 +71,10 @@ index_target(const DataSource *source)
 	const char *name = option_text(source->options, "source_column", NULL);
 	StreamColumn column = {0};
 
-	if (!has_privs_of_role(GetUserId(), relation_owner(source->target)))
+	if (!has_privs_of_role(GetUserId(), relation_owner(source->target)) ||
+		!DatumGetBool(DirectFunctionCall2(has_schema_privilege_id,
+										  ObjectIdGetDatum(get_rel_namespace(source->target)),
+										  CStringGetTextDatum("CREATE"))))
 		return;
 	if (name)
 	{
@@ -163,6 +166,7 @@ static void
 drop_source(const DataSource *source)
 {
 	source_remove(source);
+	skips_forget(source->id);
 	activation_forget(source->id);
 	roster_note_change();
 }

@@ -4,9 +4,9 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_type.h"
-#include "mb/pg_wchar.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
@@ -23,30 +23,31 @@
 #include "source/decode.h"
 #include "stream/stream.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-
 /* Columns are numbered from 0; -1 is none. */
 struct Decoder
 {
 	const DataSource *source;
 	MemoryContext context;
 	MemoryContext scratch;
+	MemoryContext row_context;
 	TupleDesc desc;
-	Converter *converters;
+	Converter **converters;
 	Bitmapset *defaulted;
 	int location;
-	int arrival; /* gets the time of arrival, unless a message gives one */
-	int name;	 /* gets the source's */
+	int arrival;	/* gets the time of arrival, unless a message gives one */
+	int name;		/* gets the source's */
+	int converting; /* at this moment */
 };
 
 /* What a message says, before any of it is converted. */
 typedef struct Fields
 {
-	JsonbValue *values; /* for each column */
+	Value *values; /* for each column */
 	Bitmapset *given;
 	Bitmapset *exact; /* given by a key in the column's own letter case */
 	Coordinates coordinates;
-	JsonbValue geometry;
+	Value geometry; /* for the location, unless a column has that name */
+	const JsonbValue *crs;
 } Fields;
 
 static bool
@@ -117,7 +118,7 @@ decoder_create(const DataSource *source)
 		.scratch =
 			AllocSetContextCreate(CurrentMemoryContext, "tornado decoder", ALLOCSET_DEFAULT_SIZES),
 		.desc = CreateTupleDescCopyConstr(RelationGetDescr(target)),
-		.converters = palloc0(sizeof(Converter) * RelationGetNumberOfAttributes(target)),
+		.converters = palloc0(sizeof(Converter *) * RelationGetNumberOfAttributes(target)),
 		.location = stream->location.attnum - 1,
 		.arrival = stream->time.attnum && takes_arrival(target, &stream->time)
 					   ? stream->time.attnum - 1
@@ -139,27 +140,31 @@ decoder_desc(const Decoder *decoder)
 	return decoder->desc;
 }
 
+const char *
+decoder_column(const Decoder *decoder)
+{
+	return decoder->converting < 0
+			   ? NULL
+			   : NameStr(TupleDescAttr(decoder->desc, decoder->converting)->attname);
+}
+
 bool
 decode_uses(TupleDesc target, const char *name)
 {
 	return column_find(target, name, (int) strlen(name)) ||
-		   coordinates_note(&(Coordinates){0}, name, (int) strlen(name), &(JsonbValue){jbvNull});
-}
-
-static bool
-key_is(const char *key, int length, const char *name)
-{
-	return length == (int) strlen(name) && pg_strncasecmp(key, name, length) == 0;
+		   coordinate_named(&(Coordinates){0}, name, (int) strlen(name));
 }
 
 static void
-note_field(const Decoder *decoder, Fields *fields, const char *key, int length,
-		   const JsonbValue *value)
+note_field(const Decoder *decoder, Fields *fields, const char *key, int length, const Value *value)
 {
 	Form_pg_attribute column = column_find(decoder->desc, key, length);
+	Value *coordinate = coordinate_named(&fields->coordinates, key, length);
 
-	(void) coordinates_note(&fields->coordinates, key, length, value);
-	if (!column && value->type == jbvBinary && key_is(key, length, "geometry"))
+	if (coordinate && coordinate_is_given(value))
+		*coordinate = *value;
+	if (!column && value->form == VALUE_JSON && value->json.type == jbvBinary &&
+		length == (int) strlen("geometry") && pg_strncasecmp(key, "geometry", length) == 0)
 		fields->geometry = *value;
 	if (!column || !is_writable(column) || bms_is_member(column->attnum - 1, fields->exact))
 		return;
@@ -173,35 +178,46 @@ static void
 note_object(const Decoder *decoder, Fields *fields, JsonbContainer *object)
 {
 	JsonbIterator *iterator = JsonbIteratorInit(object);
-	JsonbIteratorToken token;
-	JsonbValue key = {0};
-	JsonbValue value;
+	JsonbValue key;
+	JsonbValue json;
 
-	while ((token = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE)
+	(void) JsonbIteratorNext(&iterator, &key, true);
+	while (JsonbIteratorNext(&iterator, &key, true) == WJB_KEY)
 	{
-		if (token == WJB_KEY)
-			key = value;
-		else if (token == WJB_VALUE)
-			note_field(decoder, fields, key.val.string.val, key.val.string.len, &value);
+		Value value;
+
+		(void) JsonbIteratorNext(&iterator, &json, true);
+		value = value_of_json(&json);
+		note_field(decoder, fields, key.val.string.val, key.val.string.len, &value);
 	}
 }
 
-/* The properties of a GeoJSON feature count as its own keys, and for more. */
+/*
+ * The properties of a GeoJSON feature count as its own keys, and for more.  A bare geometry, as in
+ * a sequence of RFC 8142, is the location.
+ */
 static void
 read_json(const Decoder *decoder, Fields *fields, const Message *message)
 {
-	int mark = strncmp(message->data, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
-	const char *text = pg_any_to_server(message->data + mark, message->length - mark, PG_UTF8);
-	Jsonb *json = DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)));
-	JsonbContainer *properties;
+	Jsonb *json = json_parse(message->data, message->length);
+	JsonbContainer *object = &json->root;
+	const JsonbValue *type;
 
 	if (!JB_ROOT_IS_OBJECT(json))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("it is not a JSON object"));
-	properties = feature_member(&json->root, "properties");
-	if (properties)
-		note_object(decoder, fields, properties);
-	fields->exact = bms_copy(fields->given);
-	note_object(decoder, fields, &json->root);
+	type = json_member(object, "type");
+	if (json_is_word(type, "Feature"))
+	{
+		JsonbContainer *properties = json_object_of(json_member(object, "properties"));
+
+		if (properties)
+			note_object(decoder, fields, properties);
+		fields->exact = bms_copy(fields->given);
+		fields->crs = json_member(object, "crs");
+	}
+	else if (location_is_geometry(object))
+		fields->geometry = value_of_datum(JsonbPGetDatum(json), JSONBOID);
+	note_object(decoder, fields, object);
 }
 
 static void
@@ -210,101 +226,135 @@ read_row(const Decoder *decoder, Fields *fields, const Message *message)
 	for (const char *name = message->data; name < message->data + message->length;)
 	{
 		const char *text = name + strlen(name) + 1;
-		JsonbValue value = {text[0] == '-' ? jbvNull : jbvString,
-							.val.string = {(int) strlen(text + 1), unconstify(char *, text + 1)}};
+		Value value =
+			text[0] == '-' ? (Value){VALUE_NULL} : value_of_text(text + 1, (int) strlen(text + 1));
 
 		note_field(decoder, fields, name, (int) strlen(name), &value);
 		name = text + strlen(text) + 1;
 	}
 }
 
+static void
+read_tuple(const Decoder *decoder, Fields *fields, TupleDesc desc, HeapTuple tuple)
+{
+	Datum *values = palloc(desc->natts * sizeof(Datum));
+	bool *nulls = palloc(desc->natts * sizeof(bool));
+
+	heap_deform_tuple(tuple, desc, values, nulls);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		const char *name = NameStr(column->attname);
+		Value value = nulls[i] ? (Value){VALUE_NULL} : value_of_datum(values[i], column->atttypid);
+
+		note_field(decoder, fields, name, (int) strlen(name), &value);
+	}
+}
+
 /* The value is copied out of the scratch context. */
 static void
-set_value(const Decoder *decoder, DecodedRow *row, int column, Datum value, bool is_null)
+set_column(const Decoder *decoder, DecodedRow *row, int column, NullableDatum value)
 {
-	MemoryContext caller = MemoryContextSwitchTo(decoder->context);
+	MemoryContext caller = MemoryContextSwitchTo(decoder->row_context);
 	Form_pg_attribute attribute = TupleDescAttr(decoder->desc, column);
 
 	row->given = bms_add_member(row->given, column);
-	row->nulls[column] = is_null;
-	if (!is_null)
-		row->values[column] = datumCopy(value, attribute->attbyval, attribute->attlen);
+	row->nulls[column] = value.isnull;
+	if (!value.isnull)
+		row->values[column] = datumCopy(value.value, attribute->attbyval, attribute->attlen);
 	MemoryContextSwitchTo(caller);
 }
 
 static Converter *
-converter_for(const Decoder *decoder, int column)
+converter_for(Decoder *decoder, int column)
 {
-	Converter *converter = &decoder->converters[column];
-
-	if (!OidIsValid(converter->input.fn_oid))
-		converter_init(converter, TupleDescAttr(decoder->desc, column), decoder->context);
-	return converter;
+	decoder->converting = column;
+	if (!decoder->converters[column])
+		decoder->converters[column] =
+			converter_create(TupleDescAttr(decoder->desc, column), decoder->context);
+	return decoder->converters[column];
 }
 
+/* A location under the column's own name comes first, then a geometry, then coordinates. */
 static void
-set_text(const Decoder *decoder, DecodedRow *row, int column, char *text)
-{
-	set_value(decoder, row, column, convert_text(converter_for(decoder, column), text), !text);
-}
-
-/* A location under the column's own name comes first. */
-static void
-convert_fields(const Decoder *decoder, const Fields *fields, bool is_json, DecodedRow *row)
+convert_fields(Decoder *decoder, const Fields *fields, DecodedRow *row)
 {
 	int location = decoder->location;
-	char *text = NULL;
 
 	for (int i = bms_next_member(fields->given, -1); i >= 0; i = bms_next_member(fields->given, i))
 		if (i != decoder->name)
-			set_text(decoder, row, i,
-					 text_of_value(converter_for(decoder, i), &fields->values[i], is_json));
+			set_column(decoder, row, i,
+					   convert_value(converter_for(decoder, i), &fields->values[i], fields->crs));
+	if (location >= 0 && row->nulls[location] && fields->geometry.form != VALUE_NULL)
+		set_column(decoder, row, location,
+				   convert_value(converter_for(decoder, location), &fields->geometry, fields->crs));
 	if (location >= 0 && row->nulls[location])
-		text = fields->geometry.type == jbvBinary
-				   ? text_of_value(converter_for(decoder, location), &fields->geometry, true)
-				   : text_of_coordinates(converter_for(decoder, location), &fields->coordinates);
-	if (text)
-		set_text(decoder, row, location, text);
+	{
+		NullableDatum point =
+			convert_coordinates(converter_for(decoder, location), &fields->coordinates);
+
+		if (!point.isnull)
+			set_column(decoder, row, location, point);
+	}
+	decoder->converting = -1;
 	if (!row->given)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("none of its keys names a column"));
 }
 
 static void
-read_message(const Decoder *decoder, const Message *message, DecodedRow *row)
+read_message(Decoder *decoder, const Message *message, TupleDesc desc, HeapTuple tuple,
+			 DecodedRow *row)
 {
-	Fields fields = {palloc(sizeof(JsonbValue) * decoder->desc->natts)};
+	Fields fields = {palloc(sizeof(Value) * decoder->desc->natts)};
 
 	if (message->kind == MESSAGE_FRAME)
 	{
-		set_value(decoder, row, decode_frame_column(decoder->source) - 1,
-				  PointerGetDatum(cstring_to_text_with_len(message->data, message->length)), false);
+		text *frame = cstring_to_text_with_len(message->data, message->length);
+
+		set_column(decoder, row, decode_frame_column(decoder->source) - 1,
+				   (NullableDatum){PointerGetDatum(frame)});
 		return;
 	}
-	if (message->kind == MESSAGE_JSON)
+	if (tuple)
+		read_tuple(decoder, &fields, desc, tuple);
+	else if (message->kind == MESSAGE_JSON)
 		read_json(decoder, &fields, message);
 	else
 		read_row(decoder, &fields, message);
-	convert_fields(decoder, &fields, message->kind == MESSAGE_JSON, row);
+	convert_fields(decoder, &fields, row);
+}
+
+DecodedRow *
+decode_tuple(Decoder *decoder, const Message *message, TupleDesc desc, HeapTuple tuple)
+{
+	int natts = decoder->desc->natts;
+	DecodedRow *row = palloc(sizeof(DecodedRow));
+
+	*row = (DecodedRow){.message = message,
+						.values = palloc0(sizeof(Datum) * natts),
+						.nulls = memset(palloc(natts), true, natts)};
+	MemoryContextReset(decoder->scratch);
+	decoder->row_context = MemoryContextSwitchTo(decoder->scratch);
+	decoder->converting = -1;
+	read_message(decoder, message, desc, tuple, row);
+	if (decoder->name >= 0)
+	{
+		Value name = value_of_text(decoder->source->name, (int) strlen(decoder->source->name));
+
+		set_column(decoder, row, decoder->name,
+				   convert_value(converter_for(decoder, decoder->name), &name, NULL));
+	}
+	if (decoder->arrival >= 0 && !bms_is_member(decoder->arrival, row->given))
+		set_column(decoder, row, decoder->arrival,
+				   (NullableDatum){TimestampTzGetDatum(message->at)});
+	MemoryContextSwitchTo(decoder->row_context);
+	row->overridden = bms_intersect(row->given, decoder->defaulted);
+	return row;
 }
 
 DecodedRow *
 decode_message(Decoder *decoder, const Message *message)
 {
-	int natts = decoder->desc->natts;
-	DecodedRow *row = palloc(sizeof(DecodedRow));
-	MemoryContext caller;
-
-	*row = (DecodedRow){NULL, NULL, palloc0(sizeof(Datum) * natts),
-						memset(palloc(natts), true, natts)};
-	MemoryContextReset(decoder->scratch);
-	caller = MemoryContextSwitchTo(decoder->scratch);
-	read_message(decoder, message, row);
-	if (decoder->name >= 0)
-		set_text(decoder, row, decoder->name, decoder->source->name);
-	if (decoder->arrival >= 0 && !bms_is_member(decoder->arrival, row->given))
-		set_value(decoder, row, decoder->arrival, TimestampTzGetDatum(message->at), false);
-	MemoryContextSwitchTo(caller);
-	row->overridden = bms_intersect(row->given, decoder->defaulted);
-	return row;
+	return decode_tuple(decoder, message, NULL, NULL);
 }

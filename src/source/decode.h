@@ -5,15 +5,17 @@
 #ifndef TORNADO_DECODE_H
 #define TORNADO_DECODE_H
 
+#include "access/htup.h"
 #include "access/tupdesc.h"
 #include "nodes/bitmapset.h"
 
-#include "source/link.h"
+#include "source/wrapper.h"
 
 typedef struct Decoder Decoder;
 
 typedef struct DecodedRow
 {
+	const Message *message;
 	Bitmapset *given;	   /* the columns, from 0, that the message has a value for */
 	Bitmapset *overridden; /* those of them for which leaving it out is not the same as null */
 	Datum *values;
@@ -24,8 +26,13 @@ typedef struct DecodedRow
 extern Decoder *decoder_create(const DataSource *source);
 extern TupleDesc decoder_desc(const Decoder *decoder);
 
-/* Raises an error for a malformed message. */
+/* These raise an error for what is malformed.  The second takes a row that "select" has made. */
 extern DecodedRow *decode_message(Decoder *decoder, const Message *message);
+extern DecodedRow *decode_tuple(Decoder *decoder, const Message *message, TupleDesc desc,
+								HeapTuple tuple);
+
+/* After such an error: the column that a value did not fit, or NULL. */
+extern const char *decoder_column(const Decoder *decoder);
 
 /* May a key of this name matter to a target? */
 extern bool decode_uses(TupleDesc target, const char *name);

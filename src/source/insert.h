@@ -6,7 +6,7 @@
 #define TORNADO_INSERT_H
 
 #include "base/guard.h"
-#include "source/link.h"
+#include "source/skipped.h"
 
 typedef enum InsertOutcome
 {
@@ -18,8 +18,8 @@ typedef enum InsertOutcome
 typedef struct Insertion
 {
 	int64 rows;
-	int64 skipped;
-	char *error; /* the last, or NULL */
+	Skips skips;
+	char *error; /* why it has failed */
 } Insertion;
 
 /* In a transaction, which the caller must roll back unless they are done. */

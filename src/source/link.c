@@ -25,6 +25,7 @@
 #include "net/backoff.h"
 #include "source/activation.h"
 #include "source/insert.h"
+#include "source/link.h"
 #include "source/roster.h"
 
 /* After a connection that has lasted this long, the back-off begins anew. */
@@ -395,9 +396,12 @@ write_status(const Link *link, SourceStatus *status, const Insertion *insertion)
 	status->state = link->state;
 	status->rows += insertion->rows;
 	status->bytes += link->bytes;
-	status->errors += insertion->skipped;
-	if (insertion->error || link->error)
-		status->last_error = insertion->error ? insertion->error : link->error;
+	skips_store(&insertion->skips, status->source, status->errors);
+	status->errors += insertion->skips.count;
+	if (insertion->skips.count > 0)
+		status->last_error = skips_describe(&insertion->skips);
+	else if (link->error)
+		status->last_error = link->error;
 	source_status_write(status);
 }
 

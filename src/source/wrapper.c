@@ -11,6 +11,8 @@
 
 #include "net/module.h"
 #include "source/columns.h"
+#include "source/conflict.h"
+#include "source/mapping.h"
 #include "source/wrapper.h"
 
 bool
@@ -50,8 +52,8 @@ known_options(const Wrapper *wrapper)
 	List *known = option_names(wrapper->options);
 
 	if (wrapper->open)
-		known = list_concat(known, list_make2("connect_timeout", "idle_timeout"));
-	return lappend(known, "source_column");
+		known = list_concat(known, list_make3("select", "connect_timeout", "idle_timeout"));
+	return list_concat(known, list_make2("on_conflict", "source_column"));
 }
 
 void
@@ -73,4 +75,6 @@ wrapper_check_options(const Wrapper *wrapper, DataSource *source)
 		table_close(target, NoLock);
 	}
 	wrapper->check(source);
+	conflict_check(source);
+	mapping_check(source);
 }

@@ -10,10 +10,13 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use SourceTest qw(source becomes shows workers listener url_of request answer is_closed certificate);
 use Test::More;
+use Time::HiRes qw(time);
 use TornadoTest qw(start_node stop_node feed);
 
 local $ENV{no_proxy} = '*';
 local $SIG{PIPE} = 'IGNORE';
+my ($certificate, $key) = certificate();
+local $ENV{SSL_CERT_DIR} = PostgreSQL::Test::Utils::tempdir();
 my $node = start_node('http', max_files_per_process => 260);
 my $ndjson = 'application/x-ndjson';
 my $ids = q{SELECT string_agg(id::text, ' ' ORDER BY id) FROM posts};
@@ -50,7 +53,8 @@ for my $options (
 		'"format": "hunter2"', '"format": "mjpeg"',
 		'"frame_column": "body"', '"auth": "hunter2"',
 		'"headers": "hunter2"', '"headers": {"A": "hunter2\r\nB: c"}',
-		'"headers": {"A: b": "hunter2"}', '"password": ["hunter2"]'))
+		'"headers": {"A: b": "hunter2"}', '"password": ["hunter2"]',
+		'"poll": 0', '"on_conflict": "hunter2"'))
 {
 	my (undef, undef, $error) =
 	  $node->psql('postgres', "SELECT tornado.create_source('s', 'http', 'posts', '$options')");
@@ -99,6 +103,84 @@ for my $options (
 	$node->restart;
 	($client, my $head) = request($listener);
 	like($head, qr/^Last-Event-ID: 7\r$/m, 'after a restart the stream resumes at the last whole event');
+
+	print {$client} "HTTP/1.1 200 OK\r\n\r\nretry: 700\nid: \xC3\xA9 %\n\n";
+	close $client;
+	my $closed = time;
+	($client, $head) = request($listener);
+	cmp_ok(time - $closed, '>', 0.65, 'the next request waits for "retry"');
+	like($head, qr/^Last-Event-ID: \xC3\xA9 %\r$/m, 'and has the id of an event without data, as it came');
+	is(sql('SELECT state, last_error FROM tornado.sources'), 'connected|', 'the end of a response is no failure');
+
+	print {$client} "HTTP/1.1 200 OK\r\n\r\nretry: 10\nid\n\n";
+	close $client;
+	($client, $head) = request($listener);
+	unlike($head, qr/Last-Event-ID/, 'an empty id takes the last one back');
+	print {$client} "HTTP/1.1 204 No Content\r\n\r\n";
+	shows($node, 's', 'state, last_error', qr/^failed\|.*status 204/, 'status 204 stops the source');
+	ok(!IO::Select->new($listener)->can_read(0.4), 'for good');
+
+	sql(q{SELECT tornado.deactivate('s')});
+	becomes($node, workers(), '0', 'it is deactivated');
+	sql(q{UPDATE tornado.source_status SET position = '50%'; SELECT tornado.activate('s')});
+	like((request($listener))[1], qr/^Last-Event-ID: 50%\r$/m, 'a position of version 0.1.0 is an id');
+}
+
+for my $form ('seconds', 'a date')
+{
+	my $listener = fresh();
+	my ($client) = request($listener);
+	my $until = $form eq 'seconds' ? time + 1 : int(time + 2);
+	my ($weekday, $month, $day, $clock, $year) = split ' ', gmtime $until;
+	my $after = $form eq 'seconds' ? 1 : sprintf '%s, %02d %s %d %s GMT', $weekday, $day, $month, $year, $clock;
+
+	print {$client} "HTTP/1.1 429 Later\r\nRetry-After: $after\r\nContent-Length: 2\r\n\r\nno";
+	request($listener);
+	cmp_ok(time, '>', $until - 0.05, "Retry-After is heeded as $form");
+}
+
+{
+	my $listener = fresh(poll => '100 ms', on_conflict => 'nothing');
+	my $modified = 'Wed, 01 Jan 2020 00:00:00 GMT';
+	my $respond = sub {
+		my ($head, $body, $missing) = @_;
+		my ($client, $request) = request($listener);
+
+		printf {$client} "HTTP/1.1 %s\r\nContent-Length: %d\r\n\r\n%s", $head, length($body) + ($missing // 0), $body;
+		return $request;
+	};
+
+	$respond->(qq(200 OK\r\nETag: W/"1"\r\nlast-modified: $modified), qq([\n {"id": 1},\n 7,\n {"id": 2}\n]));
+	like($respond->('304 Not Modified', ''), qr/If-None-Match: W\/"1"\r\nIf-Modified-Since: $modified\r/, 'a poll is conditional');
+	shows($node, 's', 'state, rows, errors', 'connected|2|1', 'an array gives its elements, and the source stays connected');
+	$respond->(qq(200 OK\r\nETag: "2"), '[{"id": 9}, ', 5);
+	shows($node, 's', 'state, rows', 'failed|2', 'a document that is cut off gives nothing');
+	$node->restart;
+	like($respond->(qq(200 OK\r\nETag: "3"), '[{"id": 2}, {"id": 3}]'), qr/W\/"1"/, 'and is asked for again, also after a restart');
+	becomes($node, $ids, '1 2 3', 'the next one is read');
+
+	$listener = fresh(format => 'json');
+	$respond->('200 OK', '[', 100 << 20);
+	shows($node, 's', 'last_error', qr/more than 64 MB/, 'a document that is too large is refused by its length');
+	$listener = fresh();
+	my $client = answer($listener, 'application/geo+json', '[');
+	print {$client} ' ' x (1 << 20) for 1 .. 65;
+	shows($node, 's', 'last_error', qr/more than 64 MB/, 'or as it comes');
+}
+
+{
+	my $listener = fresh();
+	my $lock = $node->background_psql('postgres');
+	my ($client) = request($listener);
+
+	$lock->query_safe('BEGIN; LOCK posts IN SHARE MODE');
+	print {$client} "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: 99\r\n\r\n", qq(id: 1\ndata: {"n": 1}\n\n);
+	close $client;
+	shows($node, 's', 'state', 'failed', 'a response breaks off while the target is locked');
+	source($node, 's', 'http', 'posts', url => url_of($listener), select => q{SELECT @message->'n' AS id});
+	$lock->quit;
+	becomes($node, $ids, '1', 'what waits for a lock is written by a replacement');
+	like((request($listener))[1], qr/^Last-Event-ID: 1\r$/m, 'which goes on behind it');
 }
 
 {
@@ -163,7 +245,6 @@ for my $options (
 }
 
 {
-	my ($certificate, $key) = certificate();
 	my $port = PostgreSQL::Test::Cluster::get_free_port();
 	my $folder = PostgreSQL::Test::Utils::tempdir();
 
@@ -175,6 +256,12 @@ for my $options (
 	shows($node, 's', 'rows, last_error', qr/^0\|.*certificate/, 'https checks the certificate');
 	fresh(url => "https://localhost:$port/rows", certificate => slurp_file($certificate));
 	becomes($node, $ids, '1', 'against the one that is given');
+	append_to_file("$ENV{SSL_CERT_DIR}/system.pem", slurp_file($certificate));
+	system_or_bail('openssl', 'rehash', $ENV{SSL_CERT_DIR});
+	fresh(url => "https://localhost:$port/rows");
+	becomes($node, $ids, '1', q{or against the system's});
+	fresh(url => "https://localhost:$port/rows", certificate => slurp_file((certificate())[0]));
+	shows($node, 's', 'rows, last_error', qr/^0\|.*certificate/, 'which one that is given replaces');
 	$server->kill_kill;
 }
 

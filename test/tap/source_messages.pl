@@ -49,10 +49,27 @@ check(
 	'{"id": "5", "body": 1.50}' => '(5,,1.50,10)',
 	'{"id": 6.0, "body": "\u00e9\ud83d\ude00\'); --"}' => qq{(6,,"\xC3\xA9\xF0\x9F\x98\x80'); --",12)},
 	'{"id": 1e3}' => '(1000,,,2000)',
-	map { $_ => undef } '{"id": 1.5}', '{"id": 2000000000}', '{"id": 1e99}', '{"body": "\u0000"}',
+	'{"id": 8, "unused": "\ud83d", "\u0000": 1}' => '(8,,,16)',
+	'{"body": "a\u0000\ude00\ud83d\ud83d\ude00"}' => '(7,,a' . "\xEF\xBF\xBD" x 3 . "\xF0\x9F\x98\x80,14)",
+	'{"body": "\\\\u0000"}' => '(7,,"\\\\u0000",14)',
+	map { $_ => undef } '{"id": 1.5}', '{"id": 2000000000}', '{"id": 1e99}', '{"body": "\u00"}',
 	qq({"body": "\xE9"}), '{}', '{"ping": 1}', '[{"id": 1}]', '1', '{"id": 1} x', '{"body": ' . '[' x 100_000);
 
-my $point = '{"type": "Point", "coordinates": [1, 2]}';
+sub point
+{
+	my ($position) = @_;
+
+	return qq({"type": "Point", "coordinates": [$position]});
+}
+
+sub crs
+{
+	my ($name) = @_;
+
+	return qq({"type": "name", "properties": {"name": "$name"}});
+}
+
+my $point = point('1, 2');
 for my $type ('geometry(Point, 4326)', 'geography')
 {
 	check(
@@ -65,14 +82,42 @@ for my $type ('geometry(Point, 4326)', 'geography')
 			'{"place": [1, 2]}',
 			'{"place": {"lat": 2, "lng": 1}}',
 			qq({"place": {"type": "Feature", "geometry": $point}}),
-			'{"lon": 1, "lat": 2}',
+			'{"lon": 1, "lat": 2}', $point,
+			'{"place": {"type": "Point", "coordinates": [1, 2, null]}}',
+			'{"place": [1, 2, 3]}',
+			'{"place": {"type": "Point", "coordinates": ["1", "2"], "crs": null}}',
+			qq({"type": "Feature", "geometry": $point, "crs": ${\ crs('urn:ogc:def:crs:OGC:1.3:CRS84') }}),
 			'{"Longitude": "1", "Latitude": "2", "place": null}',
 			'{"lon": 5, "lat": 5, "place": "POINT(1 2)"}',
 			qq({"type": "Feature", "geometry": $point, "properties": {"id": 1}})),
 		(map { $_ => 'NULL' } '{"id": 1, "lon": 1}', '{"id": 1, "lon": "", "lat": null}', '{"place": ""}'),
+		(map { +qq({"place": $_}) => 'NULL' } '[null, null]', '{"lat": null, "lon": null}', point('null, null'), point('')),
+		(map { +qq({"place": $_}) => undef } map { point($_) } '1, null', '"east", 2', '35.7, 139.7', '181, 0', '[1, 2]'),
+		'{"place": {"type": "LineString", "coordinates": [[0, 0], [null, null]]}}' => undef,
+		qq({"type": "Feature", "geometry": $point, "crs": ${\ crs('mars') }}) => undef,
 		map { $_ => undef } '{"lon": 1, "lat": 91}', '{"lon": "NaN", "lat": 2}', '{"lon": "east", "lat": 2}',
 		'{"place": "POINT(1"}', '{"place": {"type": "Point"', '{"place": {}}', '{"place": [1]}', '{"place": true}');
 }
+check(
+	'place geography(Point)', 'ST_AsText(place, 1)',
+	(   map { $_ => 'POINT(24.9 60.2)' } '{"place": ' . point('24.9, 60.2, 7.5') . '}',
+		'{"place": "POINT Z (24.9 60.2 7.5)"}',
+		'{"place": "SRID=3857;POINT(2776000 8437000)"}',
+		'{"type": "Feature", "geometry": ' . point('2776000, 8437000') . ', "crs": ' . crs('EPSG:3857') . '}',
+		'{"type": "Point", "coordinates": [2776000, 8437000], "crs": ' . crs('urn:ogc:def:crs:EPSG::3857') . '}'),
+	'{"place": "POINT(35.7 139.7)"}' => undef);
+check(
+	'place geometry(MultiPointZ, 4326)', 'ST_AsEWKT(place)',
+	(map { +qq({"place": $_}) => 'SRID=4326;MULTIPOINT(1 2 3)' } point('1, 2, 3'), '[1, 2, 3]'),
+	qq({"place": $point}) => undef);
+
+# What PostGIS writes as GeoJSON comes back as it was.
+my @shapes = (
+	'POINT(-180 90)', 'POINT Z (1e-07 2.123456789 -3)', 'LINESTRING(0 0,1 1)', 'LINESTRING EMPTY',
+	'POLYGON((0 0,9 0,0 9,0 0),(1 1,2 1,1 2,1 1))', 'MULTIPOINT((1 2),(3 4))', 'MULTILINESTRING Z ((0 0 1,1 1 2))',
+	'MULTIPOLYGON(((0 0,1 0,0 1,0 0)),((5 5,6 5,5 6,5 5)))', 'GEOMETRYCOLLECTION(POINT(1 2),LINESTRING(0 0,1 1))');
+check('place geometry', 'ST_AsText(place)',
+	map { split /\|/ } rows($node, "SELECT ST_AsGeoJSON(g), ST_AsText(g) FROM unnest('{${\ join ':', @shapes }}'::geometry[]) g"));
 check(
 	'place geometry(Point, 3857)', 'round(ST_X(place))',
 	'{"lon": 1, "lat": 0}' => 111319,
@@ -90,7 +135,18 @@ check(
 	'{"t": 1577836800000}' => '2020-01-01 00:00:00+00',
 	'{"id": 1}' => 'arrival',
 	'{"t": null}' => 'NULL',
-	'{"t": 1e30}' => undef);
+	(   map { +qq({"t": $_}) => '2020-01-01 00:00:00.25+00' } 1577836800250000, '1577836800250000000',
+		'"1577836800.25"', '"1577836800250"', '" 1577836800250000 "'),
+	'{"t": "20200101"}' => '2020-01-01 00:00:00+00',
+	'{"t": -86400}' => '1969-12-31 00:00:00+00',
+	map { +qq({"t": $_}) => undef } '1e30', '20200101000000', '"202001010000"');
+check(
+	q{t timestamp, day date, times timestamp[]; ALTER DATABASE postgres SET timezone = 'Asia/Tokyo'},
+	q{concat_ws(' ', t, day, times)},
+	'{"t": "2020-01-01T10:00:00-06:00", "day": "1577923199"}' => '2020-01-01 16:00:00 2020-01-01',
+	'{"t": "2020-01-01T10:00:00", "day": "2020-01-01T23:00:00-06:00"}' => '2020-01-01 10:00:00 2020-01-01',
+	'{"t": 1577836800, "times": [0, "2020-01-01 01:00+01"]}' =>
+	  '2020-01-01 00:00:00 {"1970-01-01 00:00:00","2020-01-01 00:00:00"}');
 check(
 	'tags varchar(3)[], extra jsonb, ok boolean', q{concat_ws(' ', tags, extra, ok)},
 	'{"tags": ["a,", "\"\\\\", null, 1], "extra": {"a": [1]}, "ok": true}' => '{"a,","\"\\\\",NULL,1} {"a": [1]} t',

@@ -56,6 +56,7 @@ for my $options (
 	map { qq({"host": "localhost", $_}) } (
 		'"topic": "a/#/b"', '"topic": []', '"topic": [1]',
 		'"topic": "t", "port": 65536', '"topic": "t", "qos": 3',
+		'"topic": "t", "certificate": "hunter2"',
 		'"topic": "t", "tls": "hunter2"', '"topic": "t", "password": "hunter2"'))
 {
 	my (undef, undef, $error) =
@@ -104,6 +105,11 @@ source($node, 's', 'mqtt', 'buses', %login, port => $tls_port, tls => 'true', to
 shows($node, 's', 'state', 'connected', 'and connects if it fits');
 publish('t', join '', map { qq({"id": $_}\n) } 2 .. 500);
 becomes($node, 'SELECT count(*) FROM buses', '500', 'messages come over it');
+source($node, 's', 'mqtt', 'buses', %login, port => $tls_port, tls => 'true', topic => 't',
+	certificate => slurp_file((certificate())[0]));
+shows($node, 's', 'state, last_error', qr/^failed\|.*certificate/, q{a certificate replaces the system's});
+source($node, 's', 'mqtt', 'buses', %login, port => PostgreSQL::Test::Cluster::get_free_port(), tls => 'true', topic => 't');
+shows($node, 's', 'state, last_error', qr/^failed\|.*refused/, 'TLS to a closed port fails');
 
 $node->safe_psql('postgres', q{SELECT tornado.deactivate('s')});
 becomes($node, workers(), '0', 'the worker leaves');

@@ -9,12 +9,13 @@ use IO::Select;
 use IO::Socket::INET;
 use IPC::Run;
 use JSON::PP;
+use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(usleep);
 use TornadoTest qw(literal);
 
-our @EXPORT_OK = qw(source becomes shows workers listener url_of request answer is_closed certificate kafka_cluster);
+our @EXPORT_OK = qw(source becomes shows workers listener url_of request answer is_closed certificate kafka_cluster mqtt_broker);
 
 my $patience = $PostgreSQL::Test::Utils::timeout_default;
 
@@ -121,9 +122,24 @@ sub certificate
 	return "$folder/certificate.pem", "$folder/key.pem";
 }
 
-my @clusters;
+my @brokers;
 
-END { $_->kill_kill for @clusters }
+END { $_->kill_kill for @brokers }
+
+# Start a mosquitto that anyone may use, with these further lines of configuration; returns its port.
+sub mqtt_broker
+{
+	my @lines = @_;
+	my $folder = PostgreSQL::Test::Utils::tempdir();
+	my $port = PostgreSQL::Test::Cluster::get_free_port();
+	my $deadline = time + $patience;
+
+	local $ENV{PATH} = "$ENV{PATH}:/usr/sbin";
+	append_to_file("$folder/broker.conf", join "\n", 'allow_anonymous true', "listener $port 127.0.0.1", @lines, '');
+	push @brokers, IPC::Run::start([ 'mosquitto', '-c', "$folder/broker.conf" ], '<', \undef, '&>', "$folder/log");
+	usleep(20_000) while !IO::Socket::INET->new("127.0.0.1:$port") && time < $deadline;
+	return $port;
+}
 
 # Start librdkafka's mock cluster, within a kcat; returns its "host:port" and the IPC::Run harness.
 # It makes a topic of four partitions on first use, and keeps 5 MB of each.
@@ -131,12 +147,12 @@ sub kafka_cluster
 {
 	my $log = PostgreSQL::Test::Utils::tempdir() . '/log';
 	my $deadline = time + $patience;
-	my $brokers;
+	my $address;
 
-	push @clusters,
+	push @brokers,
 	  IPC::Run::start([qw(kcat -C -b localhost -t unused -X test.mock.num.brokers=1)], '<', \undef, '&>', $log);
-	usleep(20_000) while !(($brokers) = slurp_file($log) =~ /replaced with (\S+)\n/) && time < $deadline;
-	return $brokers // die('no mock cluster'), $clusters[-1];
+	usleep(20_000) while !(($address) = slurp_file($log) =~ /replaced with (\S+)\n/) && time < $deadline;
+	return $address // die('no mock cluster'), $brokers[-1];
 }
 
 1;
