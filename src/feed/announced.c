@@ -30,10 +30,20 @@
 /* The removes from an answer with more distinct rows are not checked; their hashes take 32 MB. */
 #define MAX_CHECKED_ROWS 3000000
 
-/* The summaries of small answers are quick to make again, so only so many bytes of them are kept.
+/*
+ * The summaries of small answers are quick to make again, so only so many bytes of them are kept.
+ * That is enough for a million queries with FEW_ROWS each.
  */
 #define SMALL_ANSWER_ROWS 1000
-#define CACHE_SIZE ((Size) 32 * 1024 * 1024)
+#define CACHE_SIZE ((int64) 192 * 1024 * 1024)
+
+/* The hashes of up to so many rows need no table. */
+#define FEW_ROWS 7
+
+/* Roughly what the cache takes for a Summary, for its table of counts, and for an entry of that. */
+#define SUMMARY_SIZE 144
+#define COUNTS_SIZE 96
+#define COUNT_SIZE 16
 
 /* A line less its JSON, at most and as a rule. */
 #define MAX_LINE_OVERHEAD (2 * (MAXINT8LEN + 1) + 1)
@@ -67,8 +77,12 @@ typedef struct HashCount
 typedef struct Summary
 {
 	LogExtent extent;
-	int64 answer_size;	 /* as lines */
-	counts_hash *counts; /* NULL if the answer is too large */
+	int64 answer_size; /* as lines */
+
+	/* The rows' hashes are in one of these; in neither if the answer is too large to be checked. */
+	counts_hash *counts;
+	uint32 few[FEW_ROWS];
+	int nfew; /* -1 unless they are in few */
 } Summary;
 
 typedef struct Lines
@@ -138,11 +152,8 @@ static struct
 {
 	MemoryContext context;
 	answers_hash *answers; /* NULL while there is none */
-	Size added;			   /* bytes, since the small ones were last dropped */
+	int64 added;		   /* bytes, since the small ones were last dropped */
 } cache;
-
-/* Roughly what a summary takes without its counts. */
-#define SUMMARY_SIZE 256
 
 static void
 append_line(Lines *lines, const CountedRow *row)
@@ -235,27 +246,68 @@ drop_counts(Summary *summary)
 	summary->counts = NULL;
 }
 
+/* False, and nothing is done, if the count would become negative. */
+static bool
+count_in_table(Summary *summary, uint32 hash, int64 change)
+{
+	bool found;
+	HashCount *entry = counts_insert(summary->counts, hash, &found);
+	int64 count = (found ? entry->count : 0) + change;
+
+	cache.added += COUNT_SIZE * (int64) ((count > 0) - found);
+	if (count > MAX_HASH_COUNT || summary->counts->members > MAX_CHECKED_ROWS)
+		drop_counts(summary);
+	else if (count > 0)
+		entry->count = (uint32) count;
+	else
+		counts_delete_item(summary->counts, entry);
+	return count >= 0;
+}
+
+/* Likewise.  A remove is of one row. */
+static bool
+count_among_few(Summary *summary, uint32 hash, int64 change)
+{
+	if (summary->nfew + change > FEW_ROWS)
+	{
+		summary->counts = counts_create(cache.context, FEW_ROWS + 1, NULL);
+		cache.added += COUNTS_SIZE;
+		for (int i = 0; i < summary->nfew; i++)
+			(void) count_in_table(summary, summary->few[i], 1);
+		summary->nfew = -1;
+		return count_in_table(summary, hash, change);
+	}
+	Assert(change >= -1);
+	for (int i = 0; i < summary->nfew && change < 0; i++)
+		if (summary->few[i] == hash)
+		{
+			summary->few[i] = summary->few[--summary->nfew];
+			return true;
+		}
+	for (int64 i = 0; i < change; i++)
+		summary->few[summary->nfew++] = hash;
+	return change > 0;
+}
+
 /* False, and nothing is done, for the remove of a row that the answer does not have. */
 static bool
 summarize_row(Summary *summary, const CountedRow *row)
 {
-	if (summary->counts)
-	{
-		bool found;
-		HashCount *entry = counts_insert(summary->counts, counted_row_hash(row), &found);
-		int64 count = (found ? entry->count : 0) + row->count;
+	bool counts = true;
 
-		if (count > MAX_HASH_COUNT || summary->counts->members > MAX_CHECKED_ROWS)
-			drop_counts(summary);
-		else if (count > 0)
-			entry->count = (uint32) count;
-		else
-			counts_delete_item(summary->counts, entry);
-		if (count < 0)
-			return false;
-	}
-	summary->answer_size += row->count * (row->length + LINE_OVERHEAD);
-	return true;
+	if (summary->nfew >= 0)
+		counts = count_among_few(summary, counted_row_hash(row), row->count);
+	else if (summary->counts)
+		counts = count_in_table(summary, counted_row_hash(row), row->count);
+	if (counts)
+		summary->answer_size += row->count * (row->length + LINE_OVERHEAD);
+	return counts;
+}
+
+static bool
+is_small(const Summary *summary)
+{
+	return summary->nfew >= 0 || (summary->counts && summary->counts->members <= SMALL_ANSWER_ROWS);
 }
 
 /* Give the answer a summary of no rows. */
@@ -276,7 +328,7 @@ clear_summary(Answer *answer)
 		cache.added += SUMMARY_SIZE;
 	}
 	drop_counts(answer->summary);
-	answer->summary->counts = counts_create(cache.context, 3, NULL);
+	answer->summary->nfew = 0;
 	answer->summary->answer_size = 0;
 }
 
@@ -284,6 +336,7 @@ static void
 drop_summary(Answer *cached)
 {
 	drop_counts(cached->summary);
+	cache.added -= SUMMARY_SIZE;
 	pfree(cached->summary);
 	answers_delete_item(cache.answers, cached);
 }
@@ -297,7 +350,7 @@ drop_small_summaries(void)
 
 	answers_start_iterate(cache.answers, &iterator);
 	while ((cached = answers_iterate(cache.answers, &iterator)))
-		if (cached->summary->counts && cached->summary->counts->members <= SMALL_ANSWER_ROWS)
+		if (is_small(cached->summary))
 			drop_summary(cached);
 	cache.added = 0;
 }
@@ -350,7 +403,6 @@ summarize_and_keep(const CountedRow *row, void *arg)
 	const Visit *visit = arg;
 
 	(void) summarize_row(visit->summary, row);
-	cache.added += 2 * sizeof(HashCount);
 	if (visit->visitor)
 		visit->visitor(row, visit->arg);
 }
@@ -380,10 +432,24 @@ announcer_count(Announcer *announcer, int64 query, const CountedRow *row)
 	return true;
 }
 
+static void
+forget_summary(Answer *answer)
+{
+	if (answer->summary)
+		drop_summary(answers_lookup(cache.answers, answer->query));
+	answer->summary = NULL;
+}
+
+/* A start visits every answer, and most may never have a remove. */
 void
 announcer_visit(Announcer *announcer, int64 query, RowVisitor visitor, void *arg)
 {
-	summarize(open_answer(announcer, query), visitor, arg);
+	Answer *answer = open_answer(announcer, query);
+	bool was_cached = answer->summary != NULL;
+
+	summarize(answer, visitor, arg);
+	if (!was_cached && is_small(answer->summary))
+		forget_summary(answer);
 }
 
 void
@@ -392,9 +458,7 @@ announcer_forget(Announcer *announcer, int64 query)
 	Answer *answer = open_answer(announcer, query);
 
 	log_delete(&announced_log, query, answer->summary ? &answer->summary->extent : &(LogExtent){0});
-	if (answer->summary)
-		drop_summary(answers_lookup(cache.answers, query));
-	answer->summary = NULL;
+	forget_summary(answer);
 	answer->lines->size = 0;
 }
 
