@@ -136,6 +136,15 @@ SELECT FROM tornado.advance_clock('listings', at(1000001));
 INSERT INTO listings VALUES (5, 999, 'infinity');
 SELECT events('odd') LIMIT 2;
 
+-- The strategy general, whose results come at the end of a round.
+\set chain '''WITH RECURSIVE r (id) AS (SELECT id FROM cars_latest WHERE x = 61 UNION SELECT id + 1 FROM r WHERE id < 2) TABLE r'''
+SELECT FROM tornado.register_query('g', :chain, key => '{id}', every => '10 s');
+SELECT events('g'), strategy FROM tornado.queries WHERE name = 'g';
+CALL report(1, 62, 65);
+SELECT events('g');
+SELECT FROM tornado.advance_clock('cars', at(70));
+SELECT events('g');
+
 -- An action holds the source that the add named, from the add to the remove.
 CREATE TABLE lens (n integer);
 CREATE TABLE frames (n integer);

@@ -18,7 +18,8 @@ typedef enum DefinitionKind
 {
 	DEFINITION_NEW, /* nothing is stored of the query yet */
 	DEFINITION_REPLACED,
-	DEFINITION_SAME, /* it has other parameters, or is known at a start */
+	DEFINITION_SAME, /* with other parameters */
+	DEFINITION_KNOWN,
 	DEFINITION_REMOVED,
 	DEFINITION_MOVED /* to a shape that another process serves */
 } DefinitionKind;
@@ -45,8 +46,7 @@ static struct
 {
 	bool has_looked; /* whether any query has keys stored */
 	bool has_keys;
-	int64 registered_query;
-	uint32 registered_by;
+	uint32 registered_by; /* the last change that has registered a query */
 } definitions;
 
 static bool
@@ -77,7 +77,7 @@ kind_of(const QueryChange *change)
 	if (!is_served(change, change->new_row))
 		return change->new_row ? DEFINITION_MOVED : DEFINITION_REMOVED;
 	if (!change->old_row)
-		return change->kind == RECORD_KNOWN ? DEFINITION_SAME : DEFINITION_NEW;
+		return change->kind == RECORD_KNOWN ? DEFINITION_KNOWN : DEFINITION_NEW;
 	return DatumGetInt32(change->old_row->values[QUERY_VERSION]) == change->query->version
 			   ? DEFINITION_SAME
 			   : DEFINITION_REPLACED;
@@ -108,7 +108,7 @@ events_note_query(const QueryChange *change)
 	Rule *rule = rule_acquire(change->new_row);
 	bool is_rekeyed = change->old_row && change->new_row && !rule_same_key(old_rule, rule);
 	bool is_ours = is_served(change, change->old_row) || is_served(change, change->new_row);
-	bool may_have_keys = (kind == DEFINITION_SAME || kind == DEFINITION_REPLACED) &&
+	bool may_have_keys = kind != DEFINITION_NEW && is_served(change, change->new_row) &&
 						 change->query->changes && !rule && any_keys_are_stored();
 
 	if (is_ours && (rule || old_rule || may_have_keys))
@@ -181,6 +181,18 @@ adopt_keys(Publisher *publisher, QueryEntry *entry, const Definition *definition
 	event_query_close(query);
 }
 
+static void
+note_time(QueryEntry *entry, const Definition *definition)
+{
+	bool registers = definition->kind != DEFINITION_SAME;
+
+	entry->was_registered =
+		registers || (entry->was_registered && entry->defined_in == timeline_round());
+	entry->defined_in = timeline_round();
+	if (registers)
+		definitions.registered_by = definition->mark.change;
+}
+
 void
 definition_apply(Publisher *publisher, const Mark *mark)
 {
@@ -210,14 +222,11 @@ definition_apply(Publisher *publisher, const Mark *mark)
 		rule_release(definition->rule);
 		return;
 	}
-	if (definition->kind != DEFINITION_SAME)
-	{
-		definitions.registered_query = ref.id;
-		definitions.registered_by = mark->change;
-	}
+	entry = query_entry_set(ref.id, definition->rule);
+	if (definition->kind != DEFINITION_KNOWN)
+		note_time(entry, definition);
 
 	/* Keys under 'matches' have nothing due, so they are not loaded until there are results. */
-	entry = query_entry_set(ref.id, definition->rule);
 	if (ref.changes || entry->loaded || definition->kind == DEFINITION_REPLACED)
 		adopt_keys(publisher, entry, definition, &ref, clock);
 	if (!definition->rule)
@@ -225,9 +234,9 @@ definition_apply(Publisher *publisher, const Mark *mark)
 }
 
 bool
-definition_registers(int64 query, uint32 change)
+definition_registers(uint32 change)
 {
-	return definitions.registered_query == query && definitions.registered_by == change;
+	return definitions.registered_by == change;
 }
 
 void

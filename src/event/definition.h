@@ -11,8 +11,8 @@
 /* Let a MARK_DEFINITION take effect. */
 extern void definition_apply(Publisher *publisher, const Mark *mark);
 
-/* Was the last of those a new version of this query, by this change? */
-extern bool definition_registers(int64 query, uint32 change);
+/* Was the last of those this change, and has it made a new version of a query? */
+extern bool definition_registers(uint32 change);
 
 extern void definitions_end_round(void);
 

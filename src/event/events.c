@@ -99,19 +99,32 @@ pass_marks(Publisher *publisher, uint32 change)
 
 /* What a hub delivers without a word from a node, it takes back for a reason of its own. */
 static Occasion
-occasion_of(EventQuery *query, const QueryResult *first)
+relayed_occasion(EventQuery *query)
 {
 	TimestampTz clock = timeline_clock(query->rule->clock);
 	Occasion occasion = query->relayed;
 
-	if (first->change != RELAYED_CHANGE)
-	{
-		occasion = timeline_occasion(query->rule->clock, first->change, first->moment);
-		occasion.registers = definition_registers(first->query.id, first->change);
-	}
-	else if (occasion.cause == CAUSE_NONE)
-		occasion = (Occasion){clock, clock, CAUSE_QUERY};
 	query->relayed.cause = CAUSE_NONE;
+	return occasion.cause == CAUSE_NONE ? (Occasion){clock, clock, CAUSE_QUERY} : occasion;
+}
+
+/*
+ * Results without a cause or a moment are those of the strategy general, which gives its answer at
+ * the end of a round.
+ */
+static Occasion
+occasion_of(const QueryEntry *entry, const QueryResult *first)
+{
+	const Rule *rule = entry->rule;
+	Occasion occasion = timeline_occasion(rule->clock, first->change, first->moment);
+
+	occasion.registers = definition_registers(first->change);
+	if (occasion.cause != CAUSE_TIME || first->moment != DT_NOEND || first->kind > RESULT_ADD)
+		return occasion;
+	if (entry->defined_in != timeline_round())
+		return timeline_round_occasion(rule->clock, rule->followed);
+	occasion.cause = CAUSE_QUERY;
+	occasion.registers = entry->was_registered;
 	return occasion;
 }
 
@@ -131,7 +144,8 @@ begin_group(Publisher *publisher, const QueryResult *first)
 
 	group.publisher = publisher;
 	group.query = event_query_open(entry);
-	group.occasion = occasion_of(group.query, first);
+	group.occasion =
+		first->change == RELAYED_CHANGE ? relayed_occasion(group.query) : occasion_of(entry, first);
 	group.has_rows = false;
 	event_query_describe(group.query, &first->query);
 

@@ -91,7 +91,10 @@ query_entry_set(int64 id, Rule *rule)
 	if (found)
 		rule_release(entry->rule);
 	queries.count += !found;
-	*entry = (QueryEntry){id, rule, found ? entry->loaded : NULL};
+	if (!found)
+		*entry = (QueryEntry){id};
+	entry->rule = rule;
+	entry->has_ended = false;
 	if (entry->loaded)
 		entry->loaded->rule = rule;
 	return entry;

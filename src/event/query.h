@@ -18,6 +18,8 @@ typedef struct QueryEntry
 	int64 id;
 	Rule *rule;
 	struct EventQuery *loaded; /* never NULL while the query has something due */
+	uint32 defined_in;		   /* the last round in which it was registered or given parameters */
+	bool was_registered;	   /* in that round */
 	bool has_ended;
 } QueryEntry;
 

@@ -57,7 +57,10 @@ static void
 describe_shape(Rule *rule)
 {
 	const Shape *shape = shape_load(rule->of.shape);
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
+	rule->followed = shape ? list_copy(shape->followed) : NIL;
+	MemoryContextSwitchTo(caller);
 	rule->clock = shape && shape->masters ? linitial_oid(shape->masters) : WALL_CLOCK;
 	rule->action = shape ? shape->action : (Action){ACTION_NONE};
 	if (rule->clock != WALL_CLOCK && fusion_is_copy(rule->clock))
@@ -131,6 +134,7 @@ rule_release(Rule *rule)
 	if (!rule || --rule->references > 0)
 		return;
 	pfree(rule->identity);
+	list_free(rule->followed);
 	list_free_deep(rule->columns);
 	(void) hash_search(rules, &rule->of, HASH_REMOVE, NULL);
 }

@@ -31,7 +31,8 @@ typedef struct Rule
 	RuleKey of;
 	int64 references;
 	RuleKind kind;
-	Oid clock; /* the stream whose clock counts, or WALL_CLOCK */
+	Oid clock;		/* the stream whose clock counts, or WALL_CLOCK */
+	List *followed; /* the shape's tables */
 	Action action;
 
 	/* The kind's letter and the key's columns.  Keys that were made under another one do not count.

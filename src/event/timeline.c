@@ -23,7 +23,9 @@ typedef struct Table
 {
 	Oid relation;
 	Hand seen;
-	uint64 described; /* the value of timeline.streams_version for which the next two hold */
+	Mark cause;			/* the last of the table that was passed, */
+	uint32 cause_round; /* in this round */
+	uint64 described;	/* the value of timeline.streams_version for which the next two hold */
 	bool is_stream;
 	Stream stream;
 } Table;
@@ -38,7 +40,7 @@ static struct
 	HTAB *tables;
 	Table *last_table;
 	uint64 streams_version;
-} timeline = {.wall = {DT_NOBEGIN}, .streams_version = 1};
+} timeline = {.round = 1, .wall = {DT_NOBEGIN}, .streams_version = 1};
 
 static Table *
 table_of(Oid relation)
@@ -137,6 +139,7 @@ timeline_add_cause(uint32 change, const Record *record, const LayoutSet *layouts
 	if (cause == CAUSE_NONE)
 		return;
 	mark = timeline_add(change, MARK_CAUSE, sizeof(Mark));
+	mark->relation = record->relation;
 	mark->cause = cause;
 	mark->has_time =
 		cause == CAUSE_ROW && new_time(stream_of(record->relation), record, layouts, &mark->time);
@@ -177,6 +180,8 @@ timeline_pass(const Mark *mark)
 	{
 		if (timeline.cause.change != mark->change)
 			timeline.cause = *mark;
+		table_of(mark->relation)->cause = *mark;
+		table_of(mark->relation)->cause_round = timeline.round;
 		return;
 	}
 	hand = mark->relation == WALL_CLOCK ? &timeline.wall : &table_of(mark->relation)->seen;
@@ -216,6 +221,15 @@ time_before(const Hand *hand, uint32 change)
 	return hand->moved == step_of(change) ? hand->before : hand->time;
 }
 
+/* Without a cause, it is time that has passed. */
+static Occasion
+occasion_of(TimestampTz clock, const Mark *cause)
+{
+	if (!cause)
+		return (Occasion){clock, clock, CAUSE_TIME};
+	return (Occasion){clock, cause->has_time ? cause->time : clock, cause->cause};
+}
+
 /* A query may compare with another clock than this stream's, and its moments are of that clock. */
 Occasion
 timeline_occasion(Oid stream, uint32 change, TimestampTz moment)
@@ -231,9 +245,29 @@ timeline_occasion(Oid stream, uint32 change, TimestampTz moment)
 		moment = Min(Max(moment, before), clock);
 		return (Occasion){moment, moment, CAUSE_TIME, .is_moment = moment > before};
 	}
-	if (cause->change != change)
-		return (Occasion){clock, clock, CAUSE_TIME};
-	return (Occasion){clock, cause->has_time ? cause->time : clock, cause->cause};
+	return occasion_of(clock, cause->change == change ? cause : NULL);
+}
+
+Occasion
+timeline_round_occasion(Oid stream, List *relations)
+{
+	const Mark *last = NULL;
+	ListCell *cell;
+
+	foreach(cell, relations)
+	{
+		const Table *table = table_of(lfirst_oid(cell));
+
+		if (table->cause_round == timeline.round && (!last || table->cause.change > last->change))
+			last = &table->cause;
+	}
+	return occasion_of(timeline_clock(stream), last);
+}
+
+uint32
+timeline_round(void)
+{
+	return timeline.round;
 }
 
 void

@@ -66,6 +66,12 @@ extern TimestampTz timeline_clock_after(Oid stream, const Mark *mark);
 /* For results of the last change whose marks have been passed, by the clock of this stream. */
 extern Occasion timeline_occasion(Oid stream, uint32 change, TimestampTz moment);
 
+/* Likewise, for results that sum up the round: by its last change of one of these tables. */
+extern Occasion timeline_round_occasion(Oid stream, List *relations);
+
+/* Counts this process's rounds, from 1. */
+extern uint32 timeline_round(void);
+
 /* The next round numbers its changes anew. */
 extern void timeline_end_round(void);
 
