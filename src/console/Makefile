@@ -37,11 +37,11 @@ $(out)/assets.c: build.js $(wildcard page/*) $(packages)
 $(packages): package-lock.json
 	npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >/dev/null
 
-# Each test becomes a program that prints TAP; frames.ts is a benchmark.
+# Each test becomes a program that prints TAP; frames.ts and hooks.ts are benchmarks.
 tests: $(out)/tornado-console $(packages)
 	$(tools)/esbuild --bundle --platform=node --packages=external --log-level=warning \
 		--banner:js='#!/usr/bin/env node' --outdir=$(out)/tests --out-extension:.js=.cjs \
-		$(top)/test/console/*.test.ts $(top)/test/console/frames.ts
+		$(top)/test/console/*.test.ts $(top)/test/console/frames.ts $(top)/test/console/hooks.ts
 	chmod +x $(out)/tests/*
 
 lint: $(packages)
