@@ -62,7 +62,7 @@ SELECT check_tables();
 CALL stir(300);
 SELECT check_tables();
 
--- Removes that come from comparing whole answers, and so have no exact values.
+-- Removes that come from comparing whole answers.
 SELECT tornado.register_query('whole', 'SELECT * FROM cars WHERE speed > 1', emit => 'changes', replace => true) IS NULL;
 SELECT check_tables();
 TRUNCATE cars;

@@ -85,6 +85,11 @@ UPDATE samples SET amount = 2.5 WHERE id = 1;
 SELECT tornado.sync();
 SELECT shape, ST_X(place), numbers, ST_AsEWKT((pair).place), amount, tree FROM others ORDER BY amount, ctid LIMIT 1;
 SELECT shape, ST_X(place), numbers, ST_Y((pair).place), amount, tree FROM others WHERE amount = 3;
+
+-- A remove that comes from comparing whole answers is exact too.
+TRUNCATE others, samples;
+SELECT tornado.sync();
+SELECT ST_X(place), numbers FROM others;
 DROP TABLE others;
 SELECT count(tornado.unregister_query(name)) FROM tornado.queries;
 SELECT tornado.sync();

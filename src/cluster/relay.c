@@ -116,7 +116,8 @@ relay_result(const Delivery *delivery, const ClusterNode *node, const NodeResult
 	else
 		merge_deliver(delivery->merge, (int32) node->id,
 					  &(QueryResult){0, 0, result->op == FEED_ERROR ? RESULT_ERROR : kind,
-									 run->query, result->data, result->length});
+									 run->query, result->data, result->length,
+									 .exact = result->exact, .exact_length = result->exact_length});
 }
 
 static void

@@ -21,6 +21,7 @@
 #include "delivery/route.h"
 #include "query/lookup.h"
 #include "query/shape.h"
+#include "stream/ddl.h"
 
 enum
 {
@@ -196,11 +197,16 @@ objects_dropped(void)
 	rows = SPI_tuptable;
 	for (uint64 i = 0; i < rows->numvals; i++)
 	{
-		const Consumer *consumer = consumer_load(
+		Consumer *consumer = consumer_load(
 			DatumGetInt64(SPI_getbinval(rows->vals[i], rows->tupdesc, 1, &(bool){false})));
 
-		if (consumer)
-			define_drop(consumer);
+		if (!consumer)
+			continue;
+
+		/* A restore with --clean drops the deed itself, after the table. */
+		if (ddl_is_of_dump())
+			consumer->deed = InvalidOid;
+		define_drop(consumer);
 	}
 	SPI_finish();
 	stop_acting(&caller);

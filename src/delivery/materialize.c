@@ -1,6 +1,6 @@
 /*
  * materialize.c
- *	  materialize(): creates the table and its sink.
+ *	  materialize(): creates the table and its sink, and gives the table its first rows.
  *
  * The table has the query's columns and nothing else.  An index on their fingerprint, or on that of
  * the query's key, lets the sink find the row of a remove.
@@ -9,6 +9,7 @@
 
 #include "access/genam.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
@@ -16,23 +17,28 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/json.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
+#include "utils/snapmgr.h"
 #include "utils/varlena.h"
 
 #include "base/arguments.h"
+#include "base/identity.h"
+#include "base/members.h"
 #include "base/registry.h"
 #include "delivery/cycle.h"
 #include "delivery/define.h"
-#include "delivery/fill.h"
 #include "delivery/fingerprint.h"
 #include "delivery/materialize.h"
-#include "delivery/origin.h"
-#include "feed/members.h"
+#include "delivery/route.h"
+#include "delivery/table.h"
+#include "event/answer.h"
 #include "query/lookup.h"
 #include "query/shape.h"
+
+#define PORTION_BYTES ((Size) 8 * 1024 * 1024)
 
 enum
 {
@@ -49,6 +55,16 @@ typedef struct Column
 	int32 typmod;
 	Oid collation;
 } Column;
+
+/* The rows of an answer on their way to the table. */
+typedef struct Filling
+{
+	Oid relation;
+	const Origin *query;
+	MemoryContext portion;
+	List *deliveries;
+	Size bytes;
+} Filling;
 
 PG_FUNCTION_INFO_V1(tornado_materialize);
 
@@ -241,6 +257,65 @@ provide_table(RangeVar *name, const Consumer *old, const Consumer *new, List *co
 	return create_table(name, columns, new->primary_key);
 }
 
+static void
+write_portion(Filling *filling)
+{
+	MemoryContext caller = MemoryContextSwitchTo(filling->portion);
+
+	table_append(filling->relation, filling->deliveries);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(filling->portion);
+	filling->deliveries = NIL;
+	filling->bytes = 0;
+}
+
+static void
+add_announced(const CountedRow *row, const TimestampTz *since, void *arg)
+{
+	Filling *filling = arg;
+
+	for (int64 i = 0; i < row->count; i++)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(filling->portion);
+		Delivery *delivery = palloc0(sizeof(Delivery));
+
+		delivery->query = filling->query;
+		delivery->entry = (FeedEntry){
+			.op = FEED_ADD,
+			.data = pnstrdup(row->data, row->length),
+			.length = row->length,
+			.cause = since ? CAUSE_QUERY : CAUSE_NONE,
+			.event_time = since ? *since : 0,
+			.since = since ? *since : 0,
+			.exact = row->exact_length > 0 ? pnstrdup(row->exact, row->exact_length) : NULL,
+			.exact_length = row->exact_length,
+			.at = GetCurrentStatementStartTimestamp(),
+		};
+		filling->deliveries = lappend(filling->deliveries, delivery);
+		filling->bytes += sizeof(Delivery) + feed_line_size(&delivery->entry);
+		MemoryContextSwitchTo(caller);
+		if (filling->bytes >= PORTION_BYTES)
+			write_portion(filling);
+	}
+}
+
+/* With what the feed has announced.  The sink's queue then has exactly the results after that. */
+static void
+fill_table(const Consumer *sink, const Origin *query)
+{
+	Filling filling = {
+		sink->relation, query,
+		AllocSetContextCreate(CurrentMemoryContext, "tornado portion", ALLOCSET_DEFAULT_SIZES)};
+	Snapshot snapshot = route_restart(sink);
+	Caller caller = act_as(GetUserId(), identity_make(GetUserId(), sink->settings).settings);
+
+	answer_visit(query->id, snapshot, add_announced, &filling);
+	write_portion(&filling);
+	stop_acting(&caller);
+	UnregisterSnapshot(snapshot);
+	MemoryContextDelete(filling.portion);
+}
+
 static Origin
 open_query(const text *name)
 {
@@ -307,7 +382,7 @@ tornado_materialize(PG_FUNCTION_ARGS)
 	sink.relation = provide_table(makeRangeVarFromNameList(name), old, &sink, columns);
 	define_store(&sink, NULL);
 	cycle_check_sink(&sink);
-	fill_table(&sink, &query, shape);
+	fill_table(&sink, &query);
 	if (!OidIsValid(fingerprint_index(sink.relation)))
 		execute(psprintf("CREATE INDEX ON %s (%s)", catalog_qualified_name(sink.relation),
 						 fingerprint_expression(NULL, sink.identity)));

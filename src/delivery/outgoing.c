@@ -9,8 +9,8 @@
 #include "miscadmin.h"
 
 #include "base/guard.h"
+#include "base/members.h"
 #include "delivery/outgoing.h"
-#include "feed/members.h"
 #include "feed/notify.h"
 
 /* A result as it is sent. */

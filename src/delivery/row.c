@@ -21,9 +21,9 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "base/members.h"
 #include "delivery/row.h"
 #include "feed/json.h"
-#include "feed/members.h"
 #include "geo/exact.h"
 #include "geo/geo.h"
 

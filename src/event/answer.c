@@ -47,11 +47,8 @@ visit_stays(const KeyTable *table, const Visit *visit)
 		QueryResult row = key_row(key, ROW_SHOWN);
 
 		if (row.data)
-			visit->visitor(&(CountedRow){0, row.data, row.length, 1},
-						   &(FeedEntry){FEED_ADD, row.data, row.length, CAUSE_QUERY,
-										key->shown_since, key->shown_since, row.exact,
-										row.exact_length},
-						   visit->arg);
+			visit->visitor(&(CountedRow){0, row.data, row.length, 1, row.exact, row.exact_length},
+						   &key->shown_since, visit->arg);
 	}
 }
 
@@ -74,8 +71,10 @@ visit_announced(const KeyTable *table, Snapshot snapshot, Visit *visit)
 	foreach(cell, table->held)
 	{
 		const EventKey *key = lfirst(cell);
+		QueryResult row = key_row(key, ROW_FIRST);
 
-		tally_add(&rows, &(CountedRow){0, key->text, key->length, -key->count});
+		tally_add(&rows, &(CountedRow){0, key->text, key->length, -key->count, row.exact,
+									   row.exact_length});
 	}
 	tally_end(&rows, visit_row, visit);
 }
@@ -95,7 +94,7 @@ answer_visit(int64 query, Snapshot snapshot, AnswerVisitor visitor, void *arg)
 }
 
 static void
-put_row(const CountedRow *row, const FeedEntry *add, void *arg)
+put_row(const CountedRow *row, const TimestampTz *since, void *arg)
 {
 	const Output *output = arg;
 	MemoryContext caller = MemoryContextSwitchTo(output->scratch);

@@ -123,7 +123,11 @@ static void
 withdraw_row(const CountedRow *row, void *arg)
 {
 	const Withdrawal *withdrawal = arg;
-	QueryResult result = {.query = *withdrawal->query, .data = row->data, .length = row->length};
+	QueryResult result = {.query = *withdrawal->query,
+						  .data = row->data,
+						  .length = row->length,
+						  .exact = row->exact,
+						  .exact_length = row->exact_length};
 
 	for (int64 i = 0; i < row->count; i++)
 		publish_entry(withdrawal->publisher, &result, entry_of_row(&result, FEED_REMOVE));

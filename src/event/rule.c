@@ -9,6 +9,7 @@
 #include "utils/json.h"
 #include "utils/memutils.h"
 
+#include "base/members.h"
 #include "event/rule.h"
 #include "feed/outbox.h"
 #include "fusion/fusion.h"
@@ -158,29 +159,6 @@ rule_same_key(const Rule *a, const Rule *b)
 	return strcmp(key_identity(a), key_identity(b)) == 0;
 }
 
-/* Just past the JSON string that begins here. */
-static const char *
-pass_string(const char *at, const char *end)
-{
-	for (at++; at < end && *at != '"'; at++)
-		at += *at == '\\';
-	return at + 1;
-}
-
-/* The comma or brace after the JSON value that begins here. */
-static const char *
-pass_value(const char *at, const char *end)
-{
-	int depth = 0;
-
-	while (at < end && (depth > 0 || (*at != ',' && *at != '}')))
-	{
-		depth += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
-		at = *at == '"' ? pass_string(at, end) : at + 1;
-	}
-	return at;
-}
-
 static bool
 is_key_column(const Rule *rule, const char *name, Size length)
 {
@@ -193,12 +171,12 @@ is_key_column(const Rule *rule, const char *name, Size length)
 	return false;
 }
 
-/* A row is an object without white space between its members, which always come in one order. */
+/* A row's members always come in one order. */
 const char *
 rule_key_of(const Rule *rule, const char *row, int row_length, int *length)
 {
 	static StringInfoData key;
-	const char *end = row + row_length;
+	JsonMember member = json_members(row, row_length);
 	int missing = list_length(rule->columns);
 
 	*length = row_length;
@@ -212,18 +190,14 @@ rule_key_of(const Rule *rule, const char *row, int row_length, int *length)
 		MemoryContextSwitchTo(caller);
 	}
 	key.len = 0;
-	for (const char *name = row + 1; missing > 0 && name < end - 1;)
+	while (missing > 0 && json_next_member(&member))
 	{
-		const char *colon = pass_string(name, end);
-		const char *after = pass_value(colon + 1, end);
+		if (!is_key_column(rule, member.name, member.name_length))
+			continue;
 
-		Assert(*name == '"' && *colon == ':');
-		if (is_key_column(rule, name, colon - name))
-		{
-			appendBinaryStringInfo(&key, colon, (int) (after - colon));
-			missing--;
-		}
-		name = after + 1;
+		/* With the colon before it. */
+		appendBinaryStringInfo(&key, member.value - 1, member.length + 1);
+		missing--;
 	}
 	*length = key.len;
 	return key.data;

@@ -3,8 +3,9 @@
  *	  The rows that each 'changes' query has added and not removed.
  *
  * The table is a log (log.h).  In format 2 a line is "<count> <node> <JSON>", with a negative count
- * for a remove, and the answer is the sum of the lines.  In format 1 a row of the table is one row
- *of the answer, with its count and node in columns; those go when the log is next written anew.
+ * for a remove, and perhaps with exact values (json.h).  The answer is the sum of the lines.  In
+ *format 1 a row of the table is one row of the answer, with its count and node in columns; those go
+ *when the log is next written anew.
  *
  * An add is only appended.  A remove needs the query's Summary, which is made by reading the log,
  *and is then kept up to date in memory.  Any error ends the process, so that never has to be
@@ -19,6 +20,7 @@
 
 #include "base/compat.h"
 #include "feed/announced.h"
+#include "feed/json.h"
 #include "feed/log.h"
 
 /* Of the lines that an Announcer gathers. */
@@ -155,10 +157,16 @@ static struct
 	int64 added;		   /* bytes, since the small ones were last dropped */
 } cache;
 
+static int
+text_size(const CountedRow *row)
+{
+	return row->length + (row->exact_length > 0 ? 1 + row->exact_length : 0);
+}
+
 static void
 append_line(Lines *lines, const CountedRow *row)
 {
-	Size needed = lines->size + MAX_LINE_OVERHEAD + row->length;
+	Size needed = lines->size + MAX_LINE_OVERHEAD + text_size(row);
 	char *to;
 
 	Assert(!memchr(row->data, '\n', row->length));
@@ -175,8 +183,14 @@ append_line(Lines *lines, const CountedRow *row)
 	to += pg_ltoa(row->node, to);
 	*to++ = ' ';
 	memcpy(to, row->data, row->length);
-	to[row->length] = '\n';
-	lines->size = to + row->length + 1 - lines->text;
+	if (row->exact_length > 0)
+	{
+		to[row->length] = EXACT_SEPARATOR;
+		memcpy(to + row->length + 1, row->exact, row->exact_length);
+	}
+	to += text_size(row);
+	*to++ = '\n';
+	lines->size = to - lines->text;
 }
 
 static void
@@ -191,6 +205,7 @@ read_line(const char *line, int length, void *arg)
 	row.node = reading->by_node ? node : 0;
 	row.data = line;
 	row.length = length;
+	row_split_exact(row.data, &row.length, &row.exact, &row.exact_length);
 	tally_add(reading->tally, &row);
 }
 
@@ -300,7 +315,7 @@ summarize_row(Summary *summary, const CountedRow *row)
 	else if (summary->counts)
 		counts = count_in_table(summary, counted_row_hash(row), row->count);
 	if (counts)
-		summary->answer_size += row->count * (row->length + LINE_OVERHEAD);
+		summary->answer_size += row->count * (text_size(row) + LINE_OVERHEAD);
 	return counts;
 }
 
@@ -428,7 +443,7 @@ announcer_count(Announcer *announcer, int64 query, const CountedRow *row)
 	if (answer->summary && !summarize_row(answer->summary, row))
 		return false;
 	append_line(answer->lines, row);
-	announcer->size += row->length + LINE_OVERHEAD;
+	announcer->size += text_size(row) + LINE_OVERHEAD;
 	return true;
 }
 

@@ -136,6 +136,8 @@ sort_announced_row(const CountedRow *row, void *arg)
 		return;
 	withdrawal->remove.data = row->data;
 	withdrawal->remove.length = row->length;
+	withdrawal->remove.exact = row->exact;
+	withdrawal->remove.exact_length = row->exact_length;
 	if (withdrawal->holds)
 		(void) actor_hold(publisher_actor(merge->publisher), query->id, query->action, row->data,
 						  row->length, row->count);
@@ -331,8 +333,13 @@ static void
 withdraw_row(const CountedRow *row, void *arg)
 {
 	const NodeWithdrawal *withdrawal = arg;
-	QueryResult remove = {RELAYED_CHANGE, .kind = RESULT_REMOVE, .query = *withdrawal->query,
-						  .data = row->data, .length = row->length};
+	QueryResult remove = {RELAYED_CHANGE,
+						  .kind = RESULT_REMOVE,
+						  .query = *withdrawal->query,
+						  .data = row->data,
+						  .length = row->length,
+						  .exact = row->exact,
+						  .exact_length = row->exact_length};
 
 	for (int64 i = 0; i < row->count; i++)
 		merge_deliver(withdrawal->merge, row->node, &remove);

@@ -27,6 +27,12 @@
 /* A result less its data. */
 #define RESULT_SIZE 17
 
+/*
+ * A row's exact values go ahead of it, as the data of a result of this run.  No query has it, so a
+ * hub that knows nothing of them passes over them.
+ */
+#define EXACT_RUN 0
+
 HubLink
 hub_link_read(void)
 {
@@ -62,18 +68,29 @@ outbox_send(int64 node, MessageKind kind, const StringInfoData *body)
 }
 
 static void
-add_result(StringInfo body, const NodeResult *result, int limit)
+write_result(StringInfo body, const NodeResult *result)
 {
-	if (!body->data)
-		initStringInfo(body);
-	if (body->len + RESULT_SIZE + result->length > limit)
-		outbox_flush_results(body);
 	pq_sendint64(body, result->run);
 	pq_sendint32(body, result->version);
 	pq_sendint8(body, result->op);
 	pq_sendint32(body, result->length);
 	if (result->length > 0)
 		appendBinaryStringInfo(body, result->data, result->length);
+}
+
+static void
+add_result(StringInfo body, const NodeResult *result, int limit)
+{
+	int exact_size = result->exact_length > 0 ? RESULT_SIZE + result->exact_length : 0;
+
+	if (!body->data)
+		initStringInfo(body);
+	if ((int64) body->len + exact_size + RESULT_SIZE + result->length > limit)
+		outbox_flush_results(body);
+	if (exact_size > 0)
+		write_result(body,
+					 &(NodeResult){EXACT_RUN, 0, result->op, result->exact, result->exact_length});
+	write_result(body, result);
 }
 
 /* A change begins early enough for its rows to fit in the page, as a rule. */
@@ -103,15 +120,29 @@ outbox_flush_results(StringInfo body)
 	resetStringInfo(body);
 }
 
-NodeResult
-outbox_read_result(StringInfo body)
+static NodeResult
+read_result(StringInfo body)
 {
-	NodeResult result;
+	NodeResult result = {0};
 
 	result.run = pq_getmsgint64(body);
 	result.version = (int32) pq_getmsgint(body, sizeof(int32));
 	result.op = (FeedOp) pq_getmsgbyte(body);
 	result.length = (int) pq_getmsgint(body, sizeof(int32));
 	result.data = pq_getmsgbytes(body, result.length);
+	return result;
+}
+
+NodeResult
+outbox_read_result(StringInfo body)
+{
+	NodeResult first = read_result(body);
+	NodeResult result;
+
+	if (first.run != EXACT_RUN)
+		return first;
+	result = read_result(body);
+	result.exact = first.data;
+	result.exact_length = first.length;
 	return result;
 }

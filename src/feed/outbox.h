@@ -49,6 +49,8 @@ typedef struct NodeResult
 	FeedOp op;
 	const char *data; /* JSON; for an error or an end, the bare message */
 	int length;
+	const char *exact; /* see json.h */
+	int exact_length;
 } NodeResult;
 
 /* What a node has been told by its hub. */

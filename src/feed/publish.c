@@ -71,7 +71,8 @@ append(Publisher *publisher, const QueryRef *query, FeedEntry entry)
 {
 	if (query_is_hubs(query->id))
 	{
-		NodeResult result = {-query->id, query->version, entry.op, entry.data, entry.length};
+		NodeResult result = {-query->id,   query->version, entry.op,		  entry.data,
+							 entry.length, entry.exact,	   entry.exact_length};
 
 		if (query->id == publisher->query_of_change &&
 			(entry.op == FEED_ADD || entry.op == FEED_REMOVE))
@@ -138,7 +139,8 @@ act(Publisher *publisher, const QueryResult *row, FeedOp op, QueryResult *error)
 int64
 publish_count(Publisher *publisher, int32 node, const QueryResult *row, int64 count)
 {
-	CountedRow one = {node, row->data, row->length, count > 0 ? 1 : -1};
+	CountedRow one = {node,		  row->data,		row->length, count > 0 ? 1 : -1,
+					  row->exact, row->exact_length};
 	int64 counted = 0;
 
 	while (counted != count && announcer_count(publisher->announcer, row->query.id, &one))

@@ -11,7 +11,7 @@
 #include "base/compat.h"
 #include "feed/tally.h"
 
-/* A key of the sort is this, the data, and the count. */
+/* A key of the sort is this, the data, the exact values, and the count. */
 typedef struct Head
 {
 	int32 vl_len_;
@@ -30,7 +30,7 @@ void
 tally_add(Tally *tally, const CountedRow *row)
 {
 	Head head = {0, counted_row_hash(row), row->node, row->length};
-	int size = (int) (sizeof(Head) + row->length + sizeof(int64));
+	int size = (int) (sizeof(Head) + row->length + row->exact_length + sizeof(int64));
 
 	if (!tally->sorter)
 	{
@@ -42,48 +42,109 @@ tally_add(Tally *tally, const CountedRow *row)
 	SET_VARSIZE(&head, size);
 	memcpy(tally->key.data, &head, sizeof(Head));
 	memcpy(tally->key.data + sizeof(Head), row->data, row->length);
-	memcpy(tally->key.data + sizeof(Head) + row->length, &row->count, sizeof(int64));
+	if (row->exact_length > 0)
+		memcpy(tally->key.data + sizeof(Head) + row->length, row->exact, row->exact_length);
+	memcpy(tally->key.data + size - sizeof(int64), &row->count, sizeof(int64));
 	sorter_add(tally->sorter, (const bytea *) tally->key.data);
 }
 
-static int64
-count_of(const bytea *key)
+static CountedRow
+row_of(const bytea *key)
 {
-	int64 count;
+	const Head *head = (const Head *) key;
+	const char *count = (const char *) key + VARSIZE(key) - sizeof(int64);
+	CountedRow row = {head->node, (const char *) (head + 1), head->length};
 
-	memcpy(&count, (const char *) key + VARSIZE(key) - sizeof(int64), sizeof(int64));
-	return count;
+	memcpy(&row.count, count, sizeof(int64));
+	row.exact = row.data + row.length;
+	row.exact_length = (int) (count - row.exact);
+	return row;
 }
 
 static bool
-same_row(const bytea *a, const bytea *b)
+same_row(const CountedRow *a, const CountedRow *b)
 {
-	return VARSIZE(a) == VARSIZE(b) && memcmp(a, b, VARSIZE(a) - sizeof(int64)) == 0;
+	return a->node == b->node && a->length == b->length && memcmp(a->data, b->data, a->length) == 0;
 }
 
+static bool
+same_values(const CountedRow *a, const CountedRow *b)
+{
+	return a->exact_length == b->exact_length && memcmp(a->exact, b->exact, a->exact_length) == 0;
+}
+
+/* Sum the keys that equal *next in all but the count, and step past them.  *next is not freed. */
+static CountedRow
+sum_part(Tally *tally, bytea **next)
+{
+	CountedRow sum = row_of(*next);
+
+	while ((*next = sorter_next(tally->sorter)))
+	{
+		CountedRow row = row_of(*next);
+
+		if (!same_row(&row, &sum) || !same_values(&row, &sum))
+			break;
+		sum.count += row.count;
+		pfree(*next);
+	}
+	return sum;
+}
+
+static bool
+is_part_of(const bytea *key, const CountedRow *row)
+{
+	CountedRow part;
+
+	if (!key)
+		return false;
+	part = row_of(key);
+	return same_row(&part, row);
+}
+
+static void
+free_part(const CountedRow *part)
+{
+	pfree(unconstify(char *, part->data) - sizeof(Head));
+}
+
+/*
+ * A remove may have other exact values than the add that it takes back, or none.  It then counts
+ * against any part of its row.
+ */
 void
 tally_end(Tally *tally, RowVisitor visitor, void *arg)
 {
+	Size capacity = 1;
+	CountedRow *parts;
 	bytea *next;
 
 	if (!tally->sorter)
 		return;
 	pfree(tally->key.data);
+	parts = palloc(sizeof(CountedRow));
 	sorter_sort(tally->sorter);
 	next = sorter_next(tally->sorter);
 	while (next)
 	{
-		bytea *first = next;
-		const Head *head = (const Head *) first;
-		CountedRow row = {head->node, (const char *) (head + 1), head->length, count_of(first)};
+		Size count = 0;
+		int64 left = 0;
 
-		while ((next = sorter_next(tally->sorter)) && same_row(first, next))
+		do
 		{
-			row.count += count_of(next);
-			pfree(next);
+			if (count == capacity)
+				parts = repalloc_huge(parts, sizeof(CountedRow) * (capacity *= 2));
+			parts[count] = sum_part(tally, &next);
+			left += parts[count++].count;
+		} while (is_part_of(next, &parts[0]));
+		for (CountedRow *part = parts; part < parts + count; part++)
+		{
+			part->count = Max(0, Min(part->count, left));
+			left -= part->count;
+			if (part->count > 0)
+				visitor(part, arg);
+			free_part(part);
 		}
-		if (row.count > 0)
-			visitor(&row, arg);
-		pfree(first);
 	}
+	pfree(parts);
 }

@@ -16,6 +16,10 @@ typedef struct CountedRow
 	const char *data; /* JSON, not terminated */
 	int length;
 	int64 count;
+
+	/* See json.h.  Rows that differ only in this are the same row. */
+	const char *exact;
+	int exact_length;
 } CountedRow;
 
 typedef void (*RowVisitor)(const CountedRow *row, void *arg);
@@ -33,7 +37,8 @@ extern uint32 counted_row_hash(const CountedRow *row);
 /* The count may be negative. */
 extern void tally_add(Tally *tally, const CountedRow *row);
 
-/* Visit each row whose sum is positive.  That uses the tally up. */
+/* Visit each row whose sum is positive, in parts if its exact values differ.  That uses the tally
+ * up. */
 extern void tally_end(Tally *tally, RowVisitor visitor, void *arg);
 
 #endif

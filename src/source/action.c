@@ -7,14 +7,13 @@
  */
 #include "postgres.h"
 
-#include "lib/stringinfo.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/hsearch.h"
-#include "utils/json.h"
 #include "utils/memutils.h"
 
+#include "base/members.h"
 #include "source/action.h"
 #include "source/activation.h"
 #include "source/roster.h"
@@ -91,57 +90,15 @@ enter(const Actor *actor, HTAB **table, const void *key, Size key_size, Size siz
 	return entry;
 }
 
-/* The comma, colon or brace that ends a key or value.  The parser would recurse, and could fail. */
-static const char *
-skip_json(const char *at, const char *end)
-{
-	int depth = 0;
-
-	for (bool quoted = false; at < end; at++)
-	{
-		if (quoted && *at == '\\')
-			at++;
-		else if (*at == '"')
-			quoted = !quoted;
-		else if (quoted)
-			continue;
-		else if (depth == 0 && (*at == ',' || *at == ':' || *at == '}'))
-			break;
-		else
-			depth += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
-	}
-	return at;
-}
-
 /* A column of a row as the feed writes it: a string's text, or else the JSON.  NULL for null. */
 static char *
 column_text(const char *row, int length, const char *column)
 {
-	const char *end = row + length;
-	StringInfoData key;
+	JsonMember member = json_members(row, length);
 
-	initStringInfo(&key);
-	escape_json(&key, column);
-	for (const char *at = row + 1; at < end;)
-	{
-		const char *colon = skip_json(at, end);
-		const char *comma = skip_json(colon + 1, end);
-
-		if (colon - at == key.len && memcmp(at, key.data, key.len) == 0)
-		{
-			char *json = pnstrdup(colon + 1, comma - colon - 1);
-			JsonbValue string;
-
-			if (json[0] != '"')
-				return strcmp(json, "null") == 0 ? NULL : json;
-			(void) JsonbExtractScalar(
-				&DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(json)))->root,
-				&string);
-			return pnstrdup(string.val.string.val, string.val.string.len);
-		}
-		at = comma + 1;
-	}
-	return NULL;
+	if (!json_find_member(&member, json_member_name(column)))
+		return NULL;
+	return json_value_text(member.value, member.length);
 }
 
 /* In the scratch context.  NULL for what can never be the name of a source. */

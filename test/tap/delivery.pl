@@ -116,6 +116,9 @@ sql('INSERT INTO posts SELECT FROM generate_series(1, 50)', $restored);
 check_all($restored, 'after a dump');
 sql('DELETE FROM posts WHERE id % 2 = 0; SELECT tornado.sync()', $restored);
 is(sql('SELECT count(*) FROM mirror WHERE id % 2 = 0', $restored), 0, 'removes still find their rows');
+$restored->command_ok([ qw(pg_dump -Fc -f), "$folder/dump", 'postgres' ], 'it is dumped again');
+$restored->command_ok([ qw(pg_restore --clean --exit-on-error -d postgres), "$folder/dump" ], 'and restored over itself');
+is(sql('SELECT count(*) FROM tornado.sinks', $restored), 2, 'with its sinks');
 $restored->safe_psql('template1', 'DROP DATABASE postgres');
 stop_node($restored);
 

@@ -73,6 +73,12 @@ run('INSERT INTO posts (id, body) SELECT id, body FROM posts_here');
 is(news('sized'), 'add {"id": 1}; add {"id": 2}; remove {"id": 1}; remove {"id": 2}', 'a query moves with its stream');
 is(run("SELECT count(*) FROM pg_trigger WHERE tgrelid IN (SELECT relid FROM pg_partition_tree('posts'))"),
 	0, 'and the hub captures nothing of it');
+
+# What JSON loses of a row comes from the nodes too.
+my $measured = 'SELECT id, ST_MakePointM(id / 30.0, 1, id) AS place FROM posts';
+run(register('measured', $measured, "emit => 'changes'") . "; SELECT tornado.materialize('measured', 'measured')");
+is(run('SELECT * FROM measured ORDER BY id'), run("$measured ORDER BY id"), 'a table sink gets exact values');
+run(q{DROP TABLE measured; SELECT tornado.unregister_query('measured')});
 like(run("SELECT tornado.explain_query('sized')"), qr/on each node/, 'explain_query says where it runs');
 
 like(

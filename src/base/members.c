@@ -1,6 +1,6 @@
 /*
  * members.c
- *	  Walks over the members of a row's JSON, as json.c has written it.
+ *	  Walks over the members of a row's JSON, as feed/json.c has written it.
  */
 #include "postgres.h"
 
@@ -8,7 +8,7 @@
 #include "utils/json.h"
 #include "utils/jsonb.h"
 
-#include "feed/members.h"
+#include "base/members.h"
 
 /* Just past the string that begins here. */
 static inline const char *

@@ -1,6 +1,6 @@
 /*
  * members.h
- *	  Walks over the members of a row's JSON, as json.c has written it.
+ *	  Walks over the members of a row's JSON, as feed/json.c has written it.
  *
  * That is valid, and has no white space around its members.  So the walk needs no parser, which
  * would be slower, would recurse, and could fail.
