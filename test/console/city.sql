@@ -124,6 +124,16 @@ SELECT n AS id, ST_Expand(city.at(city.scatter(3000), city.scatter(3000)), 0.001
        ARRAY[city.any_of('{wild,late,loud,tired,waiting}'), city.any_of('{drums,fireworks,crowds,rain,traffic}')] AS keywords
 FROM generate_series(1, 3000) n;
 
+-- A sink keeps the vehicles' visits to the districts in a table, and a dispatcher consumes them.
+CREATE TABLE city.visit_log (op text, id integer, district text, event_time timestamptz, since timestamptz);
+CREATE FUNCTION city.log_visits() RETURNS void BEGIN ATOMIC
+    SELECT tornado.register_query('visits', 'SELECT v.id, d.name AS district, v.loc
+FROM vehicles_latest v JOIN districts d
+  ON tornado.inside(v.loc, d.area)', key => '{id,district}', keep => '1 hour');
+    SELECT tornado.create_sink('visit_log', 'table', '{"relation": "city.visit_log"}', queries => '{visits}');
+    SELECT tornado.create_consumer('dispatcher', queries => '{visits}');
+END;
+
 CREATE PROCEDURE city.live() LANGUAGE plpgsql AS $$
 DECLARE
     start timestamptz = clock_timestamp();
@@ -132,10 +142,15 @@ BEGIN
 FROM tweets t JOIN subscriptions s
   ON ST_Intersects(s.area, t.loc)
  AND tornado.contains(t.text, VARIADIC s.keywords)', keep => '1 min');
+    PERFORM city.log_visits();
+    COMMIT;
     FOR tick IN 0..2000000000 LOOP
         PERFORM city.post(tick / 10.0);
         IF tick % 10 = 0 THEN
             PERFORM city.move(tick / 10.0);
+        END IF;
+        IF tick % 100 = 99 THEN
+            PERFORM FROM tornado.consume('dispatcher');
         END IF;
         COMMIT;
         PERFORM pg_sleep_until(start + tick * interval '0.1 s');

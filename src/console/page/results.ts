@@ -33,14 +33,20 @@ const number = (value: number) => value.toLocaleString("en");
 
 /** An answer is sorted, so that its rows keep their places; of what only comes, the newest is first. */
 function orderOf(layer: Layer): Order {
-  const column = layer.kind === "changes" ? layer.columnsOf(rows.slice(0, 1))[0] : undefined;
-  return chosenOrder ?? { column, isDescending: layer.kind === "matches" };
+  const all = layer.kind === "changes" ? layer.columnsOf(rows.slice(0, 1)) : [];
+  return {
+    columns: [...(chosenOrder?.columns ?? []), ...all],
+    isDescending: chosenOrder?.isDescending ?? layer.kind === "matches",
+  };
 }
 
 const showPage = makeTable(
   (column) => {
     const before = listed && orderOf(listed);
-    chosenOrder = { column, isDescending: before?.column === column && !before.isDescending };
+    chosenOrder = {
+      columns: [column],
+      isDescending: before?.columns[0] === column && !before.isDescending,
+    };
     turnTo(0);
   },
   (row) => listed && openDetails(listed, row),
@@ -90,7 +96,7 @@ function showColorMenu(hasShapes: boolean, hasChart: boolean) {
 function render() {
   page = clamp(page, 0, Math.max(0, Math.ceil(rows.length / PAGE_ROWS) - 1));
   const start = page * PAGE_ROWS;
-  const order = listed ? orderOf(listed) : { isDescending: false };
+  const order = listed ? orderOf(listed) : { columns: [], isDescending: false };
   const shown = firstRows(rows, order, start + PAGE_ROWS).slice(start);
   const columns = listed?.columnsOf(shown) ?? [];
   const identifying = listed?.kind === "changes" ? (listed.key ?? columns.slice(0, 1)) : undefined;

@@ -4,9 +4,9 @@ import type { Row } from "./layer";
 import { highlight } from "./markers";
 import { compareValues, inBrief, isNumber } from "./values";
 
-/** Without a column, the order is that in which the rows came. */
+/** By these columns, and then by when the rows came. */
 export interface Order {
-  column?: string;
+  columns: string[];
   isDescending: boolean;
 }
 
@@ -27,11 +27,15 @@ export interface Page {
 }
 
 /** The first so many rows in that order. It sorts few at a time, since a live list does it often. */
-export function firstRows(rows: Row[], { column, isDescending }: Order, limit = Infinity) {
-  const compare = (a: Row, b: Row) =>
-    (isDescending ? -1 : 1) *
-    ((column === undefined ? 0 : compareValues(a.data[column], b.data[column])) ||
-      a.serial - b.serial);
+export function firstRows(rows: Row[], { columns, isDescending }: Order, limit = Infinity) {
+  const ascending = (a: Row, b: Row) => {
+    for (const column of columns) {
+      const difference = compareValues(a.data[column], b.data[column]);
+      if (difference !== 0) return difference;
+    }
+    return a.serial - b.serial;
+  };
+  const compare = isDescending ? (a: Row, b: Row) => ascending(b, a) : ascending;
   let best: Row[] = [];
   let last: Row | undefined;
   for (const row of isDescending ? rows.toReversed() : rows) {
@@ -106,7 +110,7 @@ export function makeTable(onSort: (column: string) => void, onOpen: (row: Row) =
       node.scope = "col";
       const update = ([, order, isNumeric]: [string, Order, boolean]) => {
         const direction = order.isDescending ? "descending" : "ascending";
-        node.ariaSort = order.column === column ? direction : null;
+        node.ariaSort = order.columns[0] === column ? direction : null;
         node.className = isNumeric ? "numeric" : "";
       };
       return { node, update };

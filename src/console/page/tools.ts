@@ -119,7 +119,10 @@ function preview(at: L.LatLng) {
 export function startTools() {
   const followView = () => setParam(VIEW, box(map.getBounds()));
   followView();
-  if (!params.has(LOCATION)) setParam(LOCATION, point(map.getCenter()));
+
+  // The very middle is where an example's zone has its number.
+  const belowMiddle = map.containerPointToLatLng(map.getSize().divideBy(2).add([0, 32]));
+  if (!params.has(LOCATION)) setParam(LOCATION, point(belowMiddle));
   map.on("moveend", followView);
 
   sketch.addTo(map);

@@ -2,7 +2,18 @@
 import assert from "node:assert/strict";
 import type { Page } from "playwright-core";
 import { eventually } from "../harness";
-import { cells, drive, example, pageTest, painted, register, reload, run, sql } from "./support";
+import {
+  cells,
+  drive,
+  example,
+  pageTest,
+  painted,
+  register,
+  reload,
+  run,
+  sql,
+  whenIdle,
+} from "./support";
 
 const legend = (page: Page) => page.locator("#scales li > *").allTextContents();
 
@@ -46,6 +57,26 @@ pageTest("a count for each zone is coloured, with a legend", async (page) => {
   assert.deepEqual(await legend(page), []);
   await page.getByLabel("Colour by").selectOption("depth");
   await eventually(() => legend(page), ["Run once: depth", "-5", "", "-0.5"]);
+});
+
+pageTest("every example for the city and its streams is a query that works", async (page) => {
+  const titles = await page
+    .locator('#examples :is([label*="city"], [label*="streams"]) option')
+    .allTextContents();
+  const registrable = titles.filter((title) => !/run once|^(frames|position):/.test(title));
+  assert.ok(registrable.length >= 12);
+  sql("SELECT city.move(0), city.post(0)");
+  for (const title of registrable) {
+    await example(page, title);
+    await page.keyboard.press("Control+Shift+Enter");
+    await whenIdle(page);
+    assert.deepEqual(await page.getByRole("alert").allTextContents(), [], title);
+  }
+  sql("SELECT city.move(1), city.post(1); SELECT tornado.sync()");
+  assert.equal(
+    sql("SELECT count(*) FROM tornado.queries WHERE state = 'running' AND errors = 0"),
+    String(registrable.length),
+  );
 });
 
 pageTest("a query with a time bucket has a chart", async (page) => {

@@ -1,7 +1,7 @@
 // The tab Engine.
 import assert from "node:assert/strict";
 import { createDatabase, eventually } from "../harness";
-import { column, openTab, pageTest, press, run, sql } from "./support";
+import { column, drive, openTab, pageTest, press, run, sql } from "./support";
 
 const isSwitchedOn = (name: string) =>
   sql(`SELECT switched_on FROM tornado.sources WHERE name = '${name}'`);
@@ -28,6 +28,27 @@ pageTest("every click on a source counts, or is answered", async (page) => {
   await press(page, "Broken");
   await page.getByText(/Broken has failed: .*division by zero/).waitFor();
   sql("SELECT tornado.drop_source('Broken')");
+});
+
+pageTest("consumers and sinks are listed, with what waits and what went wrong", async (page) => {
+  const row = async (view: string, ...places: number[]) => {
+    const texts = await page.locator(`#${view} td`).allTextContents();
+    return places.map((place) => texts[place]);
+  };
+  sql(
+    `ALTER TABLE city.visit_log ADD CONSTRAINT not_three CHECK (id <> 3); SELECT city.log_visits()`,
+  );
+  try {
+    for (const id of [1, 2, 3]) drive(id, "city.at(0, 0)");
+    await openTab(page, "Engine");
+    await eventually(() => row("consumers", 0, 2), ["dispatcher", "3"]);
+    await eventually(() => row("sinks", 0, 1, 3, 4, 6), ["visit_log", "table", "2", "0", "1"]);
+    await page.locator("#sinks").getByText('violates check constraint "not_three"').waitFor();
+    sql("SELECT FROM tornado.consume('dispatcher')");
+    await eventually(() => row("consumers", 2), ["0"]);
+  } finally {
+    sql("SELECT tornado.drop_consumer('dispatcher'), tornado.drop_sink('visit_log')");
+  }
 });
 
 const released = createDatabase("released", "", "0.1.0");

@@ -36,6 +36,7 @@ pageTest("drawn shapes are parameters, and queries follow their handles", async 
   // Each is still what it was drawn as after a reload: 4 corners, a centre and a radius, 3 corners.
   await reload(page);
   await eventually(() => corners(page).count(), 9);
+  const location = await page.locator("#params li", { hasText: "@myLoc" }).textContent();
   await drag(corners(page).nth(6), -100, 0);
   await eventually(size("polygon1"), "1");
   await drag(corners(page).nth(5), 50, 0);
@@ -50,8 +51,12 @@ pageTest("drawn shapes are parameters, and queries follow their handles", async 
   const gap = `(ST_XMin(${param("sizes", "polygon1")}) - ST_XMin(b)) / (ST_XMax(b) - ST_XMin(b))`;
   await drag(page.locator("#map").getByText("@polygon1"), 200, 0);
   await eventually(() => measure(`SELECT ${gap} FROM ${param("sizes", "box1")} p (b)`), "1");
-  await page.locator(".marker-icon-middle").first().click();
-  await eventually(() => sql(`SELECT ST_NPoints(${param("sizes", "polygon1")})`), "5");
+  const cornerCount = () => sql(`SELECT ST_NPoints(${param("sizes", "polygon1")}) - 1`);
+  await drag(page.locator(".marker-icon-middle").first(), 0, -40);
+  await eventually(cornerCount, "4");
+  await corners(page).last().click({ button: "right" });
+  await eventually(cornerCount, "3");
+  assert.equal(await page.locator("#params li", { hasText: "@myLoc" }).textContent(), location);
 
   await press(page, "Redraw polygon1");
   for (const [x, y] of [
