@@ -2,7 +2,7 @@ EXTENSION = tornado
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" tornado.control)
 
 MODULE_big = tornado
-OBJS := $(patsubst %.c,%.o,$(filter-out src/console/%,$(sort $(wildcard src/*.c src/*/*.c))))
+OBJS := $(patsubst %.c,%.o,$(filter-out src/console/%,$(sort $(wildcard src/*.c src/*/*.c src/operator/*/*.c src/query/*/*.c))))
 OBJS += src/source/wrappers/table.o
 # A released script never changes.  The update to the next version is made of sql/extension.
 DATA = sql/tornado--0.1.0.sql

@@ -43,6 +43,8 @@
 #define generation_expression(relation, attnum) build_generation_expression(relation, attnum)
 #define PROCEDURE_CREATE_NO_TRANSFORMS PointerGetDatum(NULL), NIL
 #define rte_group_expressions(rte) ((rte)->groupexprs)
+#define query_flatten_groups(query, node)                                                          \
+	((query)->hasGroupRTE ? flatten_group_exprs(NULL, query, node) : (node))
 #define sort_clause_note_reversal(clause) ((clause)->reverse_sort = !(clause)->reverse_sort)
 #else
 #define index_begin_plain_scan(heap, index, snapshot, nkeys)                                       \
@@ -52,6 +54,7 @@
 #define generation_expression(relation, attnum) build_column_default(relation, attnum)
 #define sort_clause_note_reversal(clause) ((void) 0)
 #define rte_group_expressions(rte) NIL
+#define query_flatten_groups(query, node) (node)
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'
 #define PROCEDURE_CREATE_NO_TRANSFORMS PointerGetDatum(NULL)
 #endif
@@ -91,6 +94,7 @@
 	tuplesort_getdatum(sort, true, true, value, &(bool){false}, NULL)
 #define rte_permissions(query, rte) getRTEPermissionInfo((query)->rteperminfos, rte)
 #define rte_drop_permissions(rte) ((rte)->perminfoindex = 0)
+#define query_flatten_joins(query, node) flatten_join_alias_vars(NULL, query, node)
 #define query_take_range_table(query, pstate)                                                      \
 	((query)->rtable = (pstate)->p_rtable, (query)->rteperminfos = (pstate)->p_rteperminfos)
 #define query_check_permissions(query)                                                             \
@@ -102,6 +106,7 @@
 	tuplesort_getdatum(sort, true, value, &(bool){false}, NULL)
 #define rte_permissions(query, rte) (rte)
 #define rte_drop_permissions(rte) ((rte)->requiredPerms = 0)
+#define query_flatten_joins(query, node) flatten_join_alias_vars(query, node)
 #define query_take_range_table(query, pstate) ((query)->rtable = (pstate)->p_rtable)
 #define query_check_permissions(query) ExecCheckRTPerms((query)->rtable, true)
 #define function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)

@@ -4,6 +4,10 @@
  */
 #include "postgres.h"
 
+#include "commands/explain.h"
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_state.h"
+#endif
 #include "executor/executor.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/memutils.h"
@@ -62,4 +66,19 @@ execute_select(PlannedStmt *plan, ParamListInfo params, QueryEnvironment *enviro
 	}
 	ExecutorEnd(desc);
 	FreeQueryDesc(desc);
+}
+
+char *
+explain_select(PlannedStmt *plan, ParamListInfo params)
+{
+	ExplainState *state = NewExplainState();
+	QueryDesc *desc = CreateQueryDesc(plan, "", GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
+									  params, NULL, 0);
+
+	state->costs = false;
+	ExecutorStart(desc, EXEC_FLAG_EXPLAIN_ONLY);
+	ExplainPrintPlan(state, desc);
+	ExecutorEnd(desc);
+	FreeQueryDesc(desc);
+	return state->str->data;
 }

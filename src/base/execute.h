@@ -20,4 +20,7 @@ extern Query *rewrite_select(const Query *query);
 extern void execute_select(PlannedStmt *plan, ParamListInfo params, QueryEnvironment *environment,
 						   RowReceiver receiver, void *arg);
 
+/* What EXPLAIN (COSTS OFF) would print. */
+extern char *explain_select(PlannedStmt *plan, ParamListInfo params);
+
 #endif

@@ -26,7 +26,7 @@
 #include "feed/status.h"
 #include "fusion/fuser.h"
 #include "model/model.h"
-#include "operator/queries.h"
+#include "operator/join/queries.h"
 #include "stream/clock.h"
 
 TimestampTz dispatch_wall = DT_NOBEGIN;

@@ -19,7 +19,7 @@
 #include "engine/monitor.h"
 #include "engine/parking.h"
 #include "engine/setback.h"
-#include "operator/queries.h"
+#include "operator/join/queries.h"
 
 /* Results go out in messages of about this size. */
 #define REPLY_SIZE (64 * 1024)

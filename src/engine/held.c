@@ -14,7 +14,7 @@
 #include "engine/held.h"
 #include "engine/parking.h"
 #include "engine/startup.h"
-#include "operator/queries.h"
+#include "operator/join/queries.h"
 
 #define EXCHANGE_SIZE ((Size) 2 * 1024 * 1024)
 

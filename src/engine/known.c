@@ -13,7 +13,7 @@
 
 #include "engine/known.h"
 #include "engine/parking.h"
-#include "operator/queries.h"
+#include "operator/join/queries.h"
 #include "stream/capture.h"
 
 #define QUERIES_PER_BATCH 5000

@@ -99,9 +99,13 @@ publish_notice(Publisher *publisher, const QueryResult *result, FeedOp op, const
 	if (!reason || result->length > 0)
 	{
 		Status *status = status_of(publisher, result->query.id);
+		int length = (int) strnlen(result->data, result->length);
 
 		json_append_literal(&data, "\"message\":");
-		json_append_string(&data, result->data, result->length);
+		json_append_string(&data, result->data, length);
+		if (length < result->length)
+			appendStringInfo(&data, ",\"rows\":%.*s", result->length - length - 1,
+							 result->data + length + 1);
 		if (status->last_error)
 			pfree(status->last_error);
 		status->last_error = pnstrdup(result->data, result->length);

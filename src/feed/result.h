@@ -29,8 +29,8 @@ typedef enum ResultKind
 	RESULT_RESET,  /* the adds of this change are the whole answer */
 	RESULT_REMOVE, /* cancels an equal add of this change; under 'matches' that is all it does */
 	RESULT_ADD,
-	RESULT_ERROR, /* the data is a message, as for the next */
-	RESULT_FAILED,
+	RESULT_ERROR,  /* the data is a message, and after a zero byte any keys of rows, as JSON */
+	RESULT_FAILED, /* the data is a message */
 	RESULT_EXPIRED,
 	RESULT_UNREGISTERED
 } ResultKind;

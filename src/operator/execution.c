@@ -13,6 +13,7 @@
 #include "base/execute.h"
 #include "base/registry.h"
 #include "operator/execution.h"
+#include "operator/output.h"
 #include "query/masters.h"
 
 typedef struct KeptPlan
@@ -26,18 +27,18 @@ static void
 store_master_row(const Side *side, Tuplestorestate *rows, TupleDesc desc, Datum *values,
 				 bool *nulls)
 {
-	const Pipeline *pipeline = side->pipeline;
+	const MatchJoin *join = side->join;
 
 	for (int i = 0; i < side->nbase; i++)
 	{
 		int place = side->base[i].place;
-		AttrNumber attnum = plan_column(pipeline->plan, place)->attnum;
+		AttrNumber attnum = plan_column(join->plan, place)->attnum;
 
 		/* The table may have changed in ways that the query does not depend on. */
 		if (TupleDescAttr(desc, attnum - 1)->atttypid != side->base[i].type)
 			continue;
-		values[attnum - 1] = pipeline->values[place];
-		nulls[attnum - 1] = pipeline->nulls[place];
+		values[attnum - 1] = join->values[place];
+		nulls[attnum - 1] = join->nulls[place];
 	}
 	tuplestore_putvalues(rows, desc, values, nulls);
 }
@@ -76,15 +77,15 @@ fill_master(const StandIn *stand_in, int number)
 }
 
 static ParamListInfo
-bound_arguments(const Pipeline *pipeline)
+bound_arguments(const MatchJoin *join)
 {
-	List *types = pipeline->plan->shape->types;
+	List *types = join->plan->shape->types;
 	ParamListInfo params = makeParamList(list_length(types));
 
 	for (int i = 0; i < params->numParams; i++)
-		params->params[i] = (ParamExternData){pipeline->values[COLUMN_ARGUMENTS + i],
-											  pipeline->nulls[COLUMN_ARGUMENTS + i],
-											  PARAM_FLAG_CONST, list_nth_oid(types, i)};
+		params->params[i] =
+			(ParamExternData){join->values[COLUMN_ARGUMENTS + i], join->nulls[COLUMN_ARGUMENTS + i],
+							  PARAM_FLAG_CONST, list_nth_oid(types, i)};
 	return params;
 }
 
@@ -92,16 +93,10 @@ static void
 send_row(const Datum *values, const bool *nulls, void *arg)
 {
 	Execution *execution = arg;
-	Pipeline *pipeline = execution->pipeline;
-	StringInfo json = &pipeline->output.json;
-	QueryResult result = {pipeline->number, execution->rank,
-						  execution->sign > 0 ? RESULT_ADD : RESULT_REMOVE, output_query(pipeline)};
+	const MatchJoin *join = execution->join;
 
-	resetStringInfo(json);
-	row_writer_write(pipeline->output.writer, json, values, nulls);
-	result.data = json->data;
-	result.length = json->len;
-	result_write(pipeline->round->results, &result);
+	output_row(join->pipeline, &(Delta){join->binding, execution->sign, values, nulls},
+			   execution->rank);
 	execution->rank += execution->rank > 0;
 }
 
@@ -109,7 +104,7 @@ send_row(const Datum *values, const bool *nulls, void *arg)
 static PlannedStmt *
 find_plan(Execution *execution, const Bitmapset *tables, ParamListInfo params)
 {
-	const Shape *shape = execution->pipeline->plan->shape;
+	const Shape *shape = execution->join->plan->shape;
 	MemoryContext caller;
 	KeptPlan *kept;
 	Query *query;
@@ -124,8 +119,8 @@ find_plan(Execution *execution, const Bitmapset *tables, ParamListInfo params)
 
 	caller = MemoryContextSwitchTo(execution->context);
 	query = rewrite_select(shape->query);
-	if (!shape->changes &&
-		!equal(masters_replace(query, shape->masters, tables), execution->pipeline->plan->readings))
+	if (!shape->changes && !equal(masters_replace(query, shape->masters, tables),
+								  execution->join->pipeline->plan->readings))
 		registry_start_over("the plan of a query has changed");
 	kept = palloc(sizeof(KeptPlan));
 	*kept = (KeptPlan){bms_copy(tables), pg_plan_query(query, NULL, 0, params)};
@@ -138,7 +133,7 @@ void
 execution_run(void *arg)
 {
 	Execution *execution = arg;
-	ParamListInfo params = bound_arguments(execution->pipeline);
+	ParamListInfo params = bound_arguments(execution->join);
 	QueryEnvironment *environment = create_queryEnv();
 	Bitmapset *tables = NULL;
 	List *masters = NIL;

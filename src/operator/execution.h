@@ -5,7 +5,7 @@
 #ifndef TORNADO_EXECUTION_H
 #define TORNADO_EXECUTION_H
 
-#include "operator/operator.h"
+#include "operator/join/join.h"
 
 /* For one place where a master is read: some images, some changes, or with neither its table. */
 typedef struct StandIn
@@ -21,7 +21,7 @@ typedef struct StandIn
 /* Starts with no plans.  Plans are kept in the context. */
 typedef struct Execution
 {
-	Pipeline *pipeline;
+	MatchJoin *join;
 	MemoryContext context;
 	StandIn *stand_ins; /* in the order of masters_replace() */
 	int nstand_ins;

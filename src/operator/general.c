@@ -20,8 +20,9 @@
 #include "utils/timestamp.h"
 
 #include "operator/execution.h"
-#include "operator/general.h"
-#include "operator/table.h"
+#include "operator/join/queries.h"
+#include "operator/join/table.h"
+#include "operator/output.h"
 
 /* A query that can change by itself runs this often, but takes a tenth of the time at most. */
 #define PERIOD_USECS USECS_PER_SEC
@@ -39,9 +40,11 @@ typedef struct State
 	Spool *ghosts;
 } State;
 
-struct General
+typedef struct General
 {
-	Pipeline *pipeline;
+	OpNode node;
+	MatchJoin
+		*join; /* its child, which holds the queries and reads the masters, but joins nothing */
 	MasterUse use;
 	bool periodic;
 	TimestampTz due;
@@ -52,7 +55,7 @@ struct General
 	List *changes;
 	State before[MAX_INPUTS];
 	State after[MAX_INPUTS];
-};
+} General;
 
 /* Some of the changes, for the bound query. */
 typedef struct Run
@@ -63,51 +66,47 @@ typedef struct Run
 	int count;
 } Run;
 
-General *
-general_create(Pipeline *pipeline)
+static TimestampTz
+general_due(const OpNode *node, int clock)
 {
-	const ShapePlan *plan = pipeline->plan;
-	General *general = palloc0(sizeof(General));
-	ListCell *cell;
-
-	general->pipeline = pipeline;
-	general->due = DT_NOEND;
-	general->use = survey_master_use(plan->survey, plan->shape->masters);
-	general->periodic = plan->survey->unsteady || plan->has_policies;
-	foreach(cell, plan->survey->readings)
-		general->periodic |=
-			!list_member_oid(plan->shape->followed, ((Reading *) lfirst(cell))->relation);
-	general->periodic &= plan->shape->changes;
-	return general;
-}
-
-TimestampTz
-general_due(const General *general)
-{
-	return general->due;
+	return ((const General *) node)->due;
 }
 
 void
-general_outdate(General *general, bool all)
+general_outdate(OpNode *node)
 {
-	const Side *queries = &general->pipeline->sides[QUERIES];
+	General *general = (General *) node;
+
+	if (node->pipeline->shape->changes)
+		general->any_outdated = general->all_outdated = true;
+}
+
+static void
+general_open(OpNode *node, int32 binding)
+{
+	General *general = (General *) node;
 
 	general->any_outdated = true;
-	general->all_outdated |= all;
-	if (!all)
-		rowset_member(store_rows(queries->store), queries->stored)->flags |= QUERY_OUTDATED;
+	rowset_member(store_rows(general->join->sides[QUERIES].store), binding)->flags |=
+		QUERY_OUTDATED;
+}
+
+static void
+report_error(MatchJoin *join)
+{
+	op_fault(&join->node, &(Fault){join->binding, 1, guard_error.message});
 }
 
 /* Each master as of now. */
 static void
 read_masters(General *general, State *states)
 {
-	Pipeline *pipeline = general->pipeline;
+	MatchJoin *join = general->join;
 
-	for (int i = 1; i < pipeline->plan->ninputs; i++)
+	for (int i = 1; i < join->plan->ninputs; i++)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(pipeline->round->context);
-		Side *side = &pipeline->sides[i];
+		MemoryContext caller = MemoryContextSwitchTo(join->pipeline->round->context);
+		Side *side = &join->sides[i];
 
 		states[i] = (State){spool_create(), spool_create(), spool_create()};
 		MemoryContextSwitchTo(caller);
@@ -127,26 +126,30 @@ pass_row(Side *side, const Row *row, int sign)
 	table_pass(side->table, sign);
 }
 
-void
-general_apply(General *general, const Change *change)
+static void
+general_apply(OpNode *node, const Change *change)
 {
-	Pipeline *pipeline = general->pipeline;
+	General *general = (General *) node;
+	MatchJoin *join = general->join;
 	MemoryContext caller;
 
-	if (pipeline->plan->shape->changes)
-		general_outdate(general, true);
-	for (int i = 1; i < pipeline->plan->ninputs; i++)
+	if (node->pipeline->round->muted ||
+		!list_member_oid(node->pipeline->shape->followed, change->relation))
+		return;
+	general_outdate(node);
+	node->pipeline->is_unsettled = true;
+	for (int i = 1; i < join->plan->ninputs; i++)
 	{
-		if (pipeline->plan->inputs[i].relation != change->relation)
+		if (join->plan->inputs[i].relation != change->relation)
 			continue;
 		if (general->use != USE_ALONE)
 		{
 			if (change->new_row && !general->changes)
 				read_masters(general, general->before);
-			pass_row(&pipeline->sides[i], change->old_row, -1);
-			pass_row(&pipeline->sides[i], change->new_row, 1);
+			pass_row(&join->sides[i], change->old_row, -1);
+			pass_row(&join->sides[i], change->new_row, 1);
 		}
-		caller = MemoryContextSwitchTo(pipeline->round->context);
+		caller = MemoryContextSwitchTo(join->pipeline->round->context);
 		if (change->new_row)
 			general->changes = lappend(general->changes, unconstify(Change *, change));
 		MemoryContextSwitchTo(caller);
@@ -156,15 +159,15 @@ general_apply(General *general, const Change *change)
 static Run
 start_run(General *general)
 {
-	Pipeline *pipeline = general->pipeline;
-	List *readings = pipeline->plan->readings;
+	MatchJoin *join = general->join;
+	List *readings = join->pipeline->plan->readings;
 	StandIn *stand_ins = palloc0(sizeof(StandIn) * list_length(readings));
 
 	for (int n = 0; n < list_length(readings); n++)
-		for (int i = 1; i < pipeline->plan->ninputs; i++)
-			if (pipeline->plan->inputs[i].relation == list_nth_oid(readings, n))
-				stand_ins[n].side = &pipeline->sides[i];
-	return (Run){general, {pipeline, CurrentMemoryContext, stand_ins, list_length(readings)}};
+		for (int i = 1; i < join->plan->ninputs; i++)
+			if (join->plan->inputs[i].relation == list_nth_oid(readings, n))
+				stand_ins[n].side = &join->sides[i];
+	return (Run){general, {join, CurrentMemoryContext, stand_ins, list_length(readings)}};
 }
 
 static void
@@ -256,15 +259,15 @@ execute_half(Run *run, int sign)
 static bool
 try_run(Run *run, bool subtracts)
 {
-	Pipeline *pipeline = run->general->pipeline;
-	uint64 mark = spool_size(pipeline->round->results);
+	MatchJoin *join = run->general->join;
+	uint64 mark = spool_size(join->pipeline->round->results);
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "tornado run", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	bool succeeded;
 
 	run->execution.rank =
-		!subtracts && !pipeline->plan->shape->changes && run->general->use == USE_ALONE;
+		!subtracts && !join->plan->shape->changes && run->general->use == USE_ALONE;
 	succeeded = execute_half(run, 1);
 
 	/* An old row that raises an error has announced nothing. */
@@ -273,9 +276,9 @@ try_run(Run *run, bool subtracts)
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	if (!succeeded)
-		spool_truncate(pipeline->round->results, mark);
+		spool_truncate(join->pipeline->round->results, mark);
 	if (!succeeded && guard_error.fatal)
-		output_fail(pipeline, guard_error.message);
+		join_fail(join, guard_error.message);
 	return succeeded;
 }
 
@@ -283,7 +286,7 @@ try_run(Run *run, bool subtracts)
 static int64
 count_results(Run *run, const Row *row)
 {
-	Spool *results = run->general->pipeline->round->results;
+	Spool *results = run->general->join->pipeline->round->results;
 	uint64 mark = spool_size(results);
 	uint64 position = mark;
 	Change change = *(Change *) list_nth(run->general->changes, run->first);
@@ -304,7 +307,7 @@ count_results(Run *run, const Row *row)
 static bool
 is_restated(Run *run, const Change *change)
 {
-	const ShapePlan *plan = run->general->pipeline->plan;
+	const JoinPlan *plan = run->general->join->plan;
 	bool is_fused = false;
 	int64 count;
 	ListCell *cell;
@@ -327,21 +330,21 @@ static void
 match_changes(Run *run, int first, int count)
 {
 	General *general = run->general;
-	Pipeline *pipeline = general->pipeline;
+	MatchJoin *join = general->join;
 	const Change *last = list_nth(general->changes, first + count - 1);
 
 	/* A branch of a UNION that has no master gives its rows every time. */
-	bool subtracts =
-		general->use == USE_WHOLE || last->old_row || pipeline->plan->survey->has_set_operation;
+	bool subtracts = general->use == USE_WHOLE || last->old_row ||
+					 join->pipeline->plan->survey->has_set_operation;
 
 	run->first = first;
 	run->count = count;
-	pipeline->number = last->number;
-	if (frame_doomed(pipeline, INPUT_BIT(QUERIES)) || is_restated(run, last) ||
+	join->pipeline->number = last->number;
+	if (frame_doomed(join, INPUT_BIT(QUERIES)) || is_restated(run, last) ||
 		try_run(run, subtracts) || guard_error.fatal)
 		return;
 	if (count == 1 || general->use == USE_WHOLE)
-		output_error(pipeline, guard_error.message);
+		report_error(join);
 	else
 	{
 		match_changes(run, first, count / 2);
@@ -354,7 +357,7 @@ static void
 match_query(Side *side, int64 count, bool proved, void *arg)
 {
 	General *general = arg;
-	bool acts = general->pipeline->plan->shape->action.kind != ACTION_NONE;
+	bool acts = general->join->plan->shape->action.kind != ACTION_NONE;
 	Run run = start_run(general);
 	int first = 0;
 
@@ -377,35 +380,35 @@ static void
 answer_query(Side *side, int64 count, bool proved, void *arg)
 {
 	General *general = arg;
-	Pipeline *pipeline = general->pipeline;
+	MatchJoin *join = general->join;
 	Member *member = rowset_member(store_rows(side->store), side->stored);
 	Run run = start_run(general);
-	QueryRef query = output_query(pipeline);
+	QueryRef query = queries_bound_ref(join);
 
 	if (!general->all_outdated && !(member->flags & QUERY_OUTDATED))
 		return;
 	if (try_run(&run, false))
 	{
-		output_result(pipeline, &query, RESULT_RESET, NULL, 0);
+		output_result(join->pipeline, &query, RESULT_RESET, NULL, 0);
 		member->flags = 0;
 		return;
 	}
 	if (!guard_error.fatal && !(member->flags & QUERY_RAISED))
-		output_error(pipeline, guard_error.message);
+		report_error(join);
 	member->flags = QUERY_RAISED;
 }
 
 static void
 flush_answers(General *general)
 {
-	Pipeline *pipeline = general->pipeline;
+	MatchJoin *join = general->join;
 	TimestampTz start = GetCurrentTimestamp();
 
-	if (general->periodic && (pipeline->round->forced || general->due <= start))
-		general_outdate(general, true);
+	if (general->periodic && (join->pipeline->round->forced || general->due <= start))
+		general_outdate(&general->node);
 	if (!general->any_outdated)
 		return;
-	store_search(pipeline->sides[QUERIES].store, NULL, answer_query, general);
+	store_search(join->sides[QUERIES].store, NULL, answer_query, general);
 	if (general->periodic && (general->all_outdated || general->due == DT_NOEND))
 	{
 		TimestampTz end = GetCurrentTimestamp();
@@ -415,19 +418,45 @@ flush_answers(General *general)
 	general->any_outdated = general->all_outdated = false;
 }
 
-void
-general_flush(General *general, bool at_end)
+static void
+general_settle(OpNode *node)
 {
-	Pipeline *pipeline = general->pipeline;
-	uint32 number = pipeline->number;
+	General *general = (General *) node;
+	MatchJoin *join = general->join;
+	const Round *round = node->pipeline->round;
+	uint32 number = node->pipeline->number;
 
-	if (pipeline->plan->shape->changes && at_end)
+	if (round->muted || !node->pipeline->is_loaded)
+		return;
+	if (node->pipeline->shape->changes &&
+		node->pipeline->change == &round->changes[round->nchanges - 1])
 		flush_answers(general);
 	if (!general->changes)
 		return;
 	if (general->use != USE_ALONE)
 		read_masters(general, general->after);
-	store_search(pipeline->sides[QUERIES].store, NULL, match_query, general);
+	store_search(join->sides[QUERIES].store, NULL, match_query, general);
 	general->changes = NIL;
-	pipeline->number = number;
+	join->pipeline->number = number;
+}
+
+OpNode *
+general_create(Pipeline *pipeline)
+{
+	static const OpMethods methods = {
+		.open = general_open, .settle = general_settle, .apply = general_apply, .due = general_due};
+	const ShapePlan *plan = pipeline->plan;
+	General *general = op_allocate(pipeline, NULL, &methods, sizeof(General));
+	ListCell *cell;
+
+	general->join = join_create(pipeline, plan->queries);
+	op_adopt(&general->node, &general->join->node);
+	general->due = DT_NOEND;
+	general->use = survey_master_use(plan->survey, plan->shape->masters);
+	general->periodic = plan->survey->unsteady || plan->has_policies;
+	foreach(cell, plan->survey->readings)
+		general->periodic |=
+			!list_member_oid(plan->shape->followed, ((Reading *) lfirst(cell))->relation);
+	general->periodic &= plan->shape->changes;
+	return &general->node;
 }

@@ -13,8 +13,8 @@
 typedef struct Member
 {
 	int32 count;
-	uint32 units : 29; /* its whole size, in MAXIMUM_ALIGNOF bytes */
-	uint32 flags : 3;
+	uint32 units : 28; /* its whole size, in MAXIMUM_ALIGNOF bytes */
+	uint32 flags : 4;
 } Member;
 
 typedef struct RowSet RowSet;

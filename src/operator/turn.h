@@ -1,20 +1,19 @@
 /*
  * turn.h
- *	  Finds when a time bound turns, for the bound rows.
+ *	  Finds when the passing of time next changes something about a row.
  */
 #ifndef TORNADO_TURN_H
 #define TORNADO_TURN_H
 
-#include "operator/operator.h"
+#include "datatype/timestamp.h"
+#include "nodes/execnodes.h"
 
-/* What the clock of the plan's bounds shows. */
-static inline TimestampTz
-turn_clock(const Pipeline *pipeline)
-{
-	return DatumGetTimestampTz(pipeline->values[pipeline->plan->clock]);
-}
+typedef struct Turns Turns;
 
-/* When all of these TimeBounds will be true, -infinity if they are; and when one will be over. */
-extern void turn_times(Pipeline *pipeline, List *bounds, TimestampTz *from, TimestampTz *until);
+/* For TimeAtoms over the context's row, which has their clock at this place. */
+extern Turns *turns_create(List *atoms, ExprContext *context, int clock);
+
+/* When an atom next has another value for that row; infinity for never. */
+extern TimestampTz turns_next(Turns *turns);
 
 #endif

@@ -1,263 +1,278 @@
 /*
  * window.c
- *	  Holds results back until their time comes, and takes them back when it is over.
+ *	  Filters and projects rows by a clock, and does so again whenever that changes the outcome.
  *
- * Each time bound turns once, so a result is in the answer from the last turn to true until the
- * first turn to false.  Only results with a turn still ahead are kept: memory follows the window.
+ * A row is held only while it has such a moment ahead, so memory follows the window and not the
+ * stream.  What was passed on for a row is not kept: it is worked out again, for the time at which
+ *the row was last looked at.
  */
 #include "postgres.h"
 
-#include "lib/ilist.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "lib/pairingheap.h"
 #include "miscadmin.h"
-#include "optimizer/optimizer.h"
-#include "utils/hsearch.h"
+#include "nodes/makefuncs.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "base/compat.h"
-#include "operator/placement.h"
-#include "operator/rowset.h"
+#include "operator/join/placement.h"
 #include "operator/turn.h"
-#include "operator/window.h"
 
-/* A query that has results in the window. */
-typedef struct Watcher
+/* Its image has the child's columns and then its home, and is tagged with its binding. */
+typedef struct TimedRow
 {
-	int64 id;
-	QueryRef query;
-	dlist_head results;
-} Watcher;
-
-/* A member's own bytes.  Its image has the columns that decide its times, its home and its JSON. */
-typedef struct Timed
-{
+	HeldRow held; /* in its binding's list */
 	pairingheap_node heap;
-	dlist_node of_watcher;
-	Watcher *watcher;
-	TimestampTz from;
-	TimestampTz until;
-	int32 id;
-	int offset; /* of the JSON in the image */
-	int length;
-	bool shown;
-} Timed;
+	TimestampTz seen_at;
+	TimestampTz due;
+} TimedRow;
 
-struct Window
+typedef struct Window
 {
-	Pipeline *pipeline;
-	MemoryContext context;
-	RowSet *results;
+	OpNode node;
+	const WindowPlan *plan;
+	ExprContext *expressions; /* over the child's columns, the clock, and the home */
+	RowBuffer row;			  /* those, less the clock */
+	int clock;				  /* its place */
+	ExprState *condition;
+	List *targets; /* ExprStates */
+	RowBuffer output;
+	Turns *turns;
+	TimestampTz now;
+	MemoryContext scratch;
+
+	MemoryContext context; /* of the rest */
+	RowSet *rows;
+	PerBinding rows_of_binding; /* dlist_heads */
 	pairingheap *heap;
-	HTAB *watchers;
-	LayoutColumn *columns;
-	int ncolumns;
-};
+} Window;
 
-static TimestampTz
-due_time(const Timed *timed)
+typedef struct Evaluation
 {
-	return timed->shown ? timed->until : timed->from;
-}
+	Window *window;
+	bool holds;
+} Evaluation;
 
 static int
 compare_due(const pairingheap_node *a, const pairingheap_node *b, void *arg)
 {
-	return timestamp_cmp_internal(due_time(pairingheap_const_container(Timed, heap, b)),
-								  due_time(pairingheap_const_container(Timed, heap, a)));
-}
-
-void
-window_reset(Pipeline *pipeline)
-{
-	const ShapePlan *plan = pipeline->plan;
-	MemoryContext context =
-		AllocSetContextCreate(pipeline->context, "tornado window", ALLOCSET_START_SMALL_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	HASHCTL control = {.keysize = sizeof(int64), .entrysize = sizeof(Watcher), .hcxt = context};
-	Window *window = palloc0(sizeof(Window));
-	List *places = list_make1_int(COLUMN_ID);
-	ListCell *cell;
-	ListCell *var;
-
-	foreach(cell, plan->late)
-		foreach(var, pull_var_clause((Node *) ((Condition *) lfirst(cell))->original, 0))
-			if (var_place(lfirst(var)) != plan->clock)
-				places = list_append_unique_int(places, var_place(lfirst(var)));
-	frame_layout(pipeline, places, &window->columns, &window->ncolumns);
-	window->pipeline = pipeline;
-	window->context = context;
-	window->results = rowset_create(context);
-	window->heap = pairingheap_allocate(compare_due, NULL);
-	window->watchers =
-		hash_create("tornado watchers", 8, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	MemoryContextSwitchTo(caller);
-	if (pipeline->window)
-		MemoryContextDelete(pipeline->window->context);
-	pipeline->window = window;
-}
-
-static const text *
-keep_text(const Window *window, const text *value)
-{
-	return memcpy(MemoryContextAlloc(window->context, VARSIZE_ANY(value)), value,
-				  VARSIZE_ANY(value));
+	return timestamp_cmp_internal(pairingheap_const_container(TimedRow, heap, b)->due,
+								  pairingheap_const_container(TimedRow, heap, a)->due);
 }
 
 static void
-add_timed(Window *window, const Image *image, const Timed *times, const QueryRef *query,
-		  int64 count)
+evaluate_row(void *arg)
 {
-	int32 id = rowset_add(window->results, image, times, sizeof(Timed));
-	Member *member = rowset_member(window->results, id);
-	Timed *timed = member_bytes(member);
-	bool found;
-
-	member->count = (int32) count;
-	timed->id = id;
-	timed->watcher = hash_search(window->watchers, &query->id, HASH_ENTER, &found);
-	if (!found)
-	{
-		timed->watcher->query = *query;
-		timed->watcher->query.name = keep_text(window, query->name);
-		timed->watcher->query.channel = keep_text(window, query->channel);
-		dlist_init(&timed->watcher->results);
-	}
-	dlist_push_tail(&timed->watcher->results, &timed->of_watcher);
-	pairingheap_add(window->heap, &timed->heap);
-}
-
-/* It is out of the heap already.  Its watcher stays until the query goes. */
-static void
-remove_timed(Window *window, Timed *timed)
-{
-	dlist_delete(&timed->of_watcher);
-	rowset_remove(window->results, timed->id);
-}
-
-/* What tells this result from others: the bound rows' deciding columns, its home, and the JSON. */
-static Image *
-identify(const Window *window, Timed *timed)
-{
-	const Pipeline *pipeline = window->pipeline;
-	const StringInfoData *json = &pipeline->output.json;
-	const Image *columns =
-		image_pack(window->columns, window->ncolumns, pipeline->values, pipeline->nulls);
-	Size offset = columns->size + sizeof(Spot);
-	Image *image = palloc0(offset + MAXALIGN(json->len));
-
-	memcpy(image, columns, columns->size);
-	memcpy((char *) image + columns->size, &pipeline->home, sizeof(Spot));
-	memcpy((char *) image + offset, json->data, json->len);
-	image->size = offset + MAXALIGN(json->len);
-	timed->offset = (int) offset;
-	timed->length = json->len;
-	return image;
-}
-
-/* False if an expiring bound is over.  Notes the errors of all. */
-static bool
-is_current(Pipeline *pipeline)
-{
+	Evaluation *evaluation = arg;
+	Window *window = evaluation->window;
 	ListCell *cell;
 
-	foreach(cell, pipeline->plan->bounds)
-	{
-		const TimeBound *bound = lfirst(cell);
-
-		if (!frame_check_one(pipeline, bound->condition) && bound->expiring)
-			return false;
-	}
-	return true;
+	evaluation->holds = ExecQual(window->condition, window->expressions);
+	foreach(cell, evaluation->holds ? window->targets : NIL)
+		window->output.values[foreach_current_index(cell)] = ExecEvalExpr(
+			lfirst(cell), window->expressions, &window->output.nulls[foreach_current_index(cell)]);
 }
 
-void
-window_row(Window *window, int64 count)
+/* Pass the row at hand on, if it is in the window at this time. */
+static void
+emit_as_of(Window *window, TimestampTz time, int32 binding, int64 count)
 {
-	Pipeline *pipeline = window->pipeline;
-	const StringInfoData *json = &pipeline->output.json;
-	QueryRef query = output_query(pipeline);
-	Timed times = {0};
+	Evaluation evaluation = {window};
+
+	window->row.values[window->clock] = TimestampTzGetDatum(time);
+	if (op_try(&window->node, binding, count, evaluate_row, &evaluation) && evaluation.holds)
+		op_emit(&window->node,
+				&(Delta){binding, count, window->output.values, window->output.nulls});
+	window->row.values[window->clock] = TimestampTzGetDatum(window->now);
+	ResetExprContext(window->expressions);
+}
+
+/* A row's home says whose it is, should the evaluators' regions change while it is held. */
+static void
+bind_row(Window *window, const Delta *row)
+{
+	Spot home = window->node.pipeline->queries->home;
+
+	memcpy(window->row.values, row->values, sizeof(Datum) * window->clock);
+	memcpy(window->row.nulls, row->nulls, sizeof(bool) * window->clock);
+	window->row.values[window->clock + 1] = Float8GetDatum(home.x);
+	window->row.values[window->clock + 2] = Float8GetDatum(home.y);
+}
+
+static void
+remove_row(Window *window, TimedRow *row)
+{
+	pairingheap_remove(window->heap, &row->heap);
+	held_row_remove(window->rows, &row->held);
+}
+
+/*
+ * A row that goes, is not held, and has a turn ahead has left the window already.  That happens
+ * where the window's edge steps back, as one of months does.
+ */
+static void
+window_push(OpNode *node, int child, const Delta *delta)
+{
+	Window *window = (Window *) node;
 	const Image *image;
+	TimedRow *row = NULL;
+	TimestampTz due;
 	int32 id;
 
-	if (!is_current(pipeline) || !output_project(pipeline, count))
-		return;
-	image = identify(window, &times);
-	id = rowset_find(window->results, image);
+	bind_row(window, delta);
+	image = row_pack(&window->row, window->row.values, window->row.nulls, delta->binding);
+	id = rowset_find(window->rows, image);
 	if (id != NO_MEMBER)
 	{
-		Member *member = rowset_member(window->results, id);
-		Timed *timed = member_bytes(member);
-
-		if (timed->shown)
-			output_rows(pipeline, &query, count, json->data, json->len);
-		member->count += (int32) count;
-		if (member->count <= 0)
-		{
-			pairingheap_remove(window->heap, &timed->heap);
-			remove_timed(window, timed);
-		}
+		row = member_bytes(rowset_member(window->rows, id));
+		emit_as_of(window, row->seen_at, delta->binding, delta->count);
+		row->held.count += delta->count;
+		if (row->held.count <= 0)
+			remove_row(window, row);
 		return;
 	}
-
-	turn_times(pipeline, pipeline->plan->bounds, &times.from, &times.until);
-	times.shown = times.from == DT_NOBEGIN;
-	if (times.shown && (count > 0 || times.until == DT_NOEND))
-		output_rows(pipeline, &query, count, json->data, json->len);
-	if (count > 0 && times.from < times.until && due_time(&times) != DT_NOEND)
-		add_timed(window, image, &times, &query, count);
+	due = turns_next(window->turns);
+	if (delta->count > 0 || due == DT_NOEND)
+		emit_as_of(window, window->now, delta->binding, delta->count);
+	if (delta->count < 0 || due == DT_NOEND)
+		return;
+	row = held_row_enter(window->rows, per_binding(&window->rows_of_binding, delta->binding), image,
+						 sizeof(TimedRow));
+	row->held.count = delta->count;
+	row->seen_at = window->now;
+	row->due = due;
+	pairingheap_add(window->heap, &row->heap);
 }
 
-TimestampTz
-window_due(const Window *window)
+static TimestampTz
+window_due(const OpNode *node, int clock)
 {
-	if (pairingheap_is_empty(window->heap))
+	const Window *window = (const Window *) node;
+
+	if (clock != window->plan->clock || pairingheap_is_empty(window->heap))
 		return DT_NOEND;
-	return due_time(pairingheap_container(Timed, heap, pairingheap_first(window->heap)));
+	return pairingheap_container(TimedRow, heap, pairingheap_first(window->heap))->due;
 }
 
-void
-window_advance(Window *window)
+/* The row is out of the heap.  One that has become another evaluator's is dropped in silence. */
+static void
+turn_row(Window *window, TimedRow *row)
 {
-	while (window_due(window) <= turn_clock(window->pipeline))
-	{
-		Timed *timed = pairingheap_container(Timed, heap, pairingheap_remove_first(window->heap));
-		const Member *member = rowset_member(window->results, timed->id);
-		const char *json = (const char *) member_image(member) + timed->offset;
-		bool is_mine = placement_has_spot(window->pipeline, ((const Spot *) json)[-1]);
+	const Image *image = held_row_image(window->rows, &row->held);
+	MatchJoin *queries = window->node.pipeline->queries;
 
-		CHECK_FOR_INTERRUPTS();
-		guard_progress();
-		if (is_mine)
-			output_rows(window->pipeline, &timed->watcher->query,
-						timed->shown ? -member->count : member->count, json, timed->length);
-		if (!is_mine || timed->shown || timed->until == DT_NOEND)
-			remove_timed(window, timed);
-		else
-		{
-			timed->shown = true;
-			pairingheap_add(window->heap, &timed->heap);
-		}
+	row_unpack(&window->row, image);
+	queries->home = (Spot){DatumGetFloat8(window->row.values[window->clock + 1]),
+						   DatumGetFloat8(window->row.values[window->clock + 2])};
+	row->due = DT_NOEND;
+	if (placement_has_spot(queries, queries->home))
+	{
+		emit_as_of(window, row->seen_at, row_tag(image), -row->held.count);
+		emit_as_of(window, window->now, row_tag(image), row->held.count);
+		row->seen_at = window->now;
+		row->due = turns_next(window->turns);
 	}
+	if (row->due == DT_NOEND)
+		held_row_remove(window->rows, &row->held);
+	else
+		pairingheap_add(window->heap, &row->heap);
 }
 
-void
-window_drop_query(Window *window, int64 query)
+static void
+window_advance(OpNode *node)
 {
-	Watcher *watcher = hash_search(window->watchers, &query, HASH_FIND, NULL);
+	Window *window = (Window *) node;
+	MemoryContext caller = MemoryContextSwitchTo(window->scratch);
 
-	if (!watcher)
-		return;
-	while (!dlist_is_empty(&watcher->results))
+	window->now = node->pipeline->now[window->plan->clock];
+	window->row.values[window->clock] = TimestampTzGetDatum(window->now);
+	while (window_due(node, window->plan->clock) <= window->now)
 	{
-		Timed *timed = dlist_head_element(Timed, of_watcher, &watcher->results);
-
 		CHECK_FOR_INTERRUPTS();
-		pairingheap_remove(window->heap, &timed->heap);
-		remove_timed(window, timed);
+		turn_row(window,
+				 pairingheap_container(TimedRow, heap, pairingheap_remove_first(window->heap)));
+		MemoryContextReset(window->scratch);
 	}
-	pfree(unconstify(text *, watcher->query.name));
-	pfree(unconstify(text *, watcher->query.channel));
-	(void) hash_search(window->watchers, &query, HASH_REMOVE, NULL);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+window_close(OpNode *node, int32 binding)
+{
+	Window *window = (Window *) node;
+	dlist_head *rows = per_binding(&window->rows_of_binding, binding);
+
+	while (!dlist_is_empty(rows))
+	{
+		CHECK_FOR_INTERRUPTS();
+		remove_row(window, dlist_head_element(TimedRow, held.link, rows));
+	}
+	op_close(op_child(node, 0), binding);
+}
+
+static void
+emit_scanned(void *arg, const Delta *row)
+{
+	Window *window = arg;
+
+	bind_row(window, row);
+	emit_as_of(window, window->now, row->binding, row->count);
+}
+
+static void
+window_scan(OpNode *node, int32 binding)
+{
+	op_scan(op_child(node, 0), binding, emit_scanned, node);
+}
+
+static void
+window_reload(OpNode *node, Oid relation)
+{
+	Window *window = (Window *) node;
+	MemoryContext caller = MemoryContextSwitchTo(window->context);
+
+	MemoryContextReset(window->context);
+	window->rows = rowset_create(window->context);
+	window->rows_of_binding = (PerBinding){window->context, sizeof(dlist_head)};
+	window->heap = pairingheap_allocate(compare_due, NULL);
+	MemoryContextSwitchTo(caller);
+}
+
+OpNode *
+window_create(Pipeline *pipeline, const WindowPlan *plan)
+{
+	static const OpMethods methods = {.push = window_push,
+									  .close = window_close,
+									  .scan = window_scan,
+									  .reload = window_reload,
+									  .advance = window_advance,
+									  .due = window_due};
+	Window *window = op_allocate(pipeline, &plan->node, &methods, sizeof(Window));
+	List *columns = op_child(&window->node, 0)->plan->outputs;
+	Const *coordinate = makeNullConst(FLOAT8OID, -1, InvalidOid);
+	TupleTableSlot *slot;
+
+	window->plan = plan;
+	window->clock = list_length(columns);
+	window->expressions = row_context_create(
+		list_concat_copy(columns, list_make3(makeNullConst(TIMESTAMPTZOID, -1, InvalidOid),
+											 coordinate, coordinate)));
+	slot = window->expressions->ecxt_scantuple;
+	memset(slot->tts_isnull, false, sizeof(bool) * (window->clock + 3));
+	window->row = row_buffer_create(list_concat_copy(columns, list_make2(coordinate, coordinate)));
+	window->row.layout[window->clock].place++;
+	window->row.layout[window->clock + 1].place++;
+	window->row.values = slot->tts_values;
+	window->row.nulls = slot->tts_isnull;
+	window->condition = ExecInitQual(plan->conditions, NULL);
+	window->targets = ExecInitExprList(plan->targets, NULL);
+	window->output = row_buffer_create(plan->targets);
+	window->turns = turns_create(plan->atoms, window->expressions, window->clock);
+	window->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "tornado row", ALLOCSET_START_SMALL_SIZES);
+	window->context =
+		AllocSetContextCreate(CurrentMemoryContext, "tornado window", ALLOCSET_START_SMALL_SIZES);
+	window_reload(&window->node, QUERY_RELATION);
+	return &window->node;
 }

@@ -19,6 +19,7 @@
 #include "base/execute.h"
 #include "fusion/fusion.h"
 #include "query/define.h"
+#include "query/plan/join_plan.h"
 #include "query/shard.h"
 #include "stream/follow.h"
 #include "stream/shards.h"
@@ -168,16 +169,9 @@ static void
 try_general(const ShapePlan *plan, List *values)
 {
 	Query *query = rewrite_select(plan->shape->query);
-	ParamListInfo params = makeParamList(list_length(values));
 
-	for (int i = 0; i < params->numParams; i++)
-	{
-		const Const *value = list_nth(values, i);
-
-		params->params[i] =
-			(ParamExternData){value->constvalue, value->constisnull, 0, value->consttype};
-	}
-	execute_select(pg_plan_query(query, NULL, 0, NULL), params, NULL, NULL, NULL);
+	execute_select(pg_plan_query(query, NULL, 0, NULL), arguments_to_params(values), NULL, NULL,
+				   NULL);
 }
 
 ShapePlan *
@@ -213,7 +207,8 @@ define_plan(const Request *request)
 			!shape->changes && survey_master_use(survey, shape->masters) != USE_ALONE;
 	}
 	else
-		shape->needs_past = shape->changes || plan->ninputs > 2 || plan->nearest;
+		shape->needs_past = shape->changes || plan->queries->ninputs > 2 ||
+							plan->queries->nearest || !plan_is_single_join(plan);
 	return plan;
 }
 
@@ -327,8 +322,9 @@ plan_and_remember(const Request *request)
 	return entry.plan;
 }
 
-Node *
-define_with_values(Node *node, void *values)
+/* An expression of the root join with a query's values, a List, in place of their columns. */
+static Node *
+with_values(Node *node, void *values)
 {
 	if (node && IsA(node, Var))
 	{
@@ -337,7 +333,7 @@ define_with_values(Node *node, void *values)
 		if (argument >= 0 && argument < list_length(values))
 			return list_nth(values, argument);
 	}
-	return expression_tree_mutator(node, define_with_values, values);
+	return expression_tree_mutator(node, with_values, values);
 }
 
 const ShapePlan *
@@ -354,12 +350,12 @@ define_and_store(const Request *request)
 	/*
 	 * A value that makes no sense, as a malformed tsquery, is better refused now than for each row.
 	 */
-	foreach(cell, plan->inputs[QUERIES].derived)
+	foreach(cell, plan->queries->inputs[QUERIES].derived)
 	{
-		Node *expr = (Node *) plan_column(plan, lfirst_int(cell))->expr;
+		Node *expr = (Node *) plan_column(plan->queries, lfirst_int(cell))->expr;
 
 		if (expr)
-			(void) eval_const_expressions(NULL, define_with_values(expr, request->lifted.values));
+			(void) eval_const_expressions(NULL, with_values(expr, request->lifted.values));
 	}
 	return plan;
 }

@@ -32,7 +32,4 @@ extern ShapePlan *define_plan(const Request *request);
 /* Also follow its tables, store its shape and try its values.  Good until the next call. */
 extern const ShapePlan *define_and_store(const Request *request);
 
-/* An expression of a plan with a query's values, a List, in place of their columns. */
-extern Node *define_with_values(Node *node, void *values);
-
 #endif

@@ -5,6 +5,8 @@
 #ifndef TORNADO_EVENT_OPTIONS_H
 #define TORNADO_EVENT_OPTIONS_H
 
+#include "datatype/timestamp.h"
+
 #include "base/catalog.h"
 #include "query/define.h"
 

@@ -1,34 +1,33 @@
 /*
  * explain.c
- *	  explain_query(): which conditions are indexed, and which are checked afterwards.
+ *	  explain_query(): the tree of a plan, what each node holds, and which conditions are indexed.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
+#include "tcop/tcopprot.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/ruleutils.h"
 
 #include "base/arguments.h"
+#include "base/execute.h"
 #include "query/define.h"
 #include "query/lookup.h"
 #include "query/params.h"
+#include "query/plan/spell.h"
 #include "query/shard.h"
-#include "stream/clock.h"
 
 typedef struct Explainer
 {
 	ReturnSetInfo *set;
 	const ShapePlan *plan;
 	List *values;
-	List *context; /* for deparsing: an entry for each input, each with all columns */
 } Explainer;
 
 PG_FUNCTION_INFO_V1(tornado_explain_query);
+
+static void put_node(const Explainer *explainer, int depth, const PlanNode *node);
 
 static void
 put_line(const Explainer *explainer, int depth, const char *line)
@@ -39,133 +38,293 @@ put_line(const Explainer *explainer, int depth, const char *line)
 	tuplestore_putvalues(explainer->set->setResult, explainer->set->setDesc, &value, &is_null);
 }
 
-static char *
-column_name(const ShapePlan *plan, const Column *column)
-{
-	Oid relation = plan->inputs[column->input].relation;
-
-	if (!OidIsValid(relation) || column->attnum <= 0)
-		return NULL;
-	return psprintf("%s%s", column->kind == COLUMN_PREVIOUS ? "previous_" : "",
-					get_attname(relation, column->attnum, false));
-}
-
-static List *
-deparse_context(const ShapePlan *plan)
-{
-	PlannedStmt *statement = makeNode(PlannedStmt);
-	List *aliases = NIL;
-
-	for (int i = 0; i < plan->ninputs; i++)
-	{
-		RangeTblEntry *rte = makeNode(RangeTblEntry);
-		ListCell *cell;
-
-		rte->rtekind = RTE_VALUES;
-		rte->eref = makeAlias(plan->inputs[i].alias, NIL);
-		foreach(cell, plan->columns)
-		{
-			char *name =
-				((Column *) lfirst(cell))->input == i ? column_name(plan, lfirst(cell)) : NULL;
-
-			rte->eref->colnames = lappend(rte->eref->colnames, makeString(name ? name : ""));
-		}
-		statement->rtable = lappend(statement->rtable, rte);
-		aliases = lappend(aliases, plan->inputs[i].alias);
-	}
-	return deparse_context_for_plan_tree(statement, aliases);
-}
-
-static Node *
-clock_call(Oid clock)
-{
-	static const Oid regclass = REGCLASSOID;
-	Const *stream =
-		makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid), ObjectIdGetDatum(clock), false, true);
-	bool is_wall = clock == WALL_CLOCK;
-
-	return (Node *) makeFuncExpr(is_wall ? F_NOW : catalog_function("clock", 1, &regclass),
-								 TIMESTAMPTZOID, is_wall ? NIL : list_make1(stream), InvalidOid,
-								 InvalidOid, COERCE_EXPLICIT_CALL);
-}
-
-static Node *
-name_columns(Node *node, void *plan)
-{
-	const Column *column;
-	Var *var;
-
-	if (!node || !IsA(node, Var))
-		return expression_tree_mutator(node, name_columns, plan);
-	column = plan_column(plan, var_place((Expr *) node));
-	if (column->kind == COLUMN_CLOCK)
-		return clock_call(column->clock);
-	var = copyObjectImpl(node);
-	var->varnosyn = var->varno = column->input + 1;
-	return (Node *) var;
-}
-
 static void
-put_expression(const Explainer *explainer, int depth, const char *label, Expr *expr)
-{
-	Node *named = name_columns(define_with_values((Node *) expr, explainer->values),
-							   unconstify(ShapePlan *, explainer->plan));
-
-	put_line(explainer, depth,
-			 psprintf("%s: %s", label, deparse_expression(named, explainer->context, true, false)));
-}
-
-static void
-put_conditions(const Explainer *explainer, int depth, const char *label, List *conditions)
+put_conditions(const Explainer *explainer, int depth, const char *label, const JoinPlan *join,
+			   List *conditions)
 {
 	ListCell *cell;
 
 	foreach(cell, conditions)
-		put_expression(explainer, depth, label, ((Condition *) lfirst(cell))->original);
+	{
+		bool is_link = false;
+
+		for (int i = 1; i < join->ninputs; i++)
+			is_link |= join->inputs[i].link == lfirst(cell);
+		if (!is_link)
+			put_line(explainer, depth,
+					 psprintf("%s: %s", label,
+							  spell_join_expr(explainer->plan, explainer->values, join,
+											  ((Condition *) lfirst(cell))->original)));
+	}
+}
+
+/* Expressions over attributes, or over a child's columns if those are given. */
+static char *
+spell_all(const Explainer *explainer, List *exprs, List *columns)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach(cell, exprs)
+		appendStringInfo(&text, "%s%s", text.len > 0 ? ", " : "",
+						 spell_expr(explainer->plan, explainer->values, columns, lfirst(cell)));
+	return text.data;
+}
+
+static const char *
+name_of(const Input *input)
+{
+	return input->alias ? input->alias : "the node below";
+}
+
+static const char *
+whereabouts(const Input *input)
+{
+	if (input->held)
+		return "in memory";
+	if (input->kind == INPUT_FUNCTION)
+		return "computed for each row";
+	return input->kind == INPUT_MOVES ? "from its whole stream" : "as it gives them again";
 }
 
 static void
-put_step(const Explainer *explainer, const char *verb, const Step *step)
+put_step(const Explainer *explainer, int depth, const char *verb, const JoinPlan *join,
+		 const Step *step)
 {
-	const Input *input = &explainer->plan->inputs[step->input];
+	const Input *input = &join->inputs[step->input];
 	List *keyed =
 		list_difference_ptr(step->keyed, list_difference_ptr(step->keyed, step->conditions));
+	bool has_conditions = step->conditions != NIL;
 
-	if (step->input == QUERIES && !step->conditions)
+	for (int i = 1; i < join->ninputs; i++)
+		has_conditions &=
+			list_length(step->conditions) > list_member_ptr(step->conditions, join->inputs[i].link);
+	if (step->input == QUERIES && !has_conditions)
 		return;
 	if (input->kind == INPUT_STREAM)
 	{
-		put_line(explainer, 1, psprintf("%s %s, in its table", verb, input->alias));
-		put_conditions(explainer, 2, "searched", step->pushed);
+		put_line(explainer, depth, psprintf("%s %s, in its table", verb, input->alias));
+		put_conditions(explainer, depth + 1, "searched", join, step->pushed);
 		return;
 	}
-	put_line(explainer, 1,
-			 step->input == QUERIES
-				 ? "find the query, among those of its shape"
-				 : psprintf("%s %s, %s", verb, input->alias,
-							input->kind == INPUT_MOVES ? "from its whole stream" : "in memory"));
-	put_conditions(explainer, 2, "filtered", input->filter);
-	put_conditions(explainer, 2, "indexed", keyed);
-	put_conditions(explainer, 2, "checked", list_difference_ptr(step->conditions, keyed));
+	if (step->input != QUERIES)
+		put_line(explainer, depth, psprintf("%s %s, %s", verb, name_of(input), whereabouts(input)));
+	else
+		put_line(explainer, depth,
+				 join->is_root ? "find the query, among those of its shape"
+							   : "find the queries or outer rows that want it");
+	put_conditions(explainer, depth + 1, "filtered", join, input->filter);
+	put_conditions(explainer, depth + 1, "indexed", join, keyed);
+	put_conditions(explainer, depth + 1, "checked", join,
+				   list_difference_ptr(step->conditions, keyed));
 }
 
+/* Within a tree, one that says nothing is left out. */
 static void
-put_route(const Explainer *explainer, int number)
+put_route(const Explainer *explainer, int depth, const JoinPlan *join, int number)
 {
-	const Input *input = &explainer->plan->inputs[number];
+	const Input *input = &join->inputs[number];
 	ListCell *cell;
 
-	put_line(explainer, 0,
+	if (depth > 0 && !input->filter && !input->route->conditions && !join->nearest &&
+		(number == QUERIES ? join->inputs[1].child && join->ninputs == 2
+						   : list_length(input->route->steps) == 1 &&
+								 !((Step *) linitial(input->route->steps))->conditions))
+		return;
+	put_line(explainer, depth,
 			 number == QUERIES ? "for the whole answer:"
-							   : psprintf("for a row of %s:", input->alias));
-	put_conditions(explainer, 1, "checked", input->filter);
-	put_conditions(explainer, 1, "checked", input->route->conditions);
+							   : psprintf("for a row of %s:", name_of(input)));
+	put_conditions(explainer, depth + 1, "checked", join, input->filter);
+	put_conditions(explainer, depth + 1, "checked", join, input->route->conditions);
 	foreach(cell, input->route->steps)
-		put_step(explainer, "join", lfirst(cell));
+		put_step(explainer, depth + 1, "join", join, lfirst(cell));
+}
+
+/* What a window above checks too is told there. */
+static void
+put_routes(const Explainer *explainer, int depth, const JoinPlan *join)
+{
+	const Nearest *nearest = join->nearest;
+	List *late = join->has_window ? NIL : join->late;
+
+	for (int i = 1; i <= join->ninputs; i++)
+		if (join->inputs[i % join->ninputs].route)
+			put_route(explainer, depth, join, i % join->ninputs);
+	if (nearest || late)
+		put_line(explainer, depth, "then:");
+	if (nearest)
+	{
+		put_step(explainer, depth + 1, "find the nearest of", join, nearest->within);
+		put_line(
+			explainer, depth + 2,
+			psprintf("indexed: %s", spell_join_expr(explainer->plan, explainer->values, join,
+													((SortKey *) linitial(nearest->order))->expr)));
+		put_conditions(explainer, depth + 1, "checked", join, nearest->afterwards);
+	}
+	put_conditions(explainer, depth + 1, "checked", join, late);
+}
+
+/* One that only computes output columns from its child's is left out. */
+static void
+put_join(const Explainer *explainer, int depth, const JoinPlan *join)
+{
+	const Input *only = join->ninputs == 2 && join->inputs[1].child ? &join->inputs[1] : NULL;
+	StringInfoData names;
+
+	initStringInfo(&names);
+	for (int i = 1; i < join->ninputs; i++)
+		if (join->inputs[i].kind != INPUT_HISTORY)
+			appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "", name_of(&join->inputs[i]));
+	if (only && list_length(join->conditions) == (only->link != NULL))
+	{
+		put_node(explainer, depth, only->child);
+		return;
+	}
+	put_line(explainer, depth,
+			 join->ninputs == 1 ? "one row"
+			 : only				? "filter"
+								: psprintf("read %s", names.data));
+	if (join->ninputs > 1)
+		put_routes(explainer, depth + 1, join);
+	for (int i = 1; i < join->ninputs; i++)
+		if (join->inputs[i].child)
+			put_node(explainer, depth + 1, join->inputs[i].child);
 }
 
 static void
-put_plan(Explainer *explainer)
+put_window_conditions(const Explainer *explainer, int depth, const WindowPlan *window)
+{
+	ListCell *cell;
+
+	foreach(cell, window->conditions)
+		put_line(explainer, depth,
+				 psprintf("window: %s", spell_expr(explainer->plan, explainer->values,
+												   window->inputs, lfirst(cell))));
+}
+
+static void
+put_apply(const Explainer *explainer, int depth, const ApplyPlan *apply)
+{
+	static const char *const kinds[] = {[APPLY_INNER] = "lateral join",
+										[APPLY_LEFT] = "left join",
+										[APPLY_EXISTS] = "exists",
+										[APPLY_SCALAR] = "scalar subquery"};
+
+	put_line(explainer, depth,
+			 psprintf("%s%s%s", kinds[apply->kind], apply->alias ? ": " : "",
+					  apply->alias ? apply->alias : ""));
+	put_line(explainer, depth + 1,
+			 apply->is_transient ? "holds: no outer row"
+			 : apply->kind == APPLY_EXISTS
+				 ? "holds: the outer rows, and a count of partners for each"
+				 : "holds: the outer rows, and the partners of each while they are few");
+}
+
+static char *
+spell_keys(const Explainer *explainer, const char *label, const GroupedPlan *node, List *keys)
+{
+	List *exprs = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+		if (((SortKey *) lfirst(cell))->clause)
+			exprs = lappend(exprs, ((SortKey *) lfirst(cell))->expr);
+	return exprs ? psprintf(" %s %s", label, spell_all(explainer, exprs, node->inputs)) : "";
+}
+
+static void
+put_grouped(const Explainer *explainer, int depth, const GroupedPlan *node)
+{
+	const char *keys = spell_keys(explainer, "for each", node, node->keys);
+	const char *heading;
+	const char *holds;
+	List *calls = NIL;
+	ListCell *cell;
+
+	foreach(cell, node->node.columns)
+		if (IsA(lfirst(cell), Aggref) || IsA(lfirst(cell), WindowFunc))
+			calls = lappend(calls, lfirst(cell));
+	if (node->node.kind == PLAN_DISTINCT)
+	{
+		heading = psprintf("%s%s%s",
+						   node->operation == SETOP_UNION	 ? "distinct"
+						   : node->operation == SETOP_EXCEPT ? "except"
+															 : "intersect",
+						   node->all ? " all" : "", spell_keys(explainer, "of", node, node->keys));
+		holds = "a count for each row";
+	}
+	else if (node->node.kind == PLAN_TOP)
+	{
+		heading = psprintf(
+			"first %s%s%s",
+			node->limit ? spell_expr(explainer->plan, explainer->values, node->inputs, node->limit)
+						: "rows",
+			spell_keys(explainer, "by", node, node->order), keys);
+		holds = "those and a margin";
+	}
+	else
+	{
+		heading =
+			psprintf("%s%s%s%s",
+					 node->query && node->query->hasWindowFuncs ? "window functions" : "aggregate",
+					 keys, calls ? ": " : "", spell_all(explainer, calls, NIL));
+		holds = node->query ? "all rows; the executor goes over each group that changes"
+							: "a running state for each group";
+	}
+	put_line(explainer, depth, heading);
+	put_line(explainer, depth + 1, psprintf("holds: %s", holds));
+}
+
+static void
+put_node(const Explainer *explainer, int depth, const PlanNode *node)
+{
+	ListCell *cell;
+
+	switch (node->kind)
+	{
+		case PLAN_JOIN:
+			put_join(explainer, depth, (const JoinPlan *) node);
+			return;
+		case PLAN_WINDOW:
+			put_line(explainer, depth, "time");
+			put_line(explainer, depth + 1, "holds: the rows that time will change");
+			put_window_conditions(explainer, depth + 1, (const WindowPlan *) node);
+			break;
+		case PLAN_APPLY:
+			put_apply(explainer, depth, (const ApplyPlan *) node);
+			break;
+		case PLAN_UNION:
+			put_line(explainer, depth, "union all");
+			break;
+		default:
+			put_grouped(explainer, depth, (const GroupedPlan *) node);
+			break;
+	}
+	foreach(cell, node->children)
+		put_node(explainer, depth + 1, lfirst(cell));
+}
+
+static void
+put_general(const Explainer *explainer)
+{
+	const ShapePlan *plan = explainer->plan;
+	PlannedStmt *statement = pg_plan_query(rewrite_select(plan->shape->query), NULL, 0,
+										   arguments_to_params(explainer->values));
+
+	put_line(explainer, 0, psprintf("reason: %s", plan->general));
+	put_line(explainer, 0,
+			 !plan->shape->changes &&
+					 survey_master_use(plan->survey, plan->shape->masters) != USE_WHOLE
+				 ? "each round: the executor runs it over the masters' new rows"
+				 : "each round: the executor runs it over whole tables");
+	for (char *rest = explain_select(statement, arguments_to_params(explainer->values)), *line;
+		 (line = strsep(&rest, "\n")) && *line;)
+		put_line(explainer, 1, line);
+}
+
+static void
+put_plan(const Explainer *explainer)
 {
 	const ShapePlan *plan = explainer->plan;
 
@@ -180,28 +339,18 @@ put_plan(Explainer *explainer)
 				 plan->shape->action.kind == ACTION_ACTIVATE ? "action: activate"
 															 : "action: deactivate");
 	if (plan->general)
+		put_general(explainer);
+	else if (!plan_is_single_join(plan))
+		put_node(explainer, 0, plan->root);
+	else
 	{
-		put_line(explainer, 0, psprintf("reason: %s", plan->general));
-		put_line(explainer, 0,
-				 !plan->shape->changes &&
-						 survey_master_use(plan->survey, plan->shape->masters) != USE_WHOLE
-					 ? "each round: the executor runs it over the masters' new rows"
-					 : "each round: the executor runs it over whole tables");
-		return;
+		put_routes(explainer, 0, plan->queries);
+		if (plan->queries->has_window)
+			put_line(explainer, 0, "then:");
+		for (const PlanNode *node = plan->root; node->kind == PLAN_WINDOW;
+			 node = linitial(node->children))
+			put_window_conditions(explainer, 1, (const WindowPlan *) node);
 	}
-	explainer->context = deparse_context(plan);
-	for (int i = 1; i <= plan->ninputs; i++)
-		if (plan->inputs[i % plan->ninputs].route)
-			put_route(explainer, i % plan->ninputs);
-	if (plan->nearest || plan->late)
-		put_line(explainer, 0, "then:");
-	if (plan->nearest)
-	{
-		put_step(explainer, "find the nearest of", plan->nearest->within);
-		put_expression(explainer, 2, "indexed", ((SortKey *) linitial(plan->nearest->order))->expr);
-		put_conditions(explainer, 1, "checked", plan->nearest->afterwards);
-	}
-	put_conditions(explainer, 1, plan->shape->changes ? "window" : "checked", plan->late);
 }
 
 /* False if there is no such query. */

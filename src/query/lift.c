@@ -134,7 +134,7 @@ find_makeup(Node *node, void *arg)
 		makeup->several |=
 			var->varno != makeup->var->varno || var->varlevelsup != makeup->var->varlevelsup;
 	}
-	if (IsA(node, Var) || IsA(node, Param) ||
+	if (IsA(node, Var) || IsA(node, Param) || IsA(node, SubLink) || IsA(node, Aggref) ||
 		check_functions_in_node(node, is_users_function, NULL))
 		makeup->foldable = false;
 	return expression_tree_walker(node, find_makeup, arg);
@@ -266,22 +266,38 @@ lift_joins(Lifter *lifter, Node *node)
 	}
 }
 
-/* Where rows are grouped, equal expressions must stay equal; and nothing is shared there anyway. */
+static void lift_query(Lifter *lifter, Query *query, bool is_top);
+
+static bool
+lift_sublinks(Node *node, void *lifter)
+{
+	if (node && IsA(node, Query))
+	{
+		lift_query(lifter, (Query *) node, false);
+		return false;
+	}
+	return expression_tree_walker(node, lift_sublinks, lifter);
+}
+
+/* Where rows are grouped, equal expressions must stay equal, so the target list is left alone. */
 static void
 lift_query(Lifter *lifter, Query *query, bool is_top)
 {
+	bool groups = query->hasAggs || query->groupClause || query->groupingSets ||
+				  query->havingQual || query->distinctClause || query->hasWindowFuncs ||
+				  query->hasTargetSRFs;
 	ListCell *cell;
 
 	check_stack_depth();
-	if (query->hasAggs || query->groupClause || query->groupingSets || query->havingQual ||
-		query->distinctClause || query->hasWindowFuncs || query->hasSubLinks ||
-		query->setOperations || query->hasTargetSRFs)
-		return;
 	foreach(cell, query->rtable)
 		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
 			lift_query(lifter, lfirst_node(RangeTblEntry, cell)->subquery, false);
+	foreach(cell, query->hasRecursive ? NIL : query->cteList)
+		lift_query(lifter, castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery), false);
 	lift_joins(lifter, (Node *) query->jointree);
-	foreach(cell, query->targetList)
+	if (query->hasSubLinks)
+		(void) lift_sublinks((Node *) query->jointree, lifter);
+	foreach(cell, groups || query->setOperations ? NIL : query->targetList)
 	{
 		TargetEntry *target = lfirst(cell);
 
@@ -355,4 +371,19 @@ argument_from_text(Oid type, const char *text)
 		value->constisnull = false;
 	}
 	return value;
+}
+
+ParamListInfo
+arguments_to_params(List *values)
+{
+	ParamListInfo params = makeParamList(list_length(values));
+
+	for (int i = 0; i < params->numParams; i++)
+	{
+		const Const *value = list_nth(values, i);
+
+		params->params[i] = (ParamExternData){value->constvalue, value->constisnull,
+											  PARAM_FLAG_CONST, value->consttype};
+	}
+	return params;
 }

@@ -5,6 +5,8 @@
 #ifndef TORNADO_LIFT_H
 #define TORNADO_LIFT_H
 
+#include "nodes/params.h"
+
 #include "query/parse.h"
 
 typedef struct Lifted
@@ -19,5 +21,8 @@ extern Lifted lift_constants(const Parsed *parsed);
 /* Between values and the texts that the catalog keeps; a null pointer stands for NULL. */
 extern List *arguments_to_text(List *values);
 extern Const *argument_from_text(Oid type, const char *text);
+
+/* For the executor. */
+extern ParamListInfo arguments_to_params(List *values);
 
 #endif

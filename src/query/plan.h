@@ -1,218 +1,157 @@
 /*
  * plan.h
- *	  How a shape is evaluated change by change.
+ *	  How a shape is evaluated change by change: a tree of nodes.
  *
- * An indexed plan is a join of inputs, the first of which is the shape's registered queries, with
- * a row for each and a column for each lifted constant.  Every expression is over one wide row
- * that has the columns of all inputs: a Var's attribute number is its place in ShapePlan.columns,
- * from 1.
+ * A node computes its rows for many "bindings" at once.  A binding is one set of values for the
+ * arguments that the node depends on: a registered query's constants, or the columns of an outer
+ *row that a subquery reads.  src/operator/README tells how the nodes run.
  */
 #ifndef TORNADO_PLAN_H
 #define TORNADO_PLAN_H
 
-#include "geo/geo.h"
 #include "query/shape.h"
 #include "query/survey.h"
-#include "text/text.h"
 
-#define MAX_INPUTS 24
-#define QUERIES 0 /* the input */
+typedef struct JoinPlan JoinPlan;
 
-/* A bit for each input, and one for depending on when it is evaluated. */
-typedef uint32 InputSet;
-
-#define INPUT_BIT(input) ((InputSet) 1 << (input))
-#define NOW_BIT INPUT_BIT(MAX_INPUTS)
-
-/* The first columns are those of a query, in this order; its arguments follow. */
-enum
+/* Which changes a node has to pass on. */
+typedef enum Following
 {
-	COLUMN_ID,
-	COLUMN_VERSION,
-	COLUMN_KEEP,
-	COLUMN_NAME,
-	COLUMN_CHANNEL,
-	COLUMN_ARGUMENTS
-};
+	FOLLOW_ALL,
+	FOLLOW_MASTERS, /* only those that a change of a master stream causes */
+	FOLLOW_NONE		/* it gives its rows once for a binding, which is then closed */
+} Following;
 
-typedef enum ColumnKind
+typedef enum AttributeKind
 {
-	COLUMN_BASE,	 /* comes with a row */
-	COLUMN_PREVIOUS, /* comes with a move: that column of the object's previous row */
-	COLUMN_DERIVED,	 /* computed once for a row */
-	COLUMN_CLOCK,
-	COLUMN_OPERAND /* set by an operator, for its own search */
-} ColumnKind;
+	ATTRIBUTE_ARGUMENT, /* of the shape */
+	ATTRIBUTE_CLOCK,
+	ATTRIBUTE_COLUMN,	/* of a table or a function */
+	ATTRIBUTE_PREVIOUS, /* that column of an object's previous row */
+	ATTRIBUTE_COMPUTED
+} AttributeKind;
 
-typedef struct Column
+/* A value that the query deals with.  The planner's Vars have an attribute's number, from 1. */
+typedef struct Attribute
 {
-	ColumnKind kind;
-	int input;
-	AttrNumber attnum;
-	Expr *expr; /* of a derived column, over base ones */
-	Oid clock;	/* a stream, or WALL_CLOCK */
+	AttributeKind kind;
 	Var *var;
-} Column;
+	AttrNumber attnum; /* of a column; of a clock, its place in ShapePlan.clocks */
+	Node *definition;  /* of a computed one, over other attributes; see Rel */
+	char *alias;	   /* with the name, what the user knows it by; NULL if by its definition */
+	char *name;
+} Attribute;
 
-/* One conjunct. */
-typedef struct Condition
+typedef enum PlanKind
 {
-	Expr *original; /* over base columns */
-	Expr *expr;		/* the same, using derived ones */
-	InputSet inputs;
-	int number; /* its place in ShapePlan.conditions */
-} Condition;
+	PLAN_JOIN,
+	PLAN_WINDOW,
+	PLAN_APPLY,
+	PLAN_UNION,
+	PLAN_DISTINCT,
+	PLAN_AGGREGATE,
+	PLAN_TOP,
+	PLAN_RECOMPUTE
+} PlanKind;
 
-/* What the rows that are already joined offer for finding more: places, terms or a key. */
-typedef enum SourceKind
+/* Outside a join, a Var stands for a column of the child's rows, from 1. */
+typedef struct PlanNode
 {
-	SOURCE_PLACE,
-	SOURCE_TEXT,
-	SOURCE_EQUAL
-} SourceKind;
-
-typedef struct Source
-{
-	SourceKind kind;
-	Expr *value;
-	Expr *distance; /* or NULL */
-	GeoFrame frame;
-	TermKind terms;
-	Oid hash_function;
-	Oid collation;
-} Source;
-
-/* What a stored row asks of those sources. */
-typedef enum KeyKind
-{
-	KEY_AND,
-	KEY_OR,
-	KEY_FLAG, /* nothing if its value is true; else it cannot be satisfied */
-	KEY_PLACE,
-	KEY_TEXT,
-	KEY_EQUAL,
-	KEY_ANY /* equal to an element of its value */
-} KeyKind;
-
-typedef struct Key
-{
-	KeyKind kind;
+	PlanKind kind;
 	List *children;
-	Expr *value;
-	Expr *amount; /* a distance or a threshold, or NULL */
-	int source;
-	int condition; /* the number of the one that it comes from */
-	TextCall text;
-	Oid hash_function;
-} Key;
+	List *columns; /* of the rows that it makes, as expressions over attributes */
+	List *outputs; /* likewise, of the rows that its parent gets */
+	List *picks;   /* for each output, its place among the columns; NIL if they are the same */
+	Bitmapset *arguments; /* the attributes that a binding gives values to */
+} PlanNode;
 
-/* Finds the rows of one input that join with those at hand. */
-typedef struct Step
-{
-	int number; /* its place in ShapePlan.steps */
-	int input;
-	InputSet stored; /* that input; or all of a seeker's */
-	Key *key;		 /* NULL to go through all rows */
-	List *sources;
-	List *signature; /* equal for the steps that can share an index */
-	List *conditions;
-	List *keyed;  /* those that the key is made of */
-	List *proven; /* those that hold for every row that it finds */
-	List *pushed; /* those for the executor, if the input is read from its table */
-} Step;
-
-typedef struct Route
-{
-	List *conditions; /* on the first row alone */
-	List *steps;
-} Route;
-
+/* Without a clause, a key's values are equal only if their bytes are. */
 typedef struct SortKey
 {
 	Expr *expr;
 	SortGroupClause *clause;
 } SortKey;
 
-/* Reads an object's rows from a time on, in one direction. */
-typedef struct Walk
+/* How an expression moves as the clock goes forward; for a condition, false is below true. */
+typedef enum Trend
 {
-	Step *step;
-	List *order; /* SortKeys */
-	int start;	 /* an operand column */
-} Walk;
+	FALLS = -1,
+	STAYS = 0,
+	RISES = 1,
+	MONOTONIC = 2, /* it rises or falls, depending on the row */
+	WANDERS = 3
+} Trend;
 
-typedef enum InputKind
+/* An expression that moves with a clock in steps and never back, so that its next can be found. */
+typedef struct TimeAtom
 {
-	INPUT_QUERIES,
-	INPUT_TABLE,  /* held in memory */
-	INPUT_STREAM, /* read from its table */
-	INPUT_LATEST,
-	INPUT_MOVES,
-	INPUT_HISTORY /* the stream beneath one of those two; no part of the join */
-} InputKind;
+	Expr *expr;
+	Trend trend;
+	Expr *hint; /* a Var with a time that the step is likely a fixed way from, or NULL */
+} TimeAtom;
 
-typedef struct Input
+/* Filters and projects by the clock, which is the column after the child's. */
+typedef struct WindowPlan
 {
-	InputKind kind;
-	Oid relation;
-	char *alias;
-	bool master;
-	bool fused;	  /* it is a fusion's copy */
-	bool sought;  /* by a step */
-	int location; /* the column that says which evaluator a row is for; 0 if none does */
-	List *base;	  /* its columns' places; these tell its rows apart */
-	List *derived;
-	List *policies; /* Conditions of row-level security */
-	List *filter;	/* the other Conditions on it alone */
-	Route *route;	/* for a change of it; NULL if that causes no results */
-
-	/* latest and moves */
-	int history;
-	int object;		 /* a column of the history */
-	Oid equality;	 /* its operator */
-	List *order;	 /* SortKeys over the history */
-	bool descending; /* the first in that order is the latest */
-	int sought_object;
-	Step *history_step;
-	Walk earlier; /* without steps if the rows have no time */
-	Walk later;
-} Input;
-
-/* A condition that time turns true once, or false once. */
-typedef struct TimeBound
-{
-	Condition *condition;
-	bool expiring;
-	int hint; /* a column with a time that the turn is likely a fixed way from, or -1 */
-} TimeBound;
-
-/* ORDER BY a distance with a LIMIT, over one input, for each joined row of the others. */
-typedef struct Nearest
-{
-	int input;
-	List *order; /* SortKeys; the distance is the first */
-	Expr *limit;
-	Expr *place; /* the distance's operands */
-	Expr *focus;
-	GeoFrame frame;
+	PlanNode node;
+	int clock;	  /* its place in ShapePlan.clocks */
+	List *inputs; /* what those columns are, over attributes */
 	List *conditions;
-	List *bounds;	  /* TimeBounds among those, all expiring */
-	List *afterwards; /* the Conditions on the rows that were chosen */
-	bool keeps_state;
-	int radius; /* an operand column */
-	Step *within;
-	Step *anywhere;
-	Step *back; /* from a row to the seekers that it may suit */
-} Nearest;
+	List *targets;
+	List *atoms; /* neither of those changes for a row unless one of these does */
+} WindowPlan;
 
-/* How a shape's work is shared among evaluators. */
-typedef enum Placement
+/* What an outer row is combined with. */
+typedef enum ApplyKind
 {
-	PLACED_WHOLE,	  /* one does all */
-	PLACED_BY_ANCHOR, /* each has the anchor's rows of its partitions, and what those can meet */
-	PLACED_BY_CHANGE, /* all have all rows, and one joins each that changes */
-	PLACED_BY_FOCUS	  /* all have all rows, and each the seekers of its partitions */
-} Placement;
+	APPLY_INNER,  /* each row of the subquery */
+	APPLY_LEFT,	  /* likewise, or NULLs if it has none */
+	APPLY_EXISTS, /* whether it has any */
+	APPLY_SCALAR  /* its only row, or NULLs; and then whether it has several */
+} ApplyKind;
+
+/* Runs its second child, a subquery, for each row of its first. */
+typedef struct ApplyPlan
+{
+	PlanNode node;
+	ApplyKind kind;
+	char *alias;
+	List *parameters;  /* for each argument of the subquery in turn, its place in an outer row */
+	int npassed;	   /* so many columns of an outer row come first in the output */
+	bool is_transient; /* an outer row is forgotten as soon as it has been passed on */
+	bool keeps_idle;   /* the subquery goes on following a binding that no outer row has */
+} ApplyPlan;
+
+/* The nodes that go by groups of rows: distinct, aggregate, top and recompute. */
+typedef struct GroupedPlan
+{
+	PlanNode node;
+	List *inputs; /* what the columns of its child are, over attributes */
+	List *keys;	  /* SortKeys */
+	List *order;
+
+	/* distinct, which gives the keys */
+	SetOperation operation;
+	bool all;
+	Expr *is_right; /* for INTERSECT and EXCEPT: which operand a row is of */
+
+	/* aggregate, which gives the keys and then these Aggrefs */
+	List *aggregates;
+
+	/* top, which gives the child's columns, and then their number if there is a numbering */
+	Expr *limit; /* a Const, a key or NULL, as is the offset */
+	Expr *offset;
+	bool with_ties;
+	Oid numbering; /* row_number(), rank() or dense_rank() */
+
+	/* recompute, which gives the keys if it aggregates, and then what this query makes of a group
+	 */
+	Query *query;
+	List *parameters; /* Vars, for the query's Params; they are the same throughout a group */
+} GroupedPlan;
+
+/* The name by which a recompute node's query reads a group's rows. */
+#define GROUP_ROWS "group_rows"
 
 typedef struct ShapePlan
 {
@@ -220,24 +159,19 @@ typedef struct ShapePlan
 	Survey *survey;
 	const char *general; /* why it cannot be indexed; NULL if it is */
 	List *readings;		 /* if so and it emits 'matches', as from masters_replace() */
-	Input inputs[MAX_INPUTS];
-	int ninputs;
-	List *columns;
-	List *conditions; /* all there are */
-	List *steps;
-	List *joins;   /* the Conditions that routes check */
-	List *late;	   /* those that depend on when they are evaluated, and come last */
-	List *targets; /* TargetEntries */
-	List *bounds;  /* TimeBounds: under 'changes', the late conditions */
-	int clock;	   /* the column of their clock, or of that of the nearest; else 0 */
-	Nearest *nearest;
+	PlanNode *root;
+	JoinPlan *queries; /* the join that holds the registered queries: the root, but for windows */
+	List *attributes;
+	List *clocks;	 /* streams, or WALL_CLOCK */
+	List *spellings; /* pairs: an expression, and the attribute by which the user knows it */
+	List *signature; /* all that the plan was made from, for equal() */
+	int nnodes;
+	int nlevels;
+	int nsubqueries;
 	bool has_policies;
-
-	int anchor; /* the input that has the most rows */
-	Placement placement;
-	int32 srid;	   /* of the partitions that it goes by */
-	uint32 frames; /* a bit for each GeoFrame that locations are compared in */
-	Step *partner; /* its input's rows live only where they can meet the anchor's */
+	bool defers;		  /* a node may wait until the end of a round to pass changes on */
+	bool holds_results;	  /* a node remembers what is known only from having seen every change */
+	List *object_streams; /* those that are read through _latest or _moves */
 } ShapePlan;
 
 /* As the current role, whose privileges are checked if the plan is indexed. */
@@ -246,29 +180,17 @@ extern ShapePlan *plan_shape(const Shape *shape);
 /* What evaluators run.  For a sharded shape they only hold the queries, to fail them if need be. */
 extern ShapePlan *plan_to_run(const Shape *shape);
 
+/* The reason for the strategy general that only an evaluator can find. */
+extern const char *const STATE_TOO_LARGE;
+
+/* With the strategy general, whatever the shape is. */
+extern ShapePlan *plan_general(const Shape *shape, const char *reason);
+
 /* Would the two evaluate the same? */
 extern bool plan_equal(const ShapePlan *a, const ShapePlan *b);
 
-/* Does every change matter, and not only a master's new row? */
-static inline bool
-plan_tracks_all(const ShapePlan *plan)
-{
-	return (plan->shape->changes && !plan->shape->sharded) ||
-		   (plan->nearest && plan->nearest->keeps_state);
-}
-
-/* Does it remember results, which are known only from having joined every change? */
-static inline bool
-plan_holds_results(const ShapePlan *plan)
-{
-	return plan->bounds || (plan->nearest && plan->nearest->keeps_state);
-}
-
-static inline Column *
-plan_column(const ShapePlan *plan, int place)
-{
-	return list_nth(plan->columns, place);
-}
+/* Is it one join, with at most windows above? */
+extern bool plan_is_single_join(const ShapePlan *plan);
 
 static inline int
 var_place(const Expr *var)
@@ -276,12 +198,22 @@ var_place(const Expr *var)
 	return ((const Var *) var)->varattno - 1;
 }
 
-extern InputSet plan_inputs_of(const ShapePlan *plan, Node *expr);
+static inline Attribute *
+plan_attribute(const ShapePlan *plan, int number)
+{
+	return list_nth(plan->attributes, number - 1);
+}
 
-/* Put expressions back for the derived columns of these inputs. */
-extern Expr *plan_expand(const ShapePlan *plan, Expr *expr, InputSet inputs);
+/* Which aggregates can take a row back, and so need not keep the rows. */
+typedef enum RunningKind
+{
+	RUNNING_NONE,
+	RUNNING_COUNT,
+	RUNNING_INVERTIBLE, /* by its own inverse transition function */
+	RUNNING_FLOAT,		/* a sum or an average of floats */
+	RUNNING_EXTREME		/* the first value in the order of its sort operator */
+} RunningKind;
 
-/* A SELECT of a relation with nothing in it yet, which asks for no privilege. */
-extern Query *plan_scan_query(Oid relation);
+extern RunningKind aggregate_running_kind(const Aggref *call);
 
 #endif

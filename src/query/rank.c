@@ -19,6 +19,7 @@
 #include "utils/ruleutils.h"
 #include "utils/typcache.h"
 
+#include "query/plan/join_plan.h"
 #include "query/rank.h"
 #include "stream/stream.h"
 
@@ -122,7 +123,7 @@ tie_flags(const SortKey *key)
 char *
 rank_ties(const ShapePlan *plan)
 {
-	List *order = plan->nearest->order;
+	List *order = plan->queries->nearest->order;
 	char *ties = palloc0(list_length(order));
 
 	for (int i = 1; i < list_length(order); i++)
@@ -141,10 +142,10 @@ filters_afterwards(const ShapePlan *plan)
 {
 	ListCell *cell;
 
-	foreach(cell, list_concat_copy(plan->joins, plan->late))
-		if (((Condition *) lfirst(cell))->inputs & INPUT_BIT(plan->nearest->input))
+	foreach(cell, list_concat_copy(plan->queries->joins, plan->queries->late))
+		if (((Condition *) lfirst(cell))->inputs & INPUT_BIT(plan->queries->nearest->input))
 			return true;
-	return plan->nearest->afterwards != NIL;
+	return plan->queries->nearest->afterwards != NIL;
 }
 
 const char *

@@ -27,6 +27,7 @@
 #include "base/compat.h"
 #include "base/registry.h"
 #include "feed/outbox.h"
+#include "geo/geo.h"
 #include "query/define.h"
 #include "query/event_options.h"
 #include "query/limits.h"

@@ -22,6 +22,7 @@
 #include "base/catalog.h"
 #include "feed/outbox.h"
 #include "meaning/meaning.h"
+#include "query/plan/join_plan.h"
 #include "query/rank.h"
 #include "query/shard.h"
 #include "stream/follow.h"
@@ -164,7 +165,29 @@ sharded_reading(const Survey *survey)
 bool
 shard_is_ranked(const ShapePlan *plan)
 {
-	return plan->nearest && stream_is_sharded(plan->inputs[plan->nearest->input].relation);
+	const JoinPlan *join = plan->queries;
+
+	return join->nearest && stream_is_sharded(join->inputs[join->nearest->input].relation);
+}
+
+/* Does each of the node's rows come of one row or object of the sharded stream, if it reads that?
+ */
+static bool
+is_row_by_row(const PlanNode *node, bool is_allowed)
+{
+	const JoinPlan *join = node->kind == PLAN_JOIN ? (const JoinPlan *) node : NULL;
+	ListCell *cell;
+
+	for (int i = 1; join && i < join->ninputs; i++)
+		if (OidIsValid(join->inputs[i].relation) && stream_is_sharded(join->inputs[i].relation) &&
+			(!is_allowed || (join->nearest && join->nearest->input == i && !join->is_root)))
+			return false;
+	foreach(cell, node->children)
+		if (!is_row_by_row(lfirst(cell), is_allowed && (join || node->kind == PLAN_WINDOW ||
+														(node->kind == PLAN_APPLY &&
+														 foreach_current_index(cell) == 0))))
+			return false;
+	return true;
 }
 
 void
@@ -187,6 +210,9 @@ shard_check(const ShapePlan *plan)
 	if (plan->general && !reading->linear)
 		refuse(psprintf("%s  So what a row of \"%s\" adds depends on the rows of other nodes.",
 						plan->general, stream),
+			   NULL);
+	if (!is_row_by_row(plan->root, true))
+		refuse(psprintf("What a row of \"%s\" adds depends on the rows of other nodes.", stream),
 			   NULL);
 	if (shard_is_ranked(plan) && rank_obstacle(plan))
 		refuse(rank_obstacle(plan), NULL);

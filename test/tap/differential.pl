@@ -3,7 +3,8 @@
 #   TORNADO_SEED          any text (1)
 #   TORNADO_ROUNDS        how often the feeds are checked; a restart comes before two in three (3)
 #   TORNADO_TRANSACTIONS  per round and scenario (10)
-#   TORNADO_FAMILIES      filters, joins, streams, latest, moves, knn, knn_windows, windows, general, general_matches
+#   TORNADO_FAMILIES      filters, joins, streams, latest, moves, knn, knn_windows, windows, trees,
+#                         tree_matches, general, general_matches
 #   TORNADO_SERVERS       one, four (evaluators, with partitions on the move), cramped (the same without a
 #                         slot for an auxiliary), starved (of worker slots)
 #

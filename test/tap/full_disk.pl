@@ -15,7 +15,7 @@ my $node = start_node('full', 'tornado.evaluators' => 2, work_mem => '64kB');
 my %queries = (
 	few => 'SELECT id FROM posts WHERE id % 2 = 0',
 	spilled => q{SELECT id, n, repeat('x', 200) FROM posts JOIN numbers ON id < 0},
-	sorted => 'SELECT DISTINCT md5(id::text || n) FROM posts JOIN numbers ON id = 10000');
+	sorted => 'SELECT DISTINCT md5(id::text || n) FROM posts JOIN numbers ON id = 10000 AND numbers.tableoid <> 0');
 
 $node->safe_psql(
 	'postgres', q{

@@ -73,7 +73,7 @@ my %queries = (
 	with_stream => 'SELECT f.id, p.id AS other FROM posts_fused f JOIN posts p ON p.t = f.t AND p.body = f.body',
 	nearest => 'SELECT id FROM posts_fused WHERE geom IS NOT NULL ORDER BY geom <-> ST_Point(0.1, 0.3, 4326) LIMIT 4',
 	recent => q{SELECT id FROM posts_fused WHERE t > tornado.clock('posts') - interval '10 min'},
-	general => 'SELECT duplicates, count(*) FROM posts_fused GROUP BY 1');
+	counted => 'SELECT duplicates, count(*) FROM posts_fused GROUP BY 1');
 
 sub register
 {
@@ -106,7 +106,7 @@ $node->safe_psql(
 		EXECUTE FUNCTION follow_in_model(200, '6 min', 0.5);
 	SELECT tornado.create_stream('posts', clock => 'event');
 	SELECT tornado.deduplicate('posts', 200, '6 min', 0.5);} . join '', map { register($_) } sort keys %queries);
-is_deeply([ rows($node, "SELECT name FROM tornado.queries WHERE strategy <> 'indexed'") ], ['general'], 'the strategies');
+is_deeply([ rows($node, "SELECT name FROM tornado.queries WHERE strategy <> 'indexed'") ], [], 'the strategies');
 
 # While rows only come, each cluster is announced to each interest when its shown row first matches.
 $node->safe_psql(

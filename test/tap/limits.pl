@@ -16,7 +16,7 @@ $node->safe_psql(
 		AS 'BEGIN WHILE n = 13 LOOP END LOOP; RETURN n; END';
 	SELECT tornado.register_query('stalled', 'SELECT id FROM posts WHERE stall(id + @n) > 0', '{"n": 0}');
 	SELECT tornado.register_query('sibling', 'SELECT id FROM posts WHERE stall(id + @n) > 0', '{"n": 100}');
-	SELECT tornado.register_query('general', 'SELECT DISTINCT stall(id) AS id FROM posts');
+	SELECT tornado.register_query('general', 'SELECT DISTINCT stall(id) AS id FROM posts WHERE tableoid <> 0');
 	INSERT INTO posts VALUES (1);
 	SELECT tornado.sync();
 	INSERT INTO posts VALUES (13), (2)});
@@ -33,7 +33,7 @@ $node->safe_psql(
 	'postgres', q{
 	DELETE FROM posts WHERE id = 13;
 	SELECT tornado.sync();
-	SELECT tornado.register_query('general', 'SELECT DISTINCT stall(id) AS id FROM posts', replace => true)});
+	SELECT tornado.register_query('general', 'SELECT DISTINCT stall(id) AS id FROM posts WHERE tableoid <> 0', replace => true)});
 is_deeply([ feed($node, 'general') ], [ 'add {"id": 1}', $failed, 'add {"id": 2}' ], 'replace restarts a failed query');
 
 $node->safe_psql(

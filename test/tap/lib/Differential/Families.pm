@@ -203,7 +203,7 @@ sub window
 		});
 }
 
-sub general
+sub tree
 {
 	my ($type) = @_;
 	my ($where, $or) = map { of_row(where($type), 'p', $type) } 1, 2;
@@ -232,7 +232,7 @@ sub general
 		"SELECT p.n, rank() OVER (ORDER BY p.kind) FROM posts p WHERE $where");
 }
 
-sub general_match
+sub tree_match
 {
 	my ($type) = @_;
 	my $on = joined_to(of_row(spatial($type), 'p', $type), 's');
@@ -247,6 +247,16 @@ sub general_match
 			"SELECT a.n, b.n AS other, (SELECT 1) AS one FROM posts a JOIN posts b ON $meet",
 			"SELECT a.n FROM posts a WHERE EXISTS (SELECT FROM posts b WHERE $meet AND b.n <> a.n)")
 	};
+}
+
+# The same query, joined with one row that only the strategy general can make.
+sub recursive
+{
+	my ($query) = @_;
+	my $one = 'WITH RECURSIVE one(i) AS (SELECT 1 UNION SELECT i FROM one)';
+	my $limit = $query->{modes}[0] eq 'changes' ? 'LIMIT ALL' : '';    # which keeps that the default
+
+	return { %$query, sql => "$one SELECT q.* FROM ($query->{sql}) q, one $limit" };
 }
 
 # "order" is how much of a feed's order is certain:
@@ -282,15 +292,17 @@ my @families = (
 		order => 'stable',
 		clock => 'event'
 	},
+	trees => { make => \&tree, queries => 8, tables => [qw(posts subs)], order => 'none' },
+	tree_matches => { make => \&tree_match, queries => 5, tables => [qw(posts subs)] },
 	general => {
-		make => \&general,
-		queries => 8,
+		make => sub { recursive(tree(@_)) },
+		queries => 3,
 		tables => [qw(posts subs)],
 		order => 'none',
 		strategy => 'general'
 	},
 	general_matches => {
-		make => \&general_match,
+		make => sub { recursive(tree_match(@_)) },
 		queries => 5,
 		tables => [qw(posts subs)],
 		order => 'none',

@@ -1,0 +1,24 @@
+/*
+ * scan.h
+ *	  Reads an input's rows from its table with the executor, under the round's snapshot.
+ */
+#ifndef TORNADO_SCAN_H
+#define TORNADO_SCAN_H
+
+#include "operator/join/join.h"
+
+typedef struct Scanner Scanner;
+
+/* In CurrentMemoryContext. */
+extern Scanner *scanner_create(Side *side);
+
+/*
+ * Images of at least the rows that pass the step's pushed conditions; of all without a step.  Good
+ * until the next call, or the end of the round.
+ */
+extern Spool *scanner_read(Scanner *scanner, const Step *step, const ScanLimit *limit);
+
+/* What the planner expects such a read to cost, without a limit. */
+extern Cost scanner_cost(Scanner *scanner, const Step *step);
+
+#endif

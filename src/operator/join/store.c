@@ -1,0 +1,341 @@
+/*
+ * store.c
+ *	  Rows of one input, held in memory.
+ *
+ * A member's image has the base columns, and its own bytes are an image of the derived ones.  The
+ * matchers keep no way back from a row to its clauses: those are worked out again to remove them.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "match/matcher.h"
+#include "operator/join/clauses.h"
+#include "operator/join/meter.h"
+#include "operator/join/store.h"
+
+typedef struct StoreIndex
+{
+	const Step *step;
+	Matcher *matcher;
+} StoreIndex;
+
+/* What a step will find for the next few changes.  It lasts until the matchers are next used. */
+typedef struct Forecast
+{
+	const Step *step;
+	uint64 round;
+	int count;
+	int next;
+	const Change *changes[MATCH_BATCH];
+	MatchRow rows[MATCH_BATCH];
+	bool lacks_text[MATCH_BATCH];
+} Forecast;
+
+struct Store
+{
+	Side *side;
+	MemoryContext context;
+	RowSet *rows;
+	MemoryContext index_context;
+	List *indexes;
+	StoreIndex **of_step; /* by the step's number */
+	int last_found;
+	Forecast *forecast; /* NULL until there has been one */
+};
+
+/* Of the members that one row finds, so many are fetched ahead. */
+#define PREFETCHED_MEMBERS 8
+
+Store *
+store_create(Side *side)
+{
+	MemoryContext context =
+		AllocSetContextCreate(side->join->context, "tornado store", ALLOCSET_START_SMALL_SIZES);
+	Store *store = MemoryContextAllocZero(context, sizeof(Store));
+
+	meter_note_change(side);
+	store->side = side;
+	store->last_found = PG_INT32_MAX;
+	store->context = context;
+	store->index_context =
+		AllocSetContextCreate(context, "tornado indexes", ALLOCSET_START_SMALL_SIZES);
+	store->rows = rowset_create(context);
+	store->of_step = MemoryContextAllocZero(context, sizeof(StoreIndex *) *
+														 list_length(side->join->plan->steps));
+	return store;
+}
+
+void
+store_destroy(Store *store)
+{
+	if (store == store->side->store)
+		frame_forget(store->side->join, store->side->number, NO_MEMBER);
+	MemoryContextDelete(store->context);
+}
+
+const RowSet *
+store_rows(const Store *store)
+{
+	return store->rows;
+}
+
+int
+store_last_found(const Store *store)
+{
+	return store->last_found;
+}
+
+int32
+store_find(Store *store, const Image *image)
+{
+	return rowset_find(store->rows, image);
+}
+
+void
+store_bind(Store *store, int32 id)
+{
+	Side *side = store->side;
+	MatchJoin *join = side->join;
+	Member *member = rowset_member(store->rows, id);
+
+	compactor_unpack(side->base_compactor, member_image(member), join->values, join->nulls);
+	if (side->nderived > 0)
+		compactor_unpack(side->derived_compactor, member_bytes(member), join->values, join->nulls);
+	side_set_flags(side, member->flags, store == side->store ? id : NO_MEMBER);
+}
+
+static void
+drop_forecast(Store *store)
+{
+	if (store->forecast)
+		store->forecast->count = 0;
+}
+
+/* Put the bound row in a index, or take it out. */
+static void
+file_row(Store *store, const StoreIndex *index, int32 id, bool adds)
+{
+	Clauses clauses = clauses_of_row(store->side->join, index->step);
+
+	drop_forecast(store);
+	if (clauses.loose)
+		rowset_member(store->rows, id)->flags |= ROW_LOOSE;
+	for (int i = 0; i < clauses.count; i++)
+	{
+		const Clause *clause = &clauses.items[i];
+
+		CHECK_FOR_INTERRUPTS();
+		if (adds)
+			matcher_add(index->matcher, id, clause->rect, clause->terms, clause->nterms);
+		else if (!matcher_remove(index->matcher, id, clause->rect, clause->terms, clause->nterms))
+			ereport(ERROR, errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
+					errmsg("a function of the query gave two results for one row"));
+	}
+}
+
+int32
+store_add(Store *store, const Image *image)
+{
+	Side *side = store->side;
+	const Image *derived =
+		side->nderived > 0
+			? compactor_pack(side->derived_compactor, side->join->values, side->join->nulls)
+			: NULL;
+	int32 id = rowset_add(store->rows, image, derived, derived ? derived->size : 0);
+	ListCell *cell;
+
+	meter_note_change(side);
+	rowset_member(store->rows, id)->flags = side->flags;
+	side->stored = store == side->store ? id : NO_MEMBER;
+	foreach(cell, store->indexes)
+		file_row(store, lfirst(cell), id, true);
+	return id;
+}
+
+void
+store_count(Store *store, int32 id, int64 change)
+{
+	Member *member = rowset_member(store->rows, id);
+	ListCell *cell;
+
+	if (member->count + change > PG_INT32_MAX)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("query joins more than %d equal rows", PG_INT32_MAX));
+	member->count += (int32) change;
+	if (member->count > 0)
+		return;
+	meter_note_change(store->side);
+	store_bind(store, id);
+	foreach(cell, store->indexes)
+		file_row(store, lfirst(cell), id, false);
+	if (store == store->side->store)
+		frame_forget(store->side->join, store->side->number, id);
+	rowset_remove(store->rows, id);
+	store->side->stored = NO_MEMBER;
+}
+
+void
+store_index(Store *store, const Step *step)
+{
+	MemoryContext caller;
+	StoreIndex *index;
+	ListCell *cell;
+
+	if (!step->key || store->of_step[step->number])
+		return;
+	foreach(cell, store->indexes)
+		if (equal(((StoreIndex *) lfirst(cell))->step->signature, step->signature))
+		{
+			store->of_step[step->number] = lfirst(cell);
+			return;
+		}
+
+	caller = MemoryContextSwitchTo(store->index_context);
+	index = palloc(sizeof(StoreIndex));
+	*index = (StoreIndex){step, matcher_create(store->index_context)};
+	store->indexes = lappend(store->indexes, index);
+	store->of_step[step->number] = index;
+	MemoryContextSwitchTo(store->side->scratch);
+	for (int32 id = 0; id < rowset_limit(store->rows); id++)
+	{
+		if (!rowset_member(store->rows, id))
+			continue;
+		store_bind(store, id);
+		file_row(store, index, id, true);
+		MemoryContextReset(store->side->scratch);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+void
+store_unindex(Store *store)
+{
+	drop_forecast(store);
+	store->indexes = NIL;
+	memset(store->of_step, 0, sizeof(StoreIndex *) * list_length(store->side->join->plan->steps));
+	MemoryContextReset(store->index_context);
+}
+
+static void
+visit(Store *store, int32 id, bool keyed, StoreVisitor visitor, void *arg)
+{
+	const Member *member = rowset_member(store->rows, id);
+	MemoryContext caller;
+
+	if (!member)
+		return;
+	CHECK_FOR_INTERRUPTS();
+	caller = MemoryContextSwitchTo(store->side->scratch);
+	store_bind(store, id);
+	visitor(store->side, member->count, keyed && !(member->flags & ROW_LOOSE), arg);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(store->side->scratch);
+}
+
+/* Each is fetched some turns ahead, and its place before that. */
+static void
+visit_found(Store *store, const MatchRow *row, bool keyed, StoreVisitor visitor, void *arg)
+{
+	const uint32 *ids = row->entries;
+	int count = store->last_found = row->nentries;
+
+	for (int i = 0; i < count; i++)
+	{
+		if (i + PREFETCHED_MEMBERS < count)
+			rowset_expect(store->rows, (int32) ids[i + PREFETCHED_MEMBERS]);
+		if (i + PREFETCHED_MEMBERS / 2 < count)
+			rowset_prefetch(store->rows, (int32) ids[i + PREFETCHED_MEMBERS / 2]);
+		visit(store, (int32) ids[i], keyed, visitor, arg);
+	}
+}
+
+/* The place in the forecast of the change at hand, or -1. */
+static int
+find_forecast(Store *store, const Step *step)
+{
+	const MatchJoin *join = store->side->join;
+	Forecast *forecast = store->forecast;
+
+	if (!forecast || forecast->step != step || forecast->round != join->pipeline->round->serial)
+		return -1;
+	while (forecast->next < forecast->count &&
+		   forecast->changes[forecast->next] < join->pipeline->change)
+		forecast->next++;
+	return forecast->next < forecast->count &&
+				   forecast->changes[forecast->next] == join->pipeline->change
+			   ? forecast->next
+			   : -1;
+}
+
+bool
+store_has_forecast(Store *store, const Step *step)
+{
+	return find_forecast(store, step) >= 0;
+}
+
+static void
+prefetch_found(const Store *store, const MatchRow *rows, int nrows)
+{
+	for (int r = 0; r < nrows; r++)
+		for (int i = 0; i < Min(rows[r].nentries, PREFETCHED_MEMBERS); i++)
+			rowset_expect(store->rows, (int32) rows[r].entries[i]);
+	for (int r = 0; r < nrows; r++)
+		for (int i = 0; i < Min(rows[r].nentries, PREFETCHED_MEMBERS / 2); i++)
+			rowset_prefetch(store->rows, (int32) rows[r].entries[i]);
+}
+
+void
+store_forecast(Store *store, const Step *step, const Change **changes, const Offer *offers,
+			   int count)
+{
+	Forecast *forecast = store->forecast;
+
+	store_index(store, step);
+	if (!forecast)
+		forecast = store->forecast = MemoryContextAlloc(store->context, sizeof(Forecast));
+	forecast->step = step;
+	forecast->round = store->side->join->pipeline->round->serial;
+	forecast->count = count;
+	forecast->next = 0;
+	for (int i = 0; i < count; i++)
+	{
+		forecast->changes[i] = changes[i];
+		forecast->rows[i] =
+			(MatchRow){offers[i].rects, offers[i].nrects, offers[i].terms, offers[i].nterms};
+		forecast->lacks_text[i] = offers[i].lacks_text;
+	}
+	matcher_probe_rows(store->of_step[step->number]->matcher, forecast->rows, count);
+	prefetch_found(store, forecast->rows, count);
+}
+
+void
+store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg)
+{
+	int foreseen = find_forecast(store, step);
+	MatchRow row;
+	Offer offer;
+
+	if (foreseen >= 0)
+	{
+		visit_found(store, &store->forecast->rows[foreseen], !store->forecast->lacks_text[foreseen],
+					visitor, arg);
+		return;
+	}
+	store->last_found = rowset_count(store->rows);
+	if (store->last_found == 0)
+		return;
+	if (!step || !step->key || !clauses_offer(store->side->join, step, &offer))
+	{
+		for (int32 id = 0; id < rowset_limit(store->rows); id++)
+			visit(store, id, false, visitor, arg);
+		return;
+	}
+	store_index(store, step);
+	drop_forecast(store);
+	row = (MatchRow){offer.rects, offer.nrects, offer.terms, offer.nterms};
+	matcher_probe_rows(store->of_step[step->number]->matcher, &row, 1);
+	prefetch_found(store, &row, 1);
+	visit_found(store, &row, !offer.lacks_text, visitor, arg);
+}

@@ -1,0 +1,285 @@
+/*
+ * join_plan.h
+ *	  The plan of a join, which is the node that reads tables and evaluates expressions.
+ *
+ * The first input of a join is its queries, with a row for each binding.  Every expression is over
+ * one wide row that has the columns of all inputs: a Var's attribute number is its place in
+ * JoinPlan.columns, from 1.
+ */
+#ifndef TORNADO_JOIN_PLAN_H
+#define TORNADO_JOIN_PLAN_H
+
+#include "access/tupdesc.h"
+
+#include "geo/geo.h"
+#include "query/plan.h"
+#include "text/text.h"
+
+#define MAX_INPUTS 24
+#define QUERIES 0 /* the input */
+
+/* A bit for each input, and one for depending on when it is evaluated. */
+typedef uint32 InputSet;
+
+#define INPUT_BIT(input) ((InputSet) 1 << (input))
+#define NOW_BIT INPUT_BIT(MAX_INPUTS)
+
+/*
+ * The first columns of the join that holds the registered queries; their arguments follow.  Other
+ * joins have only COLUMN_ID, for the binding.
+ */
+enum
+{
+	COLUMN_ID,
+	COLUMN_VERSION,
+	COLUMN_KEEP,
+	COLUMN_NAME,
+	COLUMN_CHANNEL,
+	COLUMN_ARGUMENTS
+};
+
+typedef enum ColumnKind
+{
+	COLUMN_BASE,	 /* comes with a row */
+	COLUMN_PREVIOUS, /* comes with a move: that column of the object's previous row */
+	COLUMN_DERIVED,	 /* computed once for a row */
+	COLUMN_CLOCK,
+	COLUMN_OPERAND /* set by an operator, for its own search */
+} ColumnKind;
+
+typedef struct Column
+{
+	ColumnKind kind;
+	int input;
+	AttrNumber attnum; /* in its table, or in the rows of its node or function; of a clock, its
+						  place in ShapePlan.clocks */
+	Expr *expr;		   /* of a derived column, over base ones */
+	int attribute;	   /* of the ShapePlan, that it holds; 0 if none */
+	Var *var;
+} Column;
+
+/* One conjunct. */
+typedef struct Condition
+{
+	Expr *original; /* over base columns */
+	Expr *expr;		/* the same, using derived ones */
+	InputSet inputs;
+	int number; /* its place in JoinPlan.conditions */
+} Condition;
+
+/* What the rows that are already joined offer for finding more: places, terms or a key. */
+typedef enum SourceKind
+{
+	SOURCE_PLACE,
+	SOURCE_TEXT,
+	SOURCE_EQUAL
+} SourceKind;
+
+typedef struct Source
+{
+	SourceKind kind;
+	Expr *value;
+	Expr *distance; /* or NULL */
+	GeoFrame frame;
+	TermKind terms;
+	Oid hash_function;
+	Oid collation;
+} Source;
+
+/* What a stored row asks of those sources. */
+typedef enum KeyKind
+{
+	KEY_AND,
+	KEY_OR,
+	KEY_FLAG, /* nothing if its value is true; else it cannot be satisfied */
+	KEY_PLACE,
+	KEY_TEXT,
+	KEY_EQUAL,
+	KEY_ANY /* equal to an element of its value */
+} KeyKind;
+
+typedef struct Key
+{
+	KeyKind kind;
+	List *children;
+	Expr *value;
+	Expr *amount; /* a distance or a threshold, or NULL */
+	int source;
+	int condition; /* the number of the one that it comes from */
+	TextCall text;
+	Oid hash_function;
+} Key;
+
+/* Finds the rows of one input that join with those at hand. */
+typedef struct Step
+{
+	int number; /* its place in JoinPlan.steps */
+	int input;
+	InputSet stored; /* that input; or all of a seeker's */
+	Key *key;		 /* NULL to go through all rows */
+	List *sources;
+	List *signature; /* equal for the steps that can share an index */
+	List *conditions;
+	List *keyed;  /* those that the key is made of */
+	List *proven; /* those that hold for every row that it finds */
+	List *pushed; /* those for the executor, if the input is read from its table */
+} Step;
+
+typedef struct Route
+{
+	List *conditions; /* on the first row alone */
+	List *steps;
+} Route;
+
+/* Reads an object's rows from a time on, in one direction. */
+typedef struct Walk
+{
+	Step *step;
+	List *order; /* SortKeys */
+	int start;	 /* an operand column */
+} Walk;
+
+typedef enum InputKind
+{
+	INPUT_QUERIES,
+	INPUT_TABLE,  /* held in memory */
+	INPUT_STREAM, /* read from its table */
+	INPUT_LATEST,
+	INPUT_MOVES,
+	INPUT_HISTORY, /* the stream beneath one of those two; no part of the join */
+	INPUT_NODE,	   /* the rows of a child */
+	INPUT_FUNCTION /* computed from the rows at hand */
+} InputKind;
+
+typedef struct Input
+{
+	InputKind kind;
+	Oid relation;
+	Oid check_as; /* the owner of the view through which it is read, if that counts */
+	char *alias;
+	bool master;
+	bool fused;	  /* it is a fusion's copy */
+	bool sought;  /* by a step */
+	bool held;	  /* its rows are in memory */
+	int location; /* the column that says which evaluator a row is for; 0 if none does */
+	List *base;	  /* its columns' places; these tell its rows apart */
+	List *derived;
+	List *policies; /* Conditions of row-level security */
+	List *filter;	/* the other Conditions on it alone */
+	Route *route;	/* for a change of it; NULL if that causes no results */
+
+	/* latest and moves */
+	int history;
+	int object;		 /* a column of the history */
+	Oid equality;	 /* its operator */
+	List *order;	 /* SortKeys over the history */
+	bool descending; /* the first in that order is the latest */
+	int sought_object;
+	Step *history_step;
+	Walk earlier; /* without steps if the rows have no time */
+	Walk later;
+
+	/* a node */
+	PlanNode *child;
+	int child_binding; /* the column of the queries that has theirs in the child */
+	Condition *link;   /* that compares those two; NULL if the child has no arguments */
+	bool keeps_idle;   /* the child goes on following a binding that no query has just now */
+
+	/* a function */
+	InputSet needs;
+	List *calls;	   /* FunctionCalls, whose rows go side by side */
+	List *rows;		   /* or, for VALUES, a List of expressions for each row */
+	bool numbers_rows; /* WITH ORDINALITY */
+} Input;
+
+/* A function in FROM, and the columns of its rows. */
+typedef struct FunctionCall
+{
+	Expr *expr;
+	TupleDesc desc;
+} FunctionCall;
+
+/* Names a row in the report of an error. */
+typedef struct RowKey
+{
+	char *alias;
+	List *columns; /* TargetEntries: the primary key */
+} RowKey;
+
+/* ORDER BY a distance with a LIMIT, over one input, for each joined row of the others. */
+typedef struct Nearest
+{
+	int input;
+	List *order; /* SortKeys; the distance is the first */
+	Expr *limit;
+	Expr *place; /* the distance's operands */
+	Expr *focus;
+	GeoFrame frame;
+	List *conditions;
+	List *atoms;	  /* TimeAtoms: those of the conditions by which a row grows too old */
+	int clock;		  /* the column of their clock */
+	List *afterwards; /* the Conditions on the rows that were chosen */
+	bool keeps_state;
+	int radius; /* an operand column */
+	Step *within;
+	Step *anywhere;
+	Step *back; /* from a row to the seekers that it may suit */
+} Nearest;
+
+/* How a shape's work is shared among evaluators. */
+typedef enum Placement
+{
+	PLACED_WHOLE,	  /* one does all */
+	PLACED_BY_ANCHOR, /* each has the anchor's rows of its partitions, and what those can meet */
+	PLACED_BY_CHANGE, /* all have all rows, and one joins each that changes */
+	PLACED_BY_FOCUS	  /* all have all rows, and each the seekers of its partitions */
+} Placement;
+
+struct JoinPlan
+{
+	PlanNode node;
+	const Shape *shape;
+	const char *obstacle; /* why it cannot be run after all */
+	Following following;
+	bool is_root; /* it holds the registered queries */
+	Input inputs[MAX_INPUTS];
+	int ninputs;
+	List *columns;
+	List *conditions; /* all there are */
+	List *steps;
+	List *joins;   /* the Conditions that routes check */
+	List *late;	   /* those that depend on when they are evaluated, and come last */
+	List *targets; /* expressions */
+	List *row_keys;
+	Nearest *nearest;
+	bool has_window; /* its parent is one */
+
+	int anchor; /* the input that has the most rows */
+	Placement placement;
+	int32 srid;	   /* of the partitions that it goes by */
+	uint32 frames; /* a bit for each GeoFrame that locations are compared in */
+	Step *partner; /* its input's rows live only where they can meet the anchor's */
+};
+
+/* Does every change matter, and not only a master's new row? */
+static inline bool
+plan_tracks_all(const JoinPlan *plan)
+{
+	return plan->following == FOLLOW_ALL || (plan->nearest && plan->nearest->keeps_state);
+}
+
+static inline Column *
+plan_column(const JoinPlan *plan, int place)
+{
+	return list_nth(plan->columns, place);
+}
+
+extern InputSet plan_inputs_of(const JoinPlan *plan, Node *expr);
+
+/* Put expressions back for the derived columns of these inputs. */
+extern Expr *plan_expand(const JoinPlan *plan, Expr *expr, InputSet inputs);
+
+/* A SELECT of a relation with nothing in it yet, which asks for no privilege. */
+extern Query *plan_scan_query(Oid relation, Oid check_as);
+
+#endif
