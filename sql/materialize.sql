@@ -150,6 +150,24 @@ SELECT name, state, last_error, (SELECT count(*) FROM whole) FROM tornado.sinks;
 SELECT tornado.materialize('repeated', 'whole', replace => true);
 SELECT state, (SELECT count(*) FROM whole) FROM tornado.sinks WHERE name = 'whole';
 
+-- The end of an earlier query of the name is not this one's.
+BEGIN;
+SELECT tornado.unregister_query('repeated'), register('repeated', 'SELECT make, speed FROM cars', 'changes');
+SELECT tornado.materialize('repeated', 'whole', replace => true);
+COMMIT;
+SELECT tornado.sync();
+SELECT state, (SELECT count(*) FROM whole) FROM tornado.sinks WHERE name = 'whole';
+
+-- Nor are its matches from before it was replaced.
+BEGIN;
+INSERT INTO cars (id) VALUES (6);
+SELECT tornado.register_query('fast', 'SELECT make FROM cars', emit => 'changes', replace => true) IS NULL;
+SELECT tornado.materialize('fast', 'fast', replace => true);
+COMMIT;
+SELECT tornado.drop_sink('repeated');
+SELECT check_tables();
+DELETE FROM cars WHERE id = 6;
+
 -- It takes no grant; only the right to read the query, for as long as the table is to be kept.
 CREATE ROLE regress_author;
 CREATE ROLE regress_member IN ROLE regress_author;
@@ -166,8 +184,9 @@ SELECT tornado.sync();
 SELECT id, share FROM shares ORDER BY id;
 SELECT owner, state, last_error FROM tornado.sinks WHERE name = 'shares';
 
+SELECT register('alerts', 'TABLE cars');
 SELECT refusal(format('SELECT tornado.materialize(%s)', arguments)) FROM unnest(ARRAY[
-    $$'none', 't'$$, $$'fast', 't'$$, $$'whole', NULL$$, $$'whole', ''$$, $$'whole', 'cars'$$, $$'whole', 'cars', replace => true$$,
+    $$'none', 't'$$, $$'alerts', 't'$$, $$'whole', NULL$$, $$'whole', ''$$, $$'whole', 'cars'$$, $$'whole', 'cars', replace => true$$,
     $$'whole', 'pg_temp.t'$$, $$'whole', 'none.t'$$, $$'whole', 't', '{none}'$$, $$'whole', 't', '{NULL}'$$]) arguments;
 
 \i test/lib/end.psql

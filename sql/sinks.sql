@@ -2,7 +2,7 @@
 \i test/lib/begin.psql
 
 CREATE TABLE posts (id int, body text);
-SELECT tornado.create_stream('posts');
+SELECT tornado.sync(), tornado.create_stream('posts');
 CREATE FUNCTION sink(name text, queries text[] = NULL, more jsonb = '{}', from_start boolean = false) RETURNS void
     RETURN tornado.create_sink(name, 'table', jsonb_build_object('relation', name) || more, queries, NULL, from_start, true);
 CREATE VIEW status AS SELECT name, pending, state, delivered, errors, last_error FROM tornado.sinks;

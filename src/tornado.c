@@ -9,7 +9,7 @@
 
 #include "base/registry.h"
 #include "base/settings.h"
-#include "delivery/cycle.h"
+#include "delivery/materialize.h"
 #include "delivery/route.h"
 #include "engine/launcher.h"
 #include "engine/utility.h"
@@ -35,7 +35,7 @@ _PG_init(void)
 	registry_install();
 	roster_install();
 	route_install();
-	cycle_install();
+	materialize_install();
 	utility_install();
 	launcher_install();
 }

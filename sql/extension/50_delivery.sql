@@ -21,9 +21,11 @@ CREATE TABLE tornado.consumer_catalog (
     materialized bigint NOT NULL,    -- the query whose answer the relation holds; 0 for none
     identity text[] NOT NULL,
     primary_key text[] NOT NULL,
+    first_owner oid NOT NULL,        -- counts only until others can see the function
     CONSTRAINT consumer_catalog_name UNIQUE (name, is_sink)
 );
 CREATE INDEX consumer_catalog_relation ON tornado.consumer_catalog (relation);
+CREATE INDEX consumer_catalog_materialized ON tornado.consumer_catalog (materialized);
 
 -- Batches of the results that wait, written in the transactions that write the feed.
 CREATE TABLE tornado.consumer_queue (

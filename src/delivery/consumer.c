@@ -39,7 +39,8 @@ enum
 	CONSUMER_RELATION,
 	CONSUMER_MATERIALIZED,
 	CONSUMER_IDENTITY,
-	CONSUMER_PRIMARY_KEY
+	CONSUMER_PRIMARY_KEY,
+	CONSUMER_FIRST_OWNER
 };
 
 enum
@@ -134,6 +135,17 @@ consumer_list_writing(void)
 	return read_all(&scan);
 }
 
+List *
+consumer_list_materializing(int64 query)
+{
+	CatalogScan scan;
+
+	catalog_scan(&scan, "consumer_catalog", "consumer_catalog_materialized", NULL);
+	catalog_where(&scan, CONSUMER_MATERIALIZED, BTEqualStrategyNumber, F_INT8EQ,
+				  Int64GetDatum(query));
+	return read_all(&scan);
+}
+
 bool
 consumer_writes_to(Oid relation)
 {
@@ -204,11 +216,13 @@ consumer_list_dirty(bool *is_unsettled)
 	dirty_scan(&scan, "consumer_catalog", "consumer_catalog_pkey");
 	while (dirty_next(&scan))
 	{
-		int64 id = DatumGetInt64(scan.row.values[CONSUMER_ID]);
+		Consumer *consumer = read_consumer(&scan.row);
 		bool may_not_lapse;
 
-		if (!find_dirty("consumer_lapse", id, &may_not_lapse) || may_not_lapse)
-			consumers = lappend(consumers, read_consumer(&scan.row));
+		if (!OidIsValid(consumer->deed))
+			consumer->owner = DatumGetObjectId(scan.row.values[CONSUMER_FIRST_OWNER]);
+		if (!find_dirty("consumer_lapse", consumer->id, &may_not_lapse) || may_not_lapse)
+			consumers = lappend(consumers, consumer);
 		*is_unsettled |= scan.is_coming || scan.is_going || may_not_lapse;
 	}
 	dirty_end(&scan);
@@ -278,6 +292,7 @@ consumer_store(Consumer *consumer)
 	row.values[CONSUMER_MATERIALIZED] = Int64GetDatum(consumer->materialized);
 	row.values[CONSUMER_IDENTITY] = catalog_text_array(consumer->identity);
 	row.values[CONSUMER_PRIMARY_KEY] = catalog_text_array(consumer->primary_key);
+	row.values[CONSUMER_FIRST_OWNER] = ObjectIdGetDatum(consumer->owner);
 	catalog_store(&row);
 	catalog_end(&row);
 	advance_generation();

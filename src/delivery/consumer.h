@@ -82,6 +82,9 @@ extern Consumer *consumer_open(const char *name, bool is_sink, bool missing_ok);
 extern List *consumer_list(void);
 extern List *consumer_list_writing(void);
 
+/* The sinks that keep the answer of this query. */
+extern List *consumer_list_materializing(int64 query);
+
 /* Is there a sink for this table? */
 extern bool consumer_writes_to(Oid relation);
 

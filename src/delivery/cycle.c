@@ -12,7 +12,6 @@
 
 #include "delivery/cycle.h"
 #include "delivery/route.h"
-#include "query/register.h"
 #include "query/shape.h"
 #include "stream/follow.h"
 
@@ -133,8 +132,8 @@ is_any_written(List *followed)
 }
 
 /* Only a query that reads a sink's table can close a cycle, and most read none. */
-static void
-check_query(int64 id, List *followed)
+void
+cycle_check_query(int64 id, List *followed)
 {
 	Origin query = {0};
 	Search search = {NIL, NIL, CurrentMemoryContext};
@@ -152,10 +151,4 @@ check_query(int64 id, List *followed)
 			report_cycle(reached->relation);
 		pass_table(&search, reached->relation);
 	}
-}
-
-void
-cycle_install(void)
-{
-	query_stored_hook = check_query;
 }

@@ -7,8 +7,8 @@
 
 #include "delivery/consumer.h"
 
-/* Have each query checked as it is stored. */
-extern void cycle_install(void);
+/* For a query that has been stored, and the tables that it reads. */
+extern void cycle_check_query(int64 id, List *followed);
 
 /* For a table sink that has been stored. */
 extern void cycle_check_sink(const Consumer *sink);

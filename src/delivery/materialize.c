@@ -32,10 +32,12 @@
 #include "delivery/define.h"
 #include "delivery/fingerprint.h"
 #include "delivery/materialize.h"
+#include "delivery/queue.h"
 #include "delivery/route.h"
 #include "delivery/table.h"
 #include "event/answer.h"
 #include "query/lookup.h"
+#include "query/register.h"
 #include "query/shape.h"
 
 #define PORTION_BYTES ((Size) 8 * 1024 * 1024)
@@ -48,13 +50,13 @@ enum
 	ARG_REPLACE
 };
 
-typedef struct Column
+typedef struct TableColumn
 {
 	const char *name;
 	Oid type;
 	int32 typmod;
 	Oid collation;
-} Column;
+} TableColumn;
 
 /* The rows of an answer on their way to the table. */
 typedef struct Filling
@@ -68,21 +70,21 @@ typedef struct Filling
 
 PG_FUNCTION_INFO_V1(tornado_materialize);
 
-static const Column *
+static const TableColumn *
 column_named(List *columns, const char *name)
 {
 	ListCell *cell;
 
 	foreach(cell, columns)
-		if (strcmp(((Column *) lfirst(cell))->name, name) == 0)
+		if (strcmp(((TableColumn *) lfirst(cell))->name, name) == 0)
 			return lfirst(cell);
 	return NULL;
 }
 
 static List *
-add_column(List *columns, Column column)
+add_column(List *columns, TableColumn column)
 {
-	return lappend(columns, memcpy(palloc(sizeof(Column)), &column, sizeof(Column)));
+	return lappend(columns, memcpy(palloc(sizeof(TableColumn)), &column, sizeof(TableColumn)));
 }
 
 /* A table cannot have a row of no named type, so that stays JSON. */
@@ -96,10 +98,11 @@ output_columns(const Shape *shape)
 	{
 		const TargetEntry *target = lfirst(cell);
 		Node *value = (Node *) target->expr;
-		Column column = {target->resname, exprType(value), exprTypmod(value), exprCollation(value)};
+		TableColumn column = {target->resname, exprType(value), exprTypmod(value),
+							  exprCollation(value)};
 
 		if (get_typtype(column.type) == TYPTYPE_PSEUDO)
-			column = (Column){target->resname, JSONBOID, -1};
+			column = (TableColumn){target->resname, JSONBOID, -1};
 		if (!target->resjunk)
 			columns = add_column(columns, column);
 	}
@@ -113,7 +116,7 @@ names_of(List *columns)
 	ListCell *cell;
 
 	foreach(cell, columns)
-		names = lappend(names, unconstify(char *, ((Column *) lfirst(cell))->name));
+		names = lappend(names, unconstify(char *, ((TableColumn *) lfirst(cell))->name));
 	return names;
 }
 
@@ -159,7 +162,7 @@ create_table(RangeVar *name, List *columns, List *primary_key)
 					 quote_qualified_identifier(get_namespace_name(schema), name->relname));
 	foreach(cell, columns)
 	{
-		const Column *column = lfirst(cell);
+		const TableColumn *column = lfirst(cell);
 
 		appendStringInfo(
 			&statement, "%s%s %s", foreach_current_index(cell) > 0 ? ", " : "",
@@ -220,9 +223,9 @@ can_keep_table(const Consumer *old, const Consumer *new, List *columns)
 
 	foreach(cell, columns)
 	{
-		const Column *wanted = lfirst(cell);
+		const TableColumn *wanted = lfirst(cell);
 		AttrNumber number = get_attnum(old->relation, wanted->name);
-		Column present;
+		TableColumn present;
 
 		if (number <= 0)
 			return false;
@@ -373,7 +376,7 @@ tornado_materialize(PG_FUNCTION_ARGS)
 	sink.identity = query.key ? query.key : names_of(columns);
 	sink.primary_key = primary_key_argument(fcinfo, columns, query.name);
 	if (query.has_key && !column_named(columns, "since"))
-		columns = add_column(columns, (Column){"since", TIMESTAMPTZOID, -1});
+		columns = add_column(columns, (TableColumn){"since", TIMESTAMPTZOID, -1});
 
 	old = define_begin(&sink, PG_GETARG_FLAG(ARG_REPLACE));
 	if (old && !PG_GETARG_FLAG(ARG_REPLACE))
@@ -388,4 +391,45 @@ tornado_materialize(PG_FUNCTION_ARGS)
 						 fingerprint_expression(NULL, sink.identity)));
 	stop_acting(&caller);
 	PG_RETURN_VOID();
+}
+
+/* It is marked as lapsed, so that nothing more is queued for it. */
+void
+materialize_end(const Consumer *sink)
+{
+	consumer_set_lapsed(sink->id, true);
+	queue_clear(sink->id, NULL);
+}
+
+/* A query that changes to 'matches' forgets its answer without a word in its feed. */
+static void
+on_query_stored(int64 id, const Shape *shape, bool is_new)
+{
+	ListCell *cell;
+
+	cycle_check_query(id, shape->followed);
+	if (is_new || shape->changes)
+		return;
+	foreach(cell, consumer_list_materializing(id))
+	{
+		Consumer *sink = lfirst(cell);
+		SinkStatus status;
+
+		consumer_lock_name(sink->name);
+		sink = consumer_load(sink->id);
+		if (!sink || consumer_has_lapsed(sink->id, NULL))
+			continue;
+		consumer_store(sink);
+		status = sink_status_read(sink->id);
+		status.state = SINK_STOPPED;
+		status.last_error = "the query no longer emits 'changes'";
+		sink_status_write(&status);
+		materialize_end(sink);
+	}
+}
+
+void
+materialize_install(void)
+{
+	query_stored_hook = on_query_stored;
 }

@@ -7,6 +7,12 @@
 
 #include "delivery/consumer.h"
 
+/* Follow the queries as they are stored. */
+extern void materialize_install(void);
+
+/* Its table can no longer be kept.  The caller has shared or stored the sink, and said why. */
+extern void materialize_end(const Consumer *sink);
+
 /* For any sink that has been dropped or replaced: drop the index that it needed, if any. */
 extern void materialize_undo(const Consumer *sink);
 

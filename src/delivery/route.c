@@ -38,12 +38,7 @@ typedef struct FeedRows
 typedef struct Route
 {
 	Consumer *consumer;
-
-	/*
-	 * Its owner is a superuser, or is not known before it commits; or it keeps an answer, and so
-	 * has to stop at a result that its owner may not read rather than miss it.
-	 */
-	bool reads_all;
+	bool reads_all; /* its owner is a superuser */
 	bool wants_exact;
 
 	uint64 writing;	  /* the number of the writing of the feed that the next field is for */
@@ -161,8 +156,7 @@ add_route(Consumer *consumer)
 	{
 		route = palloc0(sizeof(Route));
 		route->consumer = consumer;
-		route->reads_all = !OidIsValid(consumer->owner) || superuser_arg(consumer->owner) ||
-						   consumer->materialized != 0;
+		route->reads_all = superuser_arg(consumer->owner);
 		router.all_read_all &= route->reads_all;
 		router.routes = lappend(router.routes, route);
 	}
@@ -257,6 +251,20 @@ may_read(const Route *route, Oid query_owner)
 	return route->reads_all || has_privs_of_role(route->consumer->owner, query_owner);
 }
 
+/*
+ * A materialized answer is that of one query, and not of others that have its name, nor of an
+ * earlier version under 'matches'.  Its sink has to stop at a result that its owner may not read,
+ * rather than miss it.
+ */
+static bool
+is_for(const Route *route, const QueryRef *query, Oid query_owner)
+{
+	int64 materialized = route->consumer->materialized;
+
+	return materialized != 0 ? materialized == query->id && query->changes
+							 : may_read(route, query_owner);
+}
+
 /* With a consumer for each of many tenants, few are for any one query. */
 static List *
 unselective_readers(Oid query_owner)
@@ -303,7 +311,7 @@ find_audience(const QueryRef *query)
 		!router.origin.owner_is_guessed)
 		owner = router.origin.owner;
 	foreach(cell, selective)
-		if (!may_read(lfirst(cell), owner))
+		if (!is_for(lfirst(cell), query, owner))
 			selective = foreach_delete_current(selective, cell);
 	audience.readers =
 		selective ? list_concat(selective, unselective_readers(owner)) : unselective_readers(owner);

@@ -17,6 +17,7 @@
 #include "utils/wait_event.h"
 
 #include "base/registry.h"
+#include "delivery/materialize.h"
 #include "delivery/queue.h"
 #include "delivery/sink.h"
 #include "delivery/table.h"
@@ -106,16 +107,13 @@ write_or_reject(Attempt *attempt, List *deliveries)
 
 /* Why a materialized answer cannot be kept from this result on; NULL if it can. */
 static const char *
-obstacle_to_answer(const Consumer *sink, const Delivery *delivery)
+obstacle_to_answer(const Delivery *delivery)
 {
 	if (!delivery->query)
 		return "its owner may no longer read the query";
-	if (delivery->query->id != sink->materialized ||
-		(delivery->entry.op == FEED_END &&
-		 strstr(delivery->entry.data, "\"reason\":\"unregistered\"")))
+	if (delivery->entry.op == FEED_END &&
+		strstr(delivery->entry.data, "\"reason\":\"unregistered\""))
 		return "the query was unregistered";
-	if (delivery->query->shape != 0 && !delivery->query->changes)
-		return "the query no longer emits 'changes'";
 	return NULL;
 }
 
@@ -132,7 +130,7 @@ choose_results(const Consumer *sink, List *deliveries, const char **obstacle)
 
 		if (sink->materialized != 0)
 		{
-			*obstacle = *obstacle ? *obstacle : obstacle_to_answer(sink, delivery);
+			*obstacle = *obstacle ? *obstacle : obstacle_to_answer(delivery);
 			if (*obstacle || delivery->entry.op == FEED_ERROR || delivery->entry.op == FEED_END)
 				delivery->query = NULL;
 		}
@@ -167,10 +165,7 @@ write_portion(TableSink *table, int *count)
 		sink_stop(sink, obstacle);
 	sink_record(sink, deliveries);
 	if (obstacle)
-	{
-		consumer_set_lapsed(consumer->id, true);
-		queue_clear(consumer->id, NULL);
-	}
+		materialize_end(consumer);
 	return INSERT_DONE;
 }
 

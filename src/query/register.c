@@ -54,7 +54,7 @@ enum
 	ARG_KEY /* and the other EventOptions */
 };
 
-void (*query_stored_hook)(int64 id, List *followed);
+void (*query_stored_hook)(int64 id, const Shape *shape, bool is_new);
 
 PG_FUNCTION_INFO_V1(tornado_register_query);
 PG_FUNCTION_INFO_V1(tornado_set_params);
@@ -126,7 +126,7 @@ query_store(CatalogScan *row, const ShapePlan *plan, const Lifted *lifted)
 	table_close(catalog, NoLock);
 	CommandCounterIncrement();
 	if (query_stored_hook)
-		query_stored_hook(DatumGetInt64(row->values[QUERY_ID]), plan->shape->followed);
+		query_stored_hook(DatumGetInt64(row->values[QUERY_ID]), plan->shape, !row->tuple);
 	if (old_shape && old_shape != plan->shape->id)
 		(void) shape_release(old_shape);
 }

@@ -12,8 +12,8 @@
 /* Write a query's row, in place of the scan's if that is at one.  The plan completes its values. */
 extern void query_store(CatalogScan *row, const ShapePlan *plan, const Lifted *lifted);
 
-/* Is called for each query that has been stored, with the tables that it reads; may refuse it. */
-extern void (*query_stored_hook)(int64 id, List *followed);
+/* Is called for each query that has been stored, and may refuse it. */
+extern void (*query_stored_hook)(int64 id, const Shape *shape, bool is_new);
 
 /* Unregister the query that the scan is at. */
 extern void query_remove(CatalogScan *row);

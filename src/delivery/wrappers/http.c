@@ -143,9 +143,9 @@ headers_for(const Endpoint *endpoint, const Envelope *envelope)
 		uint8 digest[PG_SHA256_DIGEST_LENGTH];
 		char encoded[2 * PG_SHA256_DIGEST_LENGTH] = {0};
 
-		if (!compute_hmac(lfirst(cell), opening, envelope, digest))
+		if (!compute_hmac(lfirst(cell), opening, envelope, digest) ||
+			pg_b64_encode((void *) digest, sizeof(digest), encoded, sizeof(encoded)) < 0)
 			return NIL;
-		(void) pg_b64_encode((void *) digest, sizeof(digest), encoded, sizeof(encoded));
 		signatures = psprintf("%s v1,%s", signatures, encoded);
 	}
 	return endpoint->secrets ? lappend(headers, signatures) : headers;

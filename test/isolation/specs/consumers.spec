@@ -4,6 +4,12 @@ setup
 {
 	SET client_min_messages = warning;
 	CREATE EXTENSION IF NOT EXISTS tornado CASCADE;
+}
+
+# The ends of the last permutation's queries are not for these consumers.
+setup
+{
+	DO $$ BEGIN PERFORM tornado.sync(); END $$;
 	CREATE TABLE posts (id int);
 	CREATE FUNCTION taken(name text, max_rows integer) RETURNS text LANGUAGE sql AS $$
 		SELECT string_agg(query || ' ' || (data->>'id'), ', ' ORDER BY seq) FROM tornado.consume($1, $2) $$;
@@ -23,7 +29,6 @@ teardown
 	DO $$ BEGIN PERFORM tornado.drop_consumer(name) FROM tornado.consumers; END $$;
 	DROP TABLE posts CASCADE;
 	DROP FUNCTION taken;
-	DO $$ BEGIN PERFORM tornado.sync(); END $$;
 }
 
 session a
@@ -32,6 +37,7 @@ step a_ordered { SELECT taken('ordered', 1); }
 step a_ordered_all { SELECT taken('ordered', 100); }
 step a_unordered { SELECT taken('unordered', 2); }
 step a_create { DO $$ BEGIN PERFORM tornado.create_consumer('new', ARRAY['once'], from_start => true); END $$; }
+step a_stranger { SET LOCAL ROLE pg_signal_backend; DO $$ BEGIN PERFORM tornado.create_consumer('stranger'); END $$; }
 step a_commit { COMMIT; }
 step a_rollback { ROLLBACK; }
 
@@ -61,6 +67,9 @@ permutation b_begin a_ordered a_commit b_ordered b_commit
 
 # Results that come between a consumer's creation and its commit are neither lost nor doubled.
 permutation b_register b_sync a_create b_insert b_sync a_commit b_new
+
+# Nor does a consumer collect, before its commit, what its owner may not read.
+permutation a_stranger b_insert b_sync a_commit b_pending
 
 # A drop waits for those who hold results.
 permutation a_ordered b_drop a_commit b_pending
