@@ -65,6 +65,15 @@
 #define notify_queue_pages() ((double) 32 * 0x10000 / 2)
 #endif
 
+/* For common/jsonapi.h: a lexer that finds tokens, and leaves their escapes alone */
+#if PG_VERSION_NUM >= 170000
+#define json_lexer_create(text, length)                                                            \
+	makeJsonLexContextCstringLen(NULL, text, length, GetDatabaseEncoding(), false)
+#else
+#define json_lexer_create(text, length)                                                            \
+	makeJsonLexContextCstringLen(text, length, GetDatabaseEncoding(), false)
+#endif
+
 /* For replication/walreceiver.h */
 #if PG_VERSION_NUM >= 170000
 #define walrcv_connect_logical(address, name, error)                                               \

@@ -21,6 +21,7 @@
 #include "source/columns.h"
 #include "source/convert.h"
 #include "source/decode.h"
+#include "source/parse.h"
 #include "stream/stream.h"
 
 /* Columns are numbered from 0; -1 is none. */
@@ -192,6 +193,23 @@ note_object(const Decoder *decoder, Fields *fields, JsonbContainer *object)
 	}
 }
 
+/* Of a key that comes twice, the last counts. */
+static const JsonbValue *
+find_member(List *members, const char *name)
+{
+	int length = (int) strlen(name);
+
+	for (int i = list_length(members) - 1; i >= 0; i--)
+	{
+		const Member *member = list_nth(members, i);
+		const JsonbValue *key = &member->key;
+
+		if (key->val.string.len == length && memcmp(key->val.string.val, name, length) == 0)
+			return member->value.form == VALUE_JSON ? &member->value.json : NULL;
+	}
+	return NULL;
+}
+
 /*
  * The properties of a GeoJSON feature count as its own keys, and for more.  A bare geometry, as in
  * a sequence of RFC 8142, is the location.
@@ -199,25 +217,29 @@ note_object(const Decoder *decoder, Fields *fields, JsonbContainer *object)
 static void
 read_json(const Decoder *decoder, Fields *fields, const Message *message)
 {
-	Jsonb *json = json_parse(message->data, message->length);
-	JsonbContainer *object = &json->root;
-	const JsonbValue *type;
+	List *members = json_parse_members(message->data, message->length);
+	const JsonbValue *type = find_member(members, "type");
 
-	if (!JB_ROOT_IS_OBJECT(json))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("it is not a JSON object"));
-	type = json_member(object, "type");
 	if (json_is_word(type, "Feature"))
 	{
-		JsonbContainer *properties = json_object_of(json_member(object, "properties"));
+		JsonbContainer *properties = json_object_of(find_member(members, "properties"));
 
 		if (properties)
 			note_object(decoder, fields, properties);
 		fields->exact = bms_copy(fields->given);
-		fields->crs = json_member(object, "crs");
+		fields->crs = find_member(members, "crs");
 	}
-	else if (location_is_geometry(object))
-		fields->geometry = value_of_datum(JsonbPGetDatum(json), JSONBOID);
-	note_object(decoder, fields, object);
+	else if (location_names_geometry(type) &&
+			 (find_member(members, "coordinates") || find_member(members, "geometries")))
+		fields->geometry =
+			value_of_datum(JsonbPGetDatum(json_parse(message->data, message->length)), JSONBOID);
+	for (int i = list_length(members) - 1; i >= 0; i--)
+	{
+		const Member *member = list_nth(members, i);
+		const JsonbValue *key = &member->key;
+
+		note_field(decoder, fields, key->val.string.val, key->val.string.len, &member->value);
+	}
 }
 
 static void

@@ -151,12 +151,11 @@ write_positions(Writer *writer, JsonbContainer *array, int depth)
 }
 
 static Kind
-find_kind(JsonbContainer *geometry)
+find_kind(const JsonbValue *type)
 {
 	static const char *const names[] = {
 		"Point",		   "LineString",   "Polygon",			"MultiPoint",
 		"MultiLineString", "MultiPolygon", "GeometryCollection"};
-	const JsonbValue *type = json_member(geometry, "type");
 
 	for (size_t i = 0; type && i < lengthof(names); i++)
 		if (json_is_word(type, names[i]))
@@ -167,7 +166,7 @@ find_kind(JsonbContainer *geometry)
 static Kind
 kind_of(JsonbContainer *geometry)
 {
-	Kind kind = find_kind(geometry);
+	Kind kind = find_kind(json_member(geometry, "type"));
 
 	if (kind == KIND_NONE)
 		refuse("it is no GeoJSON geometry, and has no longitude and latitude");
@@ -181,11 +180,9 @@ content_of(JsonbContainer *geometry, Kind kind)
 }
 
 bool
-location_is_geometry(JsonbContainer *object)
+location_names_geometry(const JsonbValue *type)
 {
-	Kind kind = find_kind(object);
-
-	return kind != KIND_NONE && content_of(object, kind);
+	return find_kind(type) != KIND_NONE;
 }
 
 static void

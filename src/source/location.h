@@ -35,8 +35,8 @@ extern Value *coordinate_named(Coordinates *coordinates, const char *key, int le
 /* Is it a number, or a string that is not empty? */
 extern bool coordinate_is_given(const Value *value);
 
-/* Is the object a GeoJSON geometry, by its type? */
-extern bool location_is_geometry(JsonbContainer *object);
+/* Is this "type", which may be NULL, that of a GeoJSON geometry? */
+extern bool location_names_geometry(const JsonbValue *type);
 
 /*
  * These return a geometry that fits the column, or 0 for a location that is unknown.  They raise an

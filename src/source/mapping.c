@@ -28,7 +28,7 @@
 #include "base/execute.h"
 #include "source/decode.h"
 #include "source/mapping.h"
-#include "source/value.h"
+#include "source/parse.h"
 
 #define MAX_ROWS 1000000
 

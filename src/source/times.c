@@ -60,7 +60,7 @@ is_number(const Value *value)
 	Oid type = value->type;
 
 	if (value->form != VALUE_TYPED)
-		return value->json.type == jbvNumeric;
+		return value->form == VALUE_NUMBER || value->json.type == jbvNumeric;
 	return type == INT4OID || type == INT8OID || type == FLOAT8OID || type == NUMERICOID;
 }
 

@@ -5,61 +5,11 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
 #include "source/value.h"
-
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-#define ESCAPE_LENGTH 6
-
-/* What a \uXXXX at this place stands for; -1 if there is none. */
-static int
-escaped_unit(const char *text)
-{
-	char digits[5] = {0};
-
-	if (text[0] != '\\' || text[1] != 'u')
-		return -1;
-	for (int i = 0; i < 4; i++)
-		if (!isxdigit((uint8) (digits[i] = text[2 + i])))
-			return -1;
-	return (int) strtol(digits, NULL, 16);
-}
-
-/* Returns the text itself if it has no such escape.  Other encodings may lack U+FFFD. */
-static const char *
-replace_unstorable(const char *text)
-{
-	const char *replacement = GetDatabaseEncoding() == PG_UTF8 ? "\\ufffd" : "\\u003f";
-	char *copy = NULL;
-
-	for (const char *at = strchr(text, '\\'); at && at[1]; at = strchr(at + 2, '\\'))
-	{
-		int unit = escaped_unit(at);
-
-		if (is_utf16_surrogate_first(unit) &&
-			is_utf16_surrogate_second(escaped_unit(at + ESCAPE_LENGTH)))
-			at += ESCAPE_LENGTH;
-		else if (unit == 0 || is_utf16_surrogate_first(unit) || is_utf16_surrogate_second(unit))
-		{
-			copy = copy ? copy : pstrdup(text);
-			memmove(copy + (at - text), replacement, ESCAPE_LENGTH);
-		}
-	}
-	return copy ? copy : text;
-}
-
-Jsonb *
-json_parse(const char *text, int length)
-{
-	int mark = strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
-
-	text = replace_unstorable(pg_any_to_server(text + mark, length - mark, PG_UTF8));
-	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)));
-}
 
 JsonbValue *
 json_member(JsonbContainer *object, const char *name)

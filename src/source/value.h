@@ -10,9 +10,10 @@
 typedef enum ValueForm
 {
 	VALUE_NULL,
-	VALUE_JSON, /* anything but JSON's null */
-	VALUE_TEXT, /* some type's text, held as a JSON string */
-	VALUE_TYPED /* of an SQL type that is neither JSON nor a string */
+	VALUE_JSON,	  /* anything but JSON's null */
+	VALUE_NUMBER, /* a JSON number without an exponent, held as a JSON string of its digits */
+	VALUE_TEXT,	  /* some type's text, held as a JSON string */
+	VALUE_TYPED	  /* of an SQL type that is neither JSON nor a string */
 } ValueForm;
 
 /* Zeroed, it is null. */
@@ -26,12 +27,6 @@ typedef struct Value
 		Datum datum;
 	};
 } Value;
-
-/*
- * Parse JSON that is in UTF-8 and terminated.  \u0000 and half a surrogate pair are valid JSON, but
- * PostgreSQL cannot hold them, so they become the replacement character.
- */
-extern Jsonb *json_parse(const char *text, int length);
 
 /* NULL if there is none, or if it is no object that was asked. */
 extern JsonbValue *json_member(JsonbContainer *object, const char *name);

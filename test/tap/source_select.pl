@@ -95,6 +95,30 @@ for my $select (
 	becomes($node, q{SELECT string_agg(id || ':' || name, ' ' ORDER BY n) FROM items}, $expected, 'as run alone: ' . $select =~ s/\s+/ /gr);
 }
 
+# Keys repeat, and come in any order and number.
+sub random_json
+{
+	my ($depth) = @_;
+	my @scalars = (qw(null true false 0 -0 -12 1.50 -0.0 1e3 2E-2 999999999999999999 12345678901234567890 "" "a" "\"\u00e9\n"));
+	my @keys = qw("" "a" "b" "ab" "B" "\u0061" "long");
+	my $kind = $depth > 0 ? int rand 3 : 0;
+
+	return $scalars[ rand @scalars ] if $kind == 0;
+	my @values = map { random_json($depth - 1) } 1 .. rand 20;
+	return $kind == 1 ? '[' . join(', ', @values) . ']' : '{' . join(',', map { "$keys[rand @keys] : $_" } @values) . '}';
+}
+
+@messages = map { '{"value": ' . random_json(2) . '}' } 1 .. 200;
+for my $options ({}, { select => q{SELECT @message->'value' AS value} })
+{
+	start('n serial, value jsonb', $options, @messages);
+	becomes(
+		$node,
+		q{SELECT md5(string_agg(coalesce(value, 'null')::text, ' ' ORDER BY n)) FROM items},
+		sql("SELECT md5(string_agg((m->'value')::text, ' ')) FROM jsonb_array_elements('[${\ join ',', @messages }]') m"),
+		'random JSON is read as jsonb reads it');
+}
+
 start(
 	'id smallint CHECK (id <> 3), code varchar(2), t timestamp, geom geography(Point)',
 	{   select => q{SELECT (e->>0)::numeric AS id, e->>1 AS code, 1577836800000 AS t,
