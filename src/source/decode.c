@@ -211,19 +211,18 @@ find_member(List *members, const char *name)
 }
 
 /*
- * The properties of a GeoJSON feature count as its own keys, and for more.  A bare geometry, as in
- * a sequence of RFC 8142, is the location.
+ * The properties of a GeoJSON feature count as its own keys, and for more; it is known by its type
+ * or by its shape.  A bare geometry, as in a sequence of RFC 8142, is the location.
  */
 static void
 read_json(const Decoder *decoder, Fields *fields, const Message *message)
 {
 	List *members = json_parse_members(message->data, message->length);
 	const JsonbValue *type = find_member(members, "type");
+	JsonbContainer *properties = json_object_of(find_member(members, "properties"));
 
-	if (json_is_word(type, "Feature"))
+	if (json_is_word(type, "Feature") || (properties && find_member(members, "geometry")))
 	{
-		JsonbContainer *properties = json_object_of(find_member(members, "properties"));
-
 		if (properties)
 			note_object(decoder, fields, properties);
 		fields->exact = bms_copy(fields->given);

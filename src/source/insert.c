@@ -193,7 +193,7 @@ static InsertOutcome
 decode_batch(Inserter *inserter, List *messages, int *next)
 {
 	const Identity *owner = inserter->owner;
-	Identity reader = {owner->role, owner->settings, false, owner->suspect, owner->may_block};
+	Identity reader = {owner->role, owner->settings, false, owner->suspect};
 	int end = Min(*next + BATCH_ROWS, list_length(messages));
 	InsertOutcome outcome = INSERT_DONE;
 

@@ -5,7 +5,7 @@
  * Starting the executor costs more than most such SELECTs, so it is started once for many messages,
  * and rewound for each.  A rewind keeps what a plan has gathered, such as a function's rows, unless
  * that depends on a value from an outer row.  So the SELECT is made a lateral subquery, whose one
- * outer row is the message.
+ * outer row is the message.  One with volatile functions is started anew for each message.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
 #include "parser/scanner.h"
@@ -61,6 +62,10 @@ static const struct
 
 struct Mapping
 {
+	MemoryContext context;
+	PlannedStmt *plan;
+	bool is_volatile;
+	ParamListInfo params;
 	QueryDesc *query;
 	TupleDesc desc;
 	MemoryContext scratch; /* for the message at hand */
@@ -139,23 +144,23 @@ name_option(void *arg)
 	errcontext("option \"select\"");
 }
 
-static PlannedStmt *
-plan_select(const DataSource *source)
+static void
+plan_select(Mapping *mapping, const DataSource *source)
 {
 	ErrorContextCallback context = {error_context_stack, name_option};
 	const char *text;
 	Query *query;
-	PlannedStmt *plan;
 
 	error_context_stack = &context;
 	text = wrapped_select(source);
 	query = parse_analyze_fixedparams(linitial(raw_parser(text, RAW_PARSE_DEFAULT)), text,
 									  param_types, PARAM_COUNT, NULL);
-	plan = pg_plan_query(rewrite_select(query), text, 0, NULL);
-	if (!CommandIsReadOnly(plan))
+	query = rewrite_select(query);
+	mapping->is_volatile = contain_volatile_functions((Node *) query);
+	mapping->plan = pg_plan_query(query, text, 0, NULL);
+	if (!CommandIsReadOnly(mapping->plan))
 		option_refuse("select", "Give a SELECT that only reads.");
 	error_context_stack = context.previous;
-	return plan;
 }
 
 /* A column that matters to no row is a mistake, or the target has changed. */
@@ -190,21 +195,32 @@ checked_desc(const DataSource *source, TupleDesc output)
 	return desc;
 }
 
-/* Starting the executor checks the privileges, and reads nothing. */
+/* It checks the privileges, and reads nothing. */
+static void
+start_executor(Mapping *mapping)
+{
+	MemoryContext caller = MemoryContextSwitchTo(mapping->context);
+
+	mapping->query = CreateQueryDesc(mapping->plan, "", GetActiveSnapshot(), InvalidSnapshot,
+									 None_Receiver, mapping->params, NULL, 0);
+	ExecutorStart(mapping->query, 0);
+	MemoryContextSwitchTo(caller);
+}
+
 Mapping *
 mapping_begin(const DataSource *source)
 {
 	Mapping *mapping = palloc(sizeof(Mapping));
-	ParamListInfo params = makeParamList(PARAM_COUNT);
 
+	*mapping = (Mapping){.context = CurrentMemoryContext,
+						 .params = makeParamList(PARAM_COUNT),
+						 .scratch = AllocSetContextCreate(CurrentMemoryContext, "tornado message",
+														  ALLOCSET_DEFAULT_SIZES)};
 	for (int i = 0; i < PARAM_COUNT; i++)
-		params->params[i] = (ParamExternData){.isnull = true, .ptype = param_types[i]};
-	mapping->query = CreateQueryDesc(plan_select(source), "", GetActiveSnapshot(), InvalidSnapshot,
-									 None_Receiver, params, NULL, 0);
-	ExecutorStart(mapping->query, 0);
+		mapping->params->params[i] = (ParamExternData){.isnull = true, .ptype = param_types[i]};
+	plan_select(mapping, source);
+	start_executor(mapping);
 	mapping->desc = checked_desc(source, mapping->query->tupDesc);
-	mapping->scratch = AllocSetContextCreate(mapping->query->estate->es_query_cxt,
-											 "tornado message", ALLOCSET_DEFAULT_SIZES);
 	return mapping;
 }
 
@@ -258,13 +274,20 @@ set_parameters(ParamExternData *params, const Message *message)
 List *
 mapping_run(Mapping *mapping, const Message *message)
 {
-	EState *executor = mapping->query->estate;
+	EState *executor;
 	MemoryContext caller = MemoryContextSwitchTo(mapping->scratch);
 	List *rows = NIL;
 
 	MemoryContextReset(mapping->scratch);
-	set_parameters(mapping->query->params->params, message);
-	ExecutorRewind(mapping->query);
+	set_parameters(mapping->params->params, message);
+	if (mapping->is_volatile)
+	{
+		mapping_end(mapping);
+		start_executor(mapping);
+	}
+	else
+		ExecutorRewind(mapping->query);
+	executor = mapping->query->estate;
 	executor->es_direction = ForwardScanDirection;
 	for (;;)
 	{

@@ -111,10 +111,29 @@ read_by_server(const char *text)
 	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)));
 }
 
+/* Only an error's message is kept with a skipped message, so the detail is added to that. */
 static void
 refuse(const Parser *parser)
 {
-	(void) read_by_server(parser->text);
+	MemoryContext context = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		(void) read_by_server(parser->text);
+	}
+	PG_CATCH();
+	{
+		const ErrorData *error;
+
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		if (error->sqlerrcode != ERRCODE_INVALID_TEXT_REPRESENTATION || !error->detail)
+			PG_RE_THROW();
+		FlushErrorState();
+		ereport(ERROR, errcode(error->sqlerrcode),
+				errmsg_internal("%s: %s", error->message, error->detail));
+	}
+	PG_END_TRY();
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("it is not a JSON object"));
 }
 

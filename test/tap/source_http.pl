@@ -73,7 +73,7 @@ for my $options (
 	  '{"body": "', 'x' x (16 << 20), qq("}\n\xFF\0\n{"id": 3, "body": "flood"}\n{"id": );
 	becomes($node, $ids, '1 2 3', 'the messages around bad ones arrive');
 	print {$client} "4}\nnot json\n";
-	shows($node, 's', 'rows, errors, last_error', qr/^4\|5\|skipped the message "not json": /,
+	shows($node, 's', 'rows, errors, last_error', qr/^4\|5\|skipped the message "not json": .*"not" is invalid/,
 		'bad ones are counted and named');
 	is_deeply([ feed($node, 'floods') ], [ 'add {"id": 1}', 'add {"id": 3}' ], 'queries hear of the rows');
 

@@ -130,6 +130,7 @@ check(
 check(
 	'id integer, name text', 'id, name',
 	qq({"type": "Feature", "id": 1, "geometry": null, "properties": {"name": "a"}}) => '(1,a)',
+	qq({"geometry": $point, "properties": {"id": 3}}) => '(3,)',
 	qq({"type": "Feature", "id": "x", "geometry": null, "properties": {"id": 2}}) => '(2,)');
 check(
 	'id integer, t timestamptz', q{CASE WHEN t > '2024-01-01' THEN 'arrival' ELSE t::text END},

@@ -6,7 +6,7 @@ use JSON::PP;
 use PostgreSQL::Test::Utils;
 use SourceTest qw(source becomes shows listener url_of answer);
 use Test::More;
-use TornadoTest qw(start_node stop_node literal rows);
+use TornadoTest qw(start_node stop_node configure literal rows);
 
 local $ENV{no_proxy} = '*';
 my $node = start_node('select');
@@ -94,6 +94,15 @@ for my $select (
 	start('n serial, id integer, name text', { select => $select }, @messages);
 	becomes($node, q{SELECT string_agg(id || ':' || name, ' ' ORDER BY n) FROM items}, $expected, 'as run alone: ' . $select =~ s/\s+/ /gr);
 }
+
+start('id uuid', { select => 'SELECT id FROM gen_random_uuid() id' }, @messages);
+becomes($node, 'SELECT count(DISTINCT id) FROM items', '300', 'a volatile function runs for each message');
+
+start('id integer', { select => q{SELECT @message->'n' AS id FROM pg_sleep((@message->'k')::integer)} });
+configure($node, 'tornado.query_timeout' => '1s');
+send_events('{"n": 1, "k": 0}', '{"n": 2, "k": 1000}', '{"n": 3, "k": 0}');
+becomes($node, 'SELECT sum(id), (SELECT errors FROM tornado.sources) FROM items', '4|1', 'a message that takes too long is skipped');
+configure($node, 'tornado.query_timeout' => undef);
 
 # Keys repeat, and come in any order and number.
 sub random_json
