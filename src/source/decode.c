@@ -320,7 +320,7 @@ convert_fields(Decoder *decoder, const Fields *fields, DecodedRow *row)
 	decoder->converting = -1;
 	if (!row->given)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("none of its keys names a column"));
+				errmsg("none of its keys names a column; nested ones need the option \"select\""));
 }
 
 static void

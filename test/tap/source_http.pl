@@ -126,6 +126,18 @@ for my $options (
 	like((request($listener))[1], qr/^Last-Event-ID: 50%\r$/m, 'a position of version 0.1.0 is an id');
 }
 
+{
+	my $feature = qq({"type": "Feature", "properties": {"id": %d},\n "geometry": {"type": "Point", "coordinates": [%d, 0]}});
+	my $collection = qq({"features": [$feature], "crs": {"type": "name", "properties": {"name": "EPSG:3857"}},
+		"type": "FeatureCollection"});
+	my $client = answer(fresh(), 'Application/Geo+JSON-seq; charset=utf-8',
+		sprintf("\x1E$feature\n\x1E{\"cut\": [\n\x1E$collection\n", 1, 10, 2, 111319));
+
+	becomes($node, 'SELECT id, round(ST_X(geom)) FROM posts ORDER BY 1', "1|10\n2|1",
+		'a GeoJSON text sequence is read as it comes, and a collection gives its features its crs');
+	shows($node, 's', 'errors', '1', 'a text that is cut off costs only itself');
+}
+
 for my $form ('seconds', 'a date')
 {
 	my $listener = fresh();
