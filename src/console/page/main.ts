@@ -13,7 +13,8 @@ import { addTiles, hasSavedView, loadCountries, map, setBackdrop, shapesIn, zoom
 import { message, say, sayError } from "./messages";
 import { startParamList } from "./paramlist";
 import { addMissingParams, freshName, setParam } from "./params";
-import { load, refreshOverview, restoreQueries } from "./queries";
+import { refreshOverview, restoreQueries } from "./queries";
+import { load } from "./querylist";
 import { mentions, quoteName, replaceTokens } from "./statement";
 import { startTabs } from "./tabs";
 import { startTools, zoneNames } from "./tools";

@@ -1,47 +1,21 @@
-// The continuous queries: their list, and which of them are shown.
+// The continuous queries as the database last listed them, and the layers of those that are shown.
 import { call, type Query } from "./api";
-import {
-  button,
-  byId,
-  count,
-  element,
-  keyedList,
-  listOf,
-  quoted,
-  removeButton,
-  setText,
-  short,
-  showText,
-  type View,
-} from "./dom";
-import { type Draft, editor } from "./editor";
 import { Feed } from "./feed";
-import {
-  catchUp,
-  definitionOf,
-  follows,
-  isSame,
-  onFollowingChange,
-  own,
-  ownedNames,
-  reviewOwnership,
-  valuesOf,
-  writtenText,
-} from "./following";
+import { catchUp, definitionOf, own, ownedNames, reviewOwnership, valuesOf } from "./following";
 import { noteReplacement, type Reader, startOf } from "./history";
 import { parseData } from "./json";
 import { freeColor, Layer } from "./layer";
 import { Log } from "./log";
 import { pulse, showMarkers } from "./markers";
 import { recall, remember } from "./memory";
-import { ask, message, type Offer, say, sayError } from "./messages";
-import { addMissingParams, params, setParam, spendNames, VIEW } from "./params";
+import { spendNames } from "./params";
 import { listResults, refreshResults } from "./results";
 
 const layers = new Map<string, Layer>();
 const logs = new Map<string, Log>();
 /** What each shown query was when its layer was made. */
 const definitions = new Map<string, string>();
+const listeners: (() => void)[] = [];
 let queries: Query[] = [];
 let users = new Map<string, Query[]>();
 let reader: Reader = "results";
@@ -59,9 +33,13 @@ const feed = new Feed(layers, (layer, added) => {
 
 const paint = () => showMarkers([...layers.values(), ...(lastRun ? [lastRun] : [])]);
 const named = (name: string | undefined) => queries.find((query) => query.name === name);
-const parametersOf = (query: Query) => Object.keys(parseData(query.params));
+export const parametersOf = (query: Query) => Object.keys(parseData(query.params));
 
 export const listedQueries = () => queries;
+export const selectedQuery = () => named(selected);
+export const isRegistering = (query: Query) => query.name === registering;
+export const layerOf = (query: Query) => layers.get(query.name);
+export const onSelect = (listener: () => void) => listeners.push(listener);
 export const nextColor = () => freeColor(layers.values());
 export const usersOf = (parameter: string) => users.get(parameter) ?? [];
 
@@ -72,7 +50,7 @@ function select(name: string | undefined) {
   else listResults(layers.get(name), logs.get(name));
   remember("shown", [...layers.keys()]);
   remember("selected", name ?? null);
-  showList();
+  for (const listener of listeners) listener();
   paint();
 }
 
@@ -89,117 +67,15 @@ function show(query: Query) {
   void layer.loadColumns(valuesOf(query)).then(refreshResults);
 }
 
-function open(query: Query) {
+export function open(query: Query) {
   if (!layers.has(query.name)) show(query);
   select(query.name);
 }
 
-function hide(name: string) {
+export function hide(name: string) {
   for (const each of [layers, logs, definitions]) each.delete(name);
   feed.connect();
   select(selected === name ? [...layers.keys()].at(-1) : selected);
-}
-
-/** Puts a draft in the editor, and offers to bring back what the user had written there. */
-export function load(draft: Draft, ...notices: HTMLElement[]) {
-  const former = editor.write(draft);
-  const back: Offer = ["Bring it back", () => former && load(former)];
-  const isKnown = queries.some((query) => writtenText(query) === former?.statement);
-  say(
-    ...notices,
-    ...(former && !isKnown
-      ? [message("plain", { message: "This replaced your text." }, back)]
-      : []),
-  );
-}
-
-/** A parameter of the query may have the name of another value in this tab. */
-function edit(query: Query) {
-  const values = valuesOf(query);
-  addMissingParams(values);
-  const differing = Object.keys(values).filter(
-    (name) => name !== VIEW && !follows(query, name) && !isSame(params.get(name), values[name]),
-  );
-  const report = {
-    message: `This tab has another value than ${quoted(query.name)} for ${listOf(differing.map((name) => `@${name}`))}.`,
-    hint: "Run and Register use this tab’s.",
-  };
-  const take = () => {
-    for (const name of differing) setParam(name, values[name]);
-    say();
-  };
-  const { name, emit, options } = query;
-  const notices =
-    differing.length > 0 ? [message("notice", report, ["Take the query’s", take])] : [];
-  load({ statement: writtenText(query), name, emit, options }, ...notices);
-  editor.input.focus();
-}
-
-async function unregister(query: Query) {
-  const { name } = query;
-  const consequence = "It ends for all of its readers, and its results are no longer shown here.";
-  if (!(await ask(`Unregister ${quoted(name)}?`, consequence, "Unregister"))) return;
-  const written = { ...query, query: writtenText(query) };
-  await call("unregister", { name });
-  await refreshOverview();
-  const back: Offer = ["Back to the editor", () => edit(written)];
-  say(message("plain", { message: `${quoted(name)} is unregistered.` }, back));
-}
-
-function troubleOf({ state, errors, last_error: error }: Query) {
-  if (state === "failed") return `Failed: ${error ?? "the server’s log has the reason"}`;
-  return errors > 0 ? `${count(errors, "row")} skipped. The last: ${error ?? ""}` : undefined;
-}
-
-function queryView(query: Query): View<Query> {
-  const { name } = query;
-  const shown = element("input");
-  const state = element("span", "tag");
-  const results = element("span", "muted");
-  const trouble = element("p", "message error remark");
-  const node = element(
-    "li",
-    "",
-    element("label", "", shown),
-    button("name grow", name, () => open(query)),
-    results,
-    state,
-    button("quiet", "Edit", () => edit(query), `Edit ${name}`),
-    removeButton(`Unregister ${name}`, () => void unregister(query).catch(sayError)),
-    trouble,
-  );
-
-  shown.type = "checkbox";
-  shown.title = shown.ariaLabel = `Show ${name}`;
-  shown.addEventListener("change", () => (shown.checked ? open(query) : hide(name)));
-  const update = (fresh: Query) => {
-    query = fresh;
-    node.ariaCurrent = String(name === selected);
-    shown.checked = layers.has(name);
-    shown.style.accentColor = layers.get(name)?.color ?? "";
-    setText(results, short(query.results));
-    results.title = "Results so far";
-    setText(state, query.state === "running" ? query.emit : query.state);
-    state.title = `Strategy: ${query.strategy}`;
-    state.classList.toggle("bad", query.state === "failed");
-    showText(trouble, troubleOf(query));
-  };
-  return { node, update };
-}
-
-const showQueries = keyedList(byId("queries"), (query: Query) => query.name, queryView);
-
-/** The selected query says so if it does not follow this tab. */
-function showList() {
-  const query = named(selected);
-  const isWaiting = query?.state !== "running" || query.name === registering;
-  const fixed = isWaiting ? [] : parametersOf(query).filter((name) => !follows(query, name));
-  showQueries(queries);
-  byId("unfollowed").hidden = fixed.length === 0;
-  setText(
-    byId("unfollowed-text"),
-    `This query keeps its own ${listOf(fixed.map((name) => `@${name}`))}, whatever is done in this tab.`,
-  );
 }
 
 /** Gives a replaced query a new layer, since the rows that it has are those of the former text. */
@@ -273,10 +149,3 @@ export async function registerWith<Reply>(
     registering = undefined;
   }
 }
-
-onFollowingChange(showList);
-byId("follow").addEventListener("click", () => {
-  const query = named(selected);
-  if (query) own(query);
-  say();
-});

@@ -66,7 +66,9 @@ export function headingOf(statement: string) {
   return {
     verb,
     nameToken: name,
-    name: isQuoted ? name.text.slice(1, -1).replaceAll('""', '"') : name.text.toLowerCase(),
+    name: isQuoted
+      ? name.text.slice(1, -1).replaceAll('""', '"')
+      : name.text.replace(/[A-Z]/g, (letter) => letter.toLowerCase()),
   };
 }
 

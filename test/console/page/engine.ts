@@ -51,6 +51,19 @@ pageTest("consumers and sinks are listed, with what waits and what went wrong", 
   }
 });
 
+if (sql("SELECT to_regclass('tornado.shapes')"))
+  pageTest("queries of one shape are one line of the shapes", async (page) => {
+    sql(`SELECT tornado.register_query(word, 'SELECT id FROM tweets WHERE tornado.contains(text, @word)', jsonb_build_object('word', word))
+         FROM unnest('{rain,snow}'::text[]) word`);
+    await openTab(page, "Engine");
+    const shape = sql("SELECT DISTINCT shape FROM tornado.queries");
+    const line = page.locator("#shapes tbody tr");
+    await eventually(
+      async () => (await line.locator("td").allTextContents()).slice(0, 3),
+      [shape, "2", "indexed"],
+    );
+  });
+
 const released = createDatabase("released", "", "0.1.0");
 
 pageTest(
