@@ -59,7 +59,7 @@ static void
 write_item(Spool *spool, const QueryResult *result)
 {
 	const QueryRef *query = &result->query;
-	uint64 moment = (uint64) (result->moment ? result->moment : DT_NOEND) ^ SIGN_BIT;
+	uint64 moment = (uint64) result->moment ^ SIGN_BIT;
 	Head head = {
 		.change = pg_hton32(result->change),
 		.moment_high = pg_hton32((uint32) (moment >> 32)),
