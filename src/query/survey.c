@@ -80,7 +80,22 @@ survey_function(Oid function, void *arg)
 						"IMMUTABLE or STABLE."));
 	if (function >= FirstNormalObjectId)
 		survey->functions = list_append_unique_oid(survey->functions, function);
+	else if (!survey->searches_text)
+	{
+		const char *name = get_func_name(function);
+
+		survey->searches_text = strstr(name, "to_ts") || strncmp(name, "ts_", strlen("ts_")) == 0;
+	}
 	return false;
+}
+
+static void
+survey_type(Survey *survey, Oid type)
+{
+	Oid relation = type >= FirstNormalObjectId ? get_typ_typrelid(type) : InvalidOid;
+
+	if (OidIsValid(relation))
+		survey->composites = list_append_unique_oid(survey->composites, relation);
 }
 
 static Place
@@ -109,6 +124,8 @@ survey_expression(Node *node, void *arg)
 	}
 	place->survey->unsteady |= node_is_unsteady(node);
 	(void) check_functions_in_node(node, survey_function, place->survey);
+	if (IsA(node, Var) || IsA(node, RowExpr))
+		survey_type(place->survey, exprType(node));
 	if (IsA(node, SubLink))
 	{
 		SubLinkType type = ((SubLink *) node)->subLinkType;

@@ -19,8 +19,10 @@ typedef struct Reading
 typedef struct Survey
 {
 	List *readings;
-	List *relations; /* all that are named, views too */
-	List *functions; /* those that are not built in */
+	List *relations;	/* all that are named, views too */
+	List *functions;	/* those that are not built in */
+	List *composites;	/* the relations of the row types that it has values of */
+	bool searches_text; /* with a configuration or a dictionary */
 	bool reads_latest;
 	bool has_set_operation;
 	bool unsteady; /* its answer can change while its tables do not */

@@ -1,4 +1,4 @@
-# Rows and results of many megabytes.
+# Rows, queries and results of many megabytes.
 use strict;
 use warnings FATAL => 'all';
 
@@ -29,6 +29,14 @@ for my $name (sort keys %conditions)
 	is_deeply([ sort { $a cmp $b } rows($node, "SET enable_seqscan = off; $select $conditions{$name}") ],
 		\@expected, "$name: the index finds the same");
 }
+
+configure($node, 'tornado.worker_memory' => '256MB');
+$node->safe_psql(
+	'postgres', q{
+	SELECT tornado.register_query('long', 'SELECT id FROM posts WHERE ' || string_agg(format('tornado.contains(body, %L)', 'w' || i), ' OR '))
+	FROM generate_series(1, 12000) i;
+	INSERT INTO posts VALUES (4, 'w12000'), (5, 'w12001')});
+is_deeply([ feed($node, 'long') ], ['add {"id": 4}'], 'an OR of 12,000 terms takes memory in proportion');
 
 configure($node, 'tornado.worker_memory' => 0);
 $node->safe_psql(

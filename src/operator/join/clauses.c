@@ -154,15 +154,22 @@ multiply(Clauses a, Clauses b)
 	return product;
 }
 
+/* The sum takes over the items of the first.  Their room doubles, since an OR may have thousands.
+ */
 static Clauses
-add(Clauses a, Clauses b)
+add(Clauses sum, Clauses more)
 {
-	Clauses sum = make_clauses(a.count + b.count);
+	Size size = sizeof(Clause) * ((Size) sum.count + more.count);
 
-	sum.written = a.written + b.written;
-	sum.loose = a.loose || b.loose;
-	memcpy(sum.items, a.items, sizeof(Clause) * a.count);
-	memcpy(sum.items + a.count, b.items, sizeof(Clause) * b.count);
+	if (size > sum.room)
+	{
+		sum.room = Max(size, 2 * sum.room);
+		sum.items = repalloc_huge(sum.items, sum.room);
+	}
+	memcpy(sum.items + sum.count, more.items, sizeof(Clause) * more.count);
+	sum.count += more.count;
+	sum.written += more.written;
+	sum.loose |= more.loose;
 	return sum;
 }
 

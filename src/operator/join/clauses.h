@@ -21,6 +21,7 @@ typedef struct Clauses
 	int count;
 	int64 written; /* how many the tests had, before they were multiplied out */
 	bool loose;	   /* they ask less than the key does */
+	Size room;	   /* in bytes, if the items have more than they need */
 } Clauses;
 
 /* What the rows at hand have to offer. */

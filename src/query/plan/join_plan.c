@@ -5,8 +5,11 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 
 #include "fusion/fusion.h"
@@ -17,6 +20,61 @@ typedef struct InputSearch
 	const JoinPlan *plan;
 	InputSet inputs;
 } InputSearch;
+
+/* A long OR gives a derived column for each of its terms, so those are found by hashing. */
+typedef struct Derived
+{
+	const Column *column;
+	uint32 hash;
+	char status;
+} Derived;
+
+static bool
+same_column(const Column *a, const Column *b)
+{
+	return a->kind == b->kind && a->input == b->input && a->attnum == b->attnum &&
+		   (a->attnum != 0 || a->attribute == b->attribute) && equal(a->expr, b->expr);
+}
+
+static bool
+stir_node(Node *node, void *arg)
+{
+	uint32 *hash = arg;
+	const Const *constant = (const Const *) node;
+
+	if (!node)
+		return false;
+	*hash = hash_combine(*hash, nodeTag(node));
+	if (IsA(node, Var))
+		*hash = hash_combine(*hash, ((Var *) node)->varattno);
+	else if (IsA(node, Const) && !constant->constisnull)
+		*hash = hash_combine(*hash, datum_image_hash(constant->constvalue, constant->constbyval,
+													 constant->constlen));
+	return expression_tree_walker(node, stir_node, hash);
+}
+
+/* Expressions that are equal() have the same. */
+static uint32
+hash_expression(Expr *expr)
+{
+	uint32 hash = 0;
+
+	(void) stir_node((Node *) expr, &hash);
+	return murmurhash32(hash);
+}
+
+#define SH_PREFIX derived
+#define SH_ELEMENT_TYPE Derived
+#define SH_KEY_TYPE const Column *
+#define SH_KEY column
+#define SH_HASH_KEY(table, key) hash_expression((key)->expr)
+#define SH_EQUAL(table, a, b) same_column(a, b)
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, entry) (entry)->hash
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
 
 void
 join_plan_give_up(JoinPlan *plan, const char *reason)
@@ -43,27 +101,44 @@ plan_add_input(JoinPlan *plan, InputKind kind, Oid relation, char *alias)
 	return plan->ninputs++;
 }
 
+/* The column that a new one would repeat, or NULL. */
+static const Column *
+find_column(const JoinPlan *plan, const Column *column)
+{
+	ListCell *cell;
+
+	if (column->kind == COLUMN_DERIVED)
+	{
+		const Derived *entry = plan->derived ? derived_lookup(plan->derived, column) : NULL;
+
+		return entry ? entry->column : NULL;
+	}
+	foreach(cell, column->kind == COLUMN_OPERAND ? NIL : plan->columns)
+		if (same_column(lfirst(cell), column))
+			return lfirst(cell);
+	return NULL;
+}
+
 Var *
 plan_add_column(JoinPlan *plan, Column column, Oid type, int32 typmod, Oid collation)
 {
 	Input *input = &plan->inputs[column.input];
 	int place = list_length(plan->columns);
-	ListCell *cell;
+	const Column *known = find_column(plan, &column);
 
-	foreach(cell, plan->columns)
-	{
-		const Column *other = lfirst(cell);
-
-		if (column.kind != COLUMN_OPERAND && other->kind == column.kind &&
-			other->input == column.input && other->attnum == column.attnum &&
-			(column.attnum != 0 || other->attribute == column.attribute) &&
-			equal(other->expr, column.expr))
-			return copyObjectImpl(other->var);
-	}
+	CHECK_FOR_INTERRUPTS();
+	if (known)
+		return copyObjectImpl(known->var);
 	if (place >= PG_INT16_MAX - 1)
 		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS), errmsg("query reads too many columns"));
 	column.var = makeVar(1, (AttrNumber) (place + 1), type, typmod, collation, 0);
 	plan->columns = lappend(plan->columns, memcpy(palloc(sizeof(Column)), &column, sizeof(Column)));
+	if (column.kind == COLUMN_DERIVED)
+	{
+		if (!plan->derived)
+			plan->derived = derived_create(CurrentMemoryContext, 4, NULL);
+		(void) derived_insert(plan->derived, llast(plan->columns), &(bool){false});
+	}
 
 	/* A query is known by its id alone. */
 	if (column.kind == COLUMN_DERIVED ||

@@ -245,7 +245,8 @@ struct JoinPlan
 	Input inputs[MAX_INPUTS];
 	int ninputs;
 	List *columns;
-	List *conditions; /* all there are */
+	struct derived_hash *derived; /* those of COLUMN_DERIVED, by their expressions */
+	List *conditions;			  /* all there are */
 	List *steps;
 	List *joins;   /* the Conditions that routes check */
 	List *late;	   /* those that depend on when they are evaluated, and come last */
