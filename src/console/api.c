@@ -45,7 +45,7 @@
 #define QUERIES                                                                                                \
 	"SELECT name, query, " VERBATIM(                                                                           \
 		"params") "::json AS params, emit, strategy, state, results, "                                         \
-				  "errors, last_error, hashtext(channel) AS feed, "                                            \
+				  "errors, last_error, shape, hashtext(channel) AS feed, "                                     \
 				  "(SELECT coalesce(jsonb_object_agg(o.key, o.value), '{}') FROM jsonb_each(to_jsonb(q.*)) o " \
 				  "WHERE o.key IN ('key', 'add_after', 'remove_after', 'cooldown', 'every') "                  \
 				  "AND o.value <> 'null') AS options "                                                         \

@@ -36,6 +36,7 @@ export interface Query {
   emit: "matches" | "changes";
   options: EventOptions;
   feed: number;
+  shape: string;
   strategy: string;
   state: string;
   results: number;

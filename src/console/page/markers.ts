@@ -5,13 +5,14 @@ import { Dots } from "./dots";
 import type { Layer, Row } from "./layer";
 import { map } from "./map";
 import { figure, type Scale, scaleOf, showLegends } from "./scale";
-import { makeShape, type Point, type Shape } from "./shapes";
+import { type Box, makeShape, type Point, type Shape } from "./shapes";
 
 const PULSE_MS = 900;
 const MAX_PULSES = 40;
 const HIT_PIXELS = 9;
 const MANY_ROWS = 700;
 const MAX_LABELS = 60;
+const LABEL_HEIGHT = 17;
 const MIN_LABELLED_PIXELS = 30;
 
 let layers: Layer[] = [];
@@ -52,8 +53,8 @@ function paintShaded(painter: Painter, shape: Shape, color: string) {
   context.globalAlpha = 1;
 }
 
-/** Writes each area's number on it, if there are few and they have the room. */
-function paintLabels(painter: Painter, scale: Scale) {
+/** Writes each area's number on it, if there are few and they have the room; below any that is in its way. */
+function paintLabels(painter: Painter, scale: Scale, taken: Box[]) {
   const { context } = painter;
   Object.assign(context, { textAlign: "center", textBaseline: "middle", lineWidth: 4 });
   Object.assign(context, {
@@ -66,7 +67,13 @@ function paintLabels(painter: Painter, scale: Scale) {
     for (const { kind, box } of row.shapes) {
       const hasRoom = (box[2] - box[0]) * painter.scale >= MIN_LABELLED_PIXELS;
       if (value === undefined || kind !== "area" || !hasRoom) continue;
-      const [x, y] = [painter.x((box[0] + box[2]) / 2), painter.y((box[1] + box[3]) / 2)];
+      const x = painter.x((box[0] + box[2]) / 2);
+      const half = context.measureText(figure(value)).width / 2 + 3;
+      let y = painter.y((box[1] + box[3]) / 2);
+      const isInTheWay = ([left, top, right, bottom]: Box) =>
+        x + half > left && x - half < right && y > top && y < bottom;
+      while (taken.some(isInTheWay)) y += LABEL_HEIGHT;
+      taken.push([x - half, y - LABEL_HEIGHT, x + half, y + LABEL_HEIGHT]);
       context.strokeText(figure(value), x, y);
       context.fillText(figure(value), x, y);
     }
@@ -117,7 +124,9 @@ const labels = new CanvasLayer(map, "labels", 610, (painter) => {
   const drawn = layers
     .flatMap((layer) => scaleOf(layer) ?? [])
     .filter(({ layer }) => hasShapes(layer));
-  for (const scale of drawn) if (scale.layer.rows.size <= MAX_LABELS) paintLabels(painter, scale);
+  const taken: Box[] = [];
+  for (const scale of drawn)
+    if (scale.layer.rows.size <= MAX_LABELS) paintLabels(painter, scale, taken);
   showLegends(drawn);
 });
 

@@ -2,6 +2,7 @@
 import { call, type Features, reportOf } from "./api";
 import { byId, element, keyedList, setText, short, showText } from "./dom";
 import type { Data, Json } from "./json";
+import { listedQueries } from "./queries";
 import { figure } from "./scale";
 import { inFull } from "./values";
 
@@ -27,6 +28,7 @@ const views: Record<"shapes" | "consumers" | "sinks", Column[]> = {
     ["busy", "Busy", seconds],
     ["memory_bytes", "Memory", megabytes],
     ["backlog_age", "Behind", seconds],
+    ["listed", "Listed queries"],
   ],
   consumers: [["name", "Name"], ["state", "State"], ...lagging],
   sinks: [
@@ -43,6 +45,12 @@ const views: Record<"shapes" | "consumers" | "sinks", Column[]> = {
 function cellText(value: Json = null, format?: Column[2]) {
   if (value === null) return "";
   return format && typeof value === "number" ? format(value) : inFull(value);
+}
+
+/** A shape's name says nothing to a reader, and its queries' names do. */
+function withListedQueries(row: Data) {
+  const queries = listedQueries().filter(({ shape }) => shape === row.shape);
+  return { ...row, listed: queries.map(({ name }) => name).join(", ") };
 }
 
 /** Gives the function that refreshes it. */
@@ -70,7 +78,7 @@ function makeView(view: keyof typeof views) {
     if (features[view])
       try {
         const { value } = await call(view);
-        showRows(value);
+        showRows(view === "shapes" ? value.map(withListedQueries) : value);
         table.hidden = value.length === 0;
         showText(note, value.length === 0 ? `This role has no ${view}.` : undefined);
       } catch (error) {

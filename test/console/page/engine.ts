@@ -62,6 +62,7 @@ if (sql("SELECT to_regclass('tornado.shapes')"))
       async () => (await line.locator("td").allTextContents()).slice(0, 3),
       [shape, "2", "indexed"],
     );
+    await line.getByText("rain, snow").waitFor();
   });
 
 const released = createDatabase("released", "", "0.1.0");
