@@ -10,13 +10,24 @@
 
 #include "base/members.h"
 
-/* Just past the string that begins here. */
+/* Just past the string that begins here: its first quote after an even number of backslashes. */
 static inline const char *
 pass_string(const char *at, const char *end)
 {
-	for (at++; at < end && *at != '"'; at++)
-		at += *at == '\\';
-	return at + 1;
+	for (at++; at < end;)
+	{
+		const char *quote = memchr(at, '"', end - at);
+		const char *escapes = quote;
+
+		if (!quote)
+			break;
+		while (escapes > at && escapes[-1] == '\\')
+			escapes--;
+		at = quote + 1;
+		if ((quote - escapes) % 2 == 0)
+			return at;
+	}
+	return end;
 }
 
 /* The comma or brace after the value that begins here. */

@@ -182,9 +182,16 @@ consumer_open(const char *name, bool is_sink, bool missing_ok)
 	return found ? linitial(found) : NULL;
 }
 
+/* The transaction in progress that is inserting or deleting the scan's row, if any. */
+static TransactionId
+changer_of(const DirtyScan *scan)
+{
+	return scan->is_coming ? scan->snapshot.xmin : scan->snapshot.xmax;
+}
+
 /* Has the table a row with this key, if only in a transaction in progress? */
 static bool
-find_dirty(const char *table, int64 id, bool *is_unsettled)
+find_dirty(const char *table, int64 id, TransactionId *changer)
 {
 	DirtyScan scan;
 	bool found;
@@ -192,38 +199,51 @@ find_dirty(const char *table, int64 id, bool *is_unsettled)
 	dirty_scan(&scan, table, psprintf("%s_pkey", table));
 	catalog_where(&scan.row, 0, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(id));
 	found = dirty_next(&scan);
-	*is_unsettled = found && (scan.is_coming || scan.is_going);
+	*changer = found ? changer_of(&scan) : InvalidTransactionId;
 	dirty_end(&scan);
 	return found;
+}
+
+/* Not if a transaction in progress is starting it anew, or may yet be rolled back. */
+static bool
+has_surely_lapsed(int64 id, TransactionId *changer)
+{
+	return find_dirty("consumer_lapse", id, changer) && !TransactionIdIsValid(*changer);
 }
 
 bool
 consumer_is_alive(int64 id)
 {
-	bool is_unsettled;
+	TransactionId changer;
 
-	return find_dirty("consumer_catalog", id, &is_unsettled) &&
-		   (!find_dirty("consumer_lapse", id, &is_unsettled) || is_unsettled);
+	return find_dirty("consumer_catalog", id, &changer) && !has_surely_lapsed(id, &changer);
+}
+
+static List *
+note_changer(List *unsettled, TransactionId changer)
+{
+	return TransactionIdIsValid(changer) ? list_append_unique_int(unsettled, (int) changer)
+										 : unsettled;
 }
 
 List *
-consumer_list_dirty(bool *is_unsettled)
+consumer_list_dirty(List **unsettled)
 {
 	List *consumers = NIL;
 	DirtyScan scan;
 
-	*is_unsettled = false;
+	*unsettled = NIL;
 	dirty_scan(&scan, "consumer_catalog", "consumer_catalog_pkey");
 	while (dirty_next(&scan))
 	{
 		Consumer *consumer = read_consumer(&scan.row);
-		bool may_not_lapse;
+		TransactionId changer;
 
 		if (!OidIsValid(consumer->deed))
 			consumer->owner = DatumGetObjectId(scan.row.values[CONSUMER_FIRST_OWNER]);
-		if (!find_dirty("consumer_lapse", consumer->id, &may_not_lapse) || may_not_lapse)
+		if (!has_surely_lapsed(consumer->id, &changer))
 			consumers = lappend(consumers, consumer);
-		*is_unsettled |= scan.is_coming || scan.is_going || may_not_lapse;
+		*unsettled = note_changer(note_changer(*unsettled, changer), changer_of(&scan));
 	}
 	dirty_end(&scan);
 	return consumers;
@@ -348,11 +368,11 @@ consumer_has_lapsed(int64 id, Snapshot snapshot)
 void
 consumer_set_lapsed(int64 id, bool has_lapsed)
 {
-	bool is_unsettled;
+	TransactionId changer;
 
 	if (!has_lapsed)
 		catalog_remove("consumer_lapse", Int64GetDatum(id));
-	else if (!find_dirty("consumer_lapse", id, &is_unsettled))
+	else if (!find_dirty("consumer_lapse", id, &changer))
 		catalog_insert("consumer_lapse", &(Datum){Int64GetDatum(id)}, &(bool){false});
 	advance_generation();
 }

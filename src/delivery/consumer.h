@@ -90,11 +90,12 @@ extern bool consumer_writes_to(Oid relation);
 
 /*
  * Also those that a transaction in progress is creating, replacing or dropping, in both of their
- * forms.  Sets *is_unsettled if there are such.  Leaves out those that have lapsed.
+ * forms.  The ids of those transactions, as ints, are put in *unsettled.  Leaves out the consumers
+ * that have lapsed.
  */
-extern List *consumer_list_dirty(bool *is_unsettled);
+extern List *consumer_list_dirty(List **unsettled);
 
-/* Changes whenever that list may have. */
+/* Changes whenever that list may have, but for the end of those transactions. */
 extern uint64 consumer_generation(void);
 
 /* Set the deed and the owner anew, without reading any of Tornado's tables. */

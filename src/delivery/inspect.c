@@ -59,11 +59,17 @@ measure_backlog(const Consumer *consumer, Datum *values)
 		DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(now), TimestampTzGetDatum(oldest));
 }
 
-static const char *
-state_name(const Consumer *consumer, SinkState state)
+/* A materialized answer that has stopped is marked as lapsed too, to keep its queue empty. */
+static bool
+has_lapsed(const Consumer *consumer, SinkState state)
 {
-	if (state != SINK_STOPPED && consumer_has_lapsed(consumer->id, NULL))
-		return "lapsed";
+	return !(consumer->materialized != 0 && state == SINK_STOPPED) &&
+		   consumer_has_lapsed(consumer->id, NULL);
+}
+
+static const char *
+state_name(SinkState state)
+{
 	return state == SINK_RUNNING ? "running" : state == SINK_FAILED ? "failed" : "stopped";
 }
 
@@ -79,6 +85,7 @@ static void
 put_consumer(const ReturnSetInfo *result, const Consumer *consumer, bool is_mine)
 {
 	SinkStatus status = sink_status_read(consumer->id);
+	bool is_lapsed = has_lapsed(consumer, status.state);
 	Datum values[SHOWN_COLUMNS] = {
 		[SHOWN_OWNER] = ObjectIdGetDatum(consumer->owner),
 		[SHOWN_QUERIES] = catalog_text_array(consumer->queries),
@@ -94,8 +101,11 @@ put_consumer(const ReturnSetInfo *result, const Consumer *consumer, bool is_mine
 		[SHOWN_RELATION] = !OidIsValid(consumer->relation),
 	};
 
+	if (is_lapsed)
+		status.last_error =
+			"results were lost after tornado.max_lag; replace the sink to start it anew";
 	put_text(values, nulls, SHOWN_NAME, consumer->name);
-	put_text(values, nulls, SHOWN_STATE, state_name(consumer, status.state));
+	put_text(values, nulls, SHOWN_STATE, is_lapsed ? "lapsed" : state_name(status.state));
 	put_text(values, nulls, SHOWN_CHANNEL, is_mine ? consumer->channel : NULL);
 	put_text(values, nulls, SHOWN_WRAPPER, consumer->wrapper);
 	put_text(values, nulls, SHOWN_LAST_ERROR, is_mine ? status.last_error : NULL);

@@ -11,6 +11,7 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "storage/procarray.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
@@ -88,6 +89,7 @@ static struct
 	bool is_valid;
 	uint64 generation;			/* of the consumers */
 	uint64 function_generation; /* at which their owners were looked up */
+	List *unsettled;			/* see consumer_list_dirty() */
 	List *routes;
 	List *unselective; /* the routes that take all queries */
 	bool all_read_all;
@@ -173,7 +175,6 @@ static void
 load_routes(uint64 generation)
 {
 	MemoryContext caller;
-	bool is_unsettled;
 	ListCell *cell;
 
 	if (!router.context)
@@ -190,10 +191,20 @@ load_routes(uint64 generation)
 	router.function_generation = extension_generation();
 	router.routes = router.unselective = NIL;
 	router.selections = selections_create(router.context, 16, NULL);
-	foreach(cell, consumer_list_dirty(&is_unsettled))
+	foreach(cell, consumer_list_dirty(&router.unsettled))
 		add_route(lfirst(cell));
-	router.is_valid &= !is_unsettled;
 	MemoryContextSwitchTo(caller);
+}
+
+static bool
+any_has_settled(void)
+{
+	ListCell *cell;
+
+	foreach(cell, router.unsettled)
+		if (!TransactionIdIsInProgress((TransactionId) lfirst_int(cell)))
+			return true;
+	return false;
 }
 
 /* Functions change far more often than the owners of deeds do. */
@@ -237,7 +248,8 @@ begin_writing(void)
 	(void) LockAcquire(&tag, AccessShareLock, false, false);
 	generation = consumer_generation();
 	AcceptInvalidationMessages();
-	if (!router.is_valid || generation != router.generation || owners_have_changed())
+	if (!router.is_valid || generation != router.generation || any_has_settled() ||
+		owners_have_changed())
 		load_routes(generation);
 	router.writing++;
 	router.used = NIL;

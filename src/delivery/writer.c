@@ -206,7 +206,7 @@ serve(TableSink *table)
 
 	if (table->portion == 0)
 		table->portion = FIRST_PORTION;
-	if (roster_claim(sink->consumer->id, sink->consumer->version))
+	if (roster_claim_sink(sink->consumer->id, sink->consumer->owner))
 	{
 		sinks_begin();
 		if (sink_share(sink))
@@ -225,7 +225,7 @@ serve(TableSink *table)
 		note_failure(table, began);
 	else
 		sink->due = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), RETRY_MS);
-	(void) roster_claim(0, 0);
+	(void) roster_claim_sink(0, InvalidOid);
 	if (count > 0 && outcome != INSERT_BUSY)
 		registry_tell_waiters();
 }

@@ -52,7 +52,7 @@ extern const FeedObserver *feed_observer;
 /* Returns whether it wants more. */
 typedef bool (*FeedVisitor)(const FeedEntry *entry, void *arg);
 
-/* For the coordinator, in one transaction.  Each entry gets seq and at, is stored and notified. */
+/* One at a time, in one transaction.  Each entry gets seq and at, is stored and notified. */
 extern FeedWriter *feed_begin(void);
 extern void feed_append(FeedWriter *writer, const QueryRef *query, FeedEntry *entry);
 

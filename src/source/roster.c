@@ -25,7 +25,8 @@ typedef struct Member
 	bool changed;
 	uint64 results; /* SINK_BITs */
 	int64 source;	/* or sink, that it has claimed; or 0 */
-	int32 version;
+	int32 version;	/* of the source */
+	Oid owner;		/* of the sink */
 	TimestampTz since;
 } Member;
 
@@ -279,19 +280,38 @@ roster_has_news(void)
 	return has_news;
 }
 
-bool
-roster_claim(int64 source, int32 version)
+static bool
+claim(int64 source, int32 version, Oid owner)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	bool is_free = true;
+	int owned = 0;
 
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
-	foreach_member(member, MyDatabaseId) is_free &= source == 0 || member->source != source;
+	foreach_member(member, MyDatabaseId)
+	{
+		is_free &= source == 0 || member->source != source;
+		owned += member->source != 0 && OidIsValid(owner) && member->owner == owner;
+	}
+	is_free &= owned < MAX_WRITERS - 1;
 	me->source = is_free ? source : 0;
 	me->version = version;
+	me->owner = owner;
 	me->since = now;
 	LWLockRelease(registry->lock);
 	return is_free;
+}
+
+bool
+roster_claim(int64 source, int32 version)
+{
+	return claim(source, version, InvalidOid);
+}
+
+bool
+roster_claim_sink(int64 sink, Oid owner)
+{
+	return claim(sink, 0, owner);
 }
 
 void

@@ -9,7 +9,7 @@
 
 /* Beyond the first, a poller or a table writer runs only while the others are held up. */
 #define MAX_POLLERS 4
-#define MAX_WRITERS 4
+#define MAX_WRITERS 8
 #define STUCK_MS 200
 
 /* A worker without sources stays this long, since cameras come and go. */
@@ -69,8 +69,11 @@ extern uint64 roster_take_results(void);
 /* Is there a change, or are there results, to take? */
 extern bool roster_has_news(void);
 
-/* For a poller or a writer: be the only one at a source or sink, if no other is; 0 to leave it. */
+/* For a poller: be the only one at a source, if no other is; 0 to leave it. */
 extern bool roster_claim(int64 source, int32 version);
+
+/* Likewise for a writer and a sink.  It is refused rather than let one role have all writers. */
+extern bool roster_claim_sink(int64 sink, Oid owner);
 
 /*
  * End the pollers that have been at one source since then, if the function says it is not wanted.

@@ -21,7 +21,7 @@ test("a webhook is signed with each of its sink's secrets, and with no other", a
   for (const [options, valid] of [
     [{ secret: old }, [old]],
     [{ secret: [next, old] }, [old, next]],
-    [{ secret: next, batch: 10 }, [next]],
+    [{ secret: next.replace("=", ""), batch: 10 }, [next]],
     [{}, []],
   ] as const) {
     sql(`${hookWith({ url, ...options })}; INSERT INTO posts VALUES ('Größe 🌪 "."')`);

@@ -76,11 +76,17 @@ for my $round (1 .. 3)
 
 	becomes($node, "SELECT count(*) > $goal - 2000 FROM done", 't', 'the workers get on');
 	sql(q{SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'tornado writer'});
+	sql(qq{SELECT tornado.materialize('whole', 'mirror', replace => true);
+		SELECT tornado.create_consumer('late $round', '{whole}', from_start => true)});
 	becomes($node, "SELECT count(*) > $goal FROM done", 't', 'and on');
 	crash_and_restart($node);
 	$load->kill_kill;
 }
 check_all($node, 'after crashes');
+is( sql("SELECT array_agg(seq) = ARRAY(SELECT seq FROM tornado.results('whole')) FROM tornado.consume('late $_', NULL);
+		SELECT FROM tornado.drop_consumer('late $_')"),
+	't',
+	'a consumer that was created under load has the whole feed') for 1 .. 3;
 
 # A table that is locked, or whose trigger hangs, holds up only its own sink.
 sql(q{CREATE TABLE locked (id int); CREATE TABLE slow (id int);
@@ -99,6 +105,20 @@ $holder->finish;
 is(sql('SELECT FROM tornado.sync(); SELECT (SELECT count(*) FROM locked), (SELECT count(*) FROM slow)'),
 	'2|2', 'which catch up');
 sql('DROP TABLE locked, slow');
+
+# Nor can one role hold up all writers.
+sql(q{CREATE ROLE tenant; GRANT SELECT ON posts TO tenant; GRANT CREATE ON SCHEMA public TO tenant; SET ROLE tenant;
+	SELECT tornado.register_query('own', 'SELECT id FROM posts WHERE id < 0', emit => 'changes')}
+	  . join '', map { "; SELECT tornado.materialize('own', 'own$_');
+		CREATE TRIGGER dawdle BEFORE INSERT ON own$_ FOR EACH ROW EXECUTE FUNCTION dawdle()" } 1 .. 8);
+$holder = hold('SELECT pg_advisory_xact_lock(1)');
+sql('INSERT INTO posts VALUES (-1)');
+becomes($node, q{INSERT INTO posts DEFAULT VALUES; SELECT count(*) FILTER (WHERE wait_event = 'PgSleep'), count(*)
+	FROM pg_stat_activity WHERE backend_type = 'tornado writer'}, '7|8', 'one writer stays free');
+sql('INSERT INTO posts DEFAULT VALUES');
+becomes($node, 'SELECT (SELECT max(id) FROM log) = max(id) FROM posts', 't', 'for the other roles');
+$holder->finish;
+sql('SET client_min_messages = warning; DROP OWNED BY tenant; DROP ROLE tenant; DELETE FROM posts WHERE id < 0');
 
 # A dump into another cluster has the positions, also in the middle of a batch, and what a sink has yet to write.
 $holder = hold('LOCK log IN SHARE MODE');
@@ -136,11 +156,14 @@ stop_node($standby);
 # A consumer that nobody reads lapses, and then costs no space.  The others are not affected.
 check_all($node, 'before max_lag');
 configure($node, 'tornado.max_lag' => '2s');
+sql('CREATE TABLE broken (id int GENERATED ALWAYS AS IDENTITY)');
+sink($node, 'broken', 'table', relation => 'broken', queries => '{brief}');
 sql(q{SELECT tornado.register_query('brief', 'SELECT id FROM posts', keep => '0'), tornado.create_consumer('idle', '{brief}');
 	INSERT INTO posts DEFAULT VALUES});
 my $stored = q{SELECT (SELECT count(*) FROM tornado.feed f JOIN tornado.query_catalog q ON q.id = f.query WHERE name = 'brief'),
 	state, pending FROM tornado.consumers WHERE name = 'idle'};
 becomes($node, $stored, '0|lapsed|0', 'it lapses');
+sink_shows($node, 'broken', 'state, pending, last_error', qr/^lapsed\|0\|.*max_lag/, 'as does a sink that keeps failing');
 like(
 	($node->psql('postgres', q{SELECT tornado.consume('idle')}))[2],
 	qr/results that waited for consumer "idle" are gone.*HINT: .*replace/s,

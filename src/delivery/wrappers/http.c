@@ -61,8 +61,9 @@ secrets_option(Jsonb *options)
 	foreach(cell, option_list(options, "secret", hint))
 	{
 		const char *text = lfirst(cell);
-		const char *encoded =
-			starts_with(text, SECRET_PREFIX) ? text + strlen(SECRET_PREFIX) : text;
+		const char *key = starts_with(text, SECRET_PREFIX) ? text + strlen(SECRET_PREFIX) : text;
+		int padding = (int) (-strlen(key) % 4);
+		const char *encoded = psprintf("%s%.*s", key, padding, "==");
 		int length = (int) strlen(encoded);
 		Secret *secret = palloc(sizeof(Secret) + length);
 
