@@ -105,8 +105,8 @@ for my $options (
 	like($head, qr/^Last-Event-ID: 7\r$/m, 'after a restart the stream resumes at the last whole event');
 
 	print {$client} "HTTP/1.1 200 OK\r\n\r\nretry: 700\nid: \xC3\xA9 %\n\n";
-	close $client;
 	my $closed = time;
+	close $client;
 	($client, $head) = request($listener);
 	cmp_ok(time - $closed, '>', 0.65, 'the next request waits for "retry"');
 	like($head, qr/^Last-Event-ID: \xC3\xA9 %\r$/m, 'and has the id of an event without data, as it came');
@@ -167,7 +167,9 @@ for my $form ('seconds', 'a date')
 	shows($node, 's', 'state, rows, errors', 'connected|2|1', 'an array gives its elements, and the source stays connected');
 	$respond->(qq(200 OK\r\nETag: "2"), '[{"id": 9}, ', 5);
 	shows($node, 's', 'state, rows', 'failed|2', 'a document that is cut off gives nothing');
-	$node->restart;
+	$node->stop;
+	$listener->accept while IO::Select->new($listener)->can_read(0);
+	$node->start;
 	like($respond->(qq(200 OK\r\nETag: "3"), '[{"id": 2}, {"id": 3}]'), qr/W\/"1"/, 'and is asked for again, also after a restart');
 	becomes($node, $ids, '1 2 3', 'the next one is read');
 
