@@ -7,6 +7,7 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/dependency.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -49,6 +50,15 @@ Oid
 extension_schema(const char *extension)
 {
 	return DatumGetObjectId(extension_column(extension, Anum_pg_extension_extnamespace));
+}
+
+bool
+extension_has_function(const char *extension, Oid function)
+{
+	Oid owner = getExtensionOfObject(ProcedureRelationId, function);
+
+	return OidIsValid(owner) &&
+		   owner == DatumGetObjectId(extension_column(extension, Anum_pg_extension_oid));
 }
 
 char *

@@ -10,6 +10,9 @@ extern Oid extension_schema(const char *extension);
 extern Oid schema_type(Oid schema, const char *name);
 extern Oid schema_function(Oid schema, const char *name, int nargs, const Oid *argtypes);
 
+/* Is the function a member of the extension? */
+extern bool extension_has_function(const char *extension, Oid function);
+
 /* NULL if the extension does not exist. */
 extern char *extension_version(const char *extension);
 

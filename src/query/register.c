@@ -33,6 +33,7 @@
 #include "query/limits.h"
 #include "query/lookup.h"
 #include "query/params.h"
+#include "query/plan/advice.h"
 #include "query/register.h"
 #include "stream/capture.h"
 
@@ -99,6 +100,8 @@ advise(const text *name, const ShapePlan *plan, const Lifted *lifted)
 				? errhint("PostgreSQL's executor runs it in each round in which its tables change.")
 				: errhint(
 					  "PostgreSQL's executor reads its masters whole in each round.  If it joins streams, naming one as master may avoid that."));
+	else
+		advise_of_joins(text_to_cstring(name), plan, lifted->values);
 	if (measures_degrees((Node *) lifted->query, lifted->values))
 		ereport(NOTICE,
 				errmsg("query \"%s\" measures a distance in degrees", text_to_cstring(name)),

@@ -8,10 +8,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/dependency.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "commands/extension.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
@@ -101,14 +98,6 @@ describe_call(TextCall *call, TextTest test, const BinaryCall *binary, int docum
 	return true;
 }
 
-static bool
-belongs_to_extension(Oid function, const char *name)
-{
-	Oid extension = getExtensionOfObject(ProcedureRelationId, function);
-
-	return OidIsValid(extension) && extension == get_extension_oid(name, true);
-}
-
 /* Recognise a call of one of the spellings with this type of result. */
 static bool
 recognise_spelling(const BinaryCall *binary, Oid result_type, TextCall *call)
@@ -121,7 +110,7 @@ recognise_spelling(const BinaryCall *binary, Oid result_type, TextCall *call)
 		TextTest test = spelling->test;
 
 		if (spelling->result_type != result_type || strcmp(spelling->function, name) != 0 ||
-			!belongs_to_extension(binary->function, spelling->extension))
+			!extension_has_function(spelling->extension, binary->function))
 			continue;
 		if (test == TEXT_OVERLAPS &&
 			getBaseType(exprType((Node *) binary->arguments[0])) == TSVECTOROID)
@@ -155,7 +144,7 @@ recognise_related(Expr *expression, Expr *threshold, TextCall *call)
 
 	if (!IsA(expression, FuncExpr) || list_length(function->args) != (threshold ? 3 : 4) ||
 		strcmp(get_func_name(function->funcid), threshold ? "relatedness" : "related") != 0 ||
-		!belongs_to_extension(function->funcid, "tornado"))
+		!extension_has_function("tornado", function->funcid))
 		return false;
 	topic = makeNode(RowExpr);
 	topic->args = list_make3(lsecond(function->args),
@@ -189,6 +178,20 @@ recognise_comparison(const BinaryCall *comparison, int greater, bool exclusive, 
 	return true;
 }
 
+/* "text @@ tsquery" and "text @@ text" parse their texts in the default configuration. */
+static bool
+recognise_unparsed(BinaryCall *binary, TextCall *call)
+{
+	binary->arguments[0] =
+		(Expr *) makeFuncExpr(F_TO_TSVECTOR_TEXT, TSVECTOROID, list_make1(binary->arguments[0]),
+							  InvalidOid, binary->collation, COERCE_EXPLICIT_CALL);
+	if (binary->function == F_TS_MATCH_TT)
+		binary->arguments[1] = (Expr *) makeFuncExpr(F_PLAINTO_TSQUERY_TEXT, TSQUERYOID,
+													 list_make1(binary->arguments[1]), InvalidOid,
+													 binary->collation, COERCE_EXPLICIT_CALL);
+	return describe_call(call, TEXT_TSQUERY, binary, 0);
+}
+
 bool
 text_recognise(Expr *condition, TextCall *call)
 {
@@ -203,6 +206,9 @@ text_recognise(Expr *condition, TextCall *call)
 			return describe_call(call, TEXT_TSQUERY, &binary, 0);
 		case F_TS_MATCH_QV:
 			return describe_call(call, TEXT_TSQUERY, &binary, 1);
+		case F_TS_MATCH_TQ:
+		case F_TS_MATCH_TT:
+			return recognise_unparsed(&binary, call);
 		case F_TEXTLIKE:
 		case F_TEXTICLIKE:
 		case F_BPCHARLIKE:

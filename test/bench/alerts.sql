@@ -41,4 +41,5 @@ CREATE TABLE feed AS
 SELECT (data->>'id')::bigint AS id, (data->>'subscription')::integer AS subscription FROM tornado.results('alerts');
 CREATE VIEW got AS SELECT * FROM feed WHERE id IN (SELECT id FROM sample);
 SELECT bench.figure('in the feed', count(*), 'results') FROM feed;
+SELECT bench.figure('Tornado: for each post or result', 1e6 * :seconds / (:rows + count(*)), 'µs') FROM feed;
 SELECT bench.check('got', 'expected');

@@ -4,22 +4,24 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
-#include "utils/array.h"
-#include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "meaning/meaning.h"
 #include "operator/join/clauses.h"
+#include "text/terms.h"
 
 /* Multiplying ORs out may give this many clauses, or twice as many as their tests have in all. */
 #define MAX_PRODUCT 256
+
+/* More than the relative error of a subtraction in float4. */
+#define SUBTRACTION_ERROR 1e-6
 
 typedef struct Work
 {
 	MatchJoin *join;
 	const Step *step;
+	Languages *languages; /* or NULL */
 	Clauses clauses;
 	Offer *offer;
 	bool known;
@@ -33,49 +35,27 @@ make_clauses(int count)
 	return (Clauses){palloc0(sizeof(Clause) * count), count, count};
 }
 
-/* Equal values have equal hashes; the condition itself is checked afterwards. */
-static Term
-hashed_term(Oid function, Oid collation, Datum value, int source)
+/* What an array or a document without elements offers, since every other one contains it. */
+static TermList
+no_elements(void)
 {
-	uint32 *hash = palloc(sizeof(uint32));
-	Term term;
+	Term *term = palloc(sizeof(Term));
 
-	*hash = DatumGetUInt32(OidFunctionCall1Coll(function, collation, value));
-	term = term_make((const char *) hash, sizeof(uint32));
-	term.space = (uint8) source;
-	return term;
+	*term = term_make("", 0);
+	return (TermList){term, 1};
 }
 
 static Clauses
-equal_clauses(const Key *key, const Source *source, Datum value)
+term_clauses(TermClauses wanted, int source)
 {
-	Datum *values = &value;
-	bool *nulls = &(bool){false};
-	int count = 1;
-	Clauses clauses;
+	Clauses clauses = make_clauses(wanted.count);
 
-	if (key->kind == KEY_ANY)
+	clauses.loose = wanted.loose;
+	for (int i = 0; i < wanted.count; i++)
 	{
-		ArrayType *array = DatumGetArrayTypeP(value);
-		int16 length;
-		bool by_value;
-		char align;
-
-		get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &align);
-		deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, align, &values, &nulls,
-						  &count);
-	}
-	clauses = make_clauses(count);
-	clauses.count = 0;
-	for (int i = 0; i < count; i++)
-	{
-		Term *term;
-
-		if (nulls[i])
-			continue;
-		term = palloc(sizeof(Term));
-		*term = hashed_term(key->hash_function, source->collation, values[i], key->source);
-		clauses.items[clauses.count++] = (Clause){NULL, term, 1};
+		clauses.items[i] = (Clause){NULL, wanted.clauses[i].terms, wanted.clauses[i].count};
+		for (int t = 0; t < wanted.clauses[i].count; t++)
+			wanted.clauses[i].terms[t].space = (uint8) source;
 	}
 	return clauses;
 }
@@ -94,19 +74,62 @@ place_clauses(const Source *source, Datum value, double distance)
 static Clauses
 text_clauses(const Key *key, Datum value, double threshold)
 {
-	TermClauses wanted = key->text.test == TEXT_RELATED
-							 ? meaning_topic_clauses(value)
-							 : text_pattern_clauses(&key->text, value, threshold);
-	Clauses clauses = make_clauses(wanted.count);
+	return term_clauses(key->text.test == TEXT_RELATED
+							? meaning_topic_clauses(value)
+							: text_pattern_clauses(&key->text, value, threshold),
+						key->source);
+}
 
-	clauses.loose = wanted.loose;
-	for (int i = 0; i < wanted.count; i++)
-	{
-		clauses.items[i] = (Clause){NULL, wanted.clauses[i].terms, wanted.clauses[i].count};
-		for (int t = 0; t < wanted.clauses[i].count; t++)
-			wanted.clauses[i].terms[t].space = (uint8) key->source;
-	}
+/* All that is within the distance of a value, as far as a rounded subtraction can tell. */
+static Span
+span_around(Oid type, Datum value, double distance)
+{
+	Span span = axis_span(type, value);
+
+	if (distance <= 0)
+		return span;
+	if (!isfinite(distance) || !isfinite(span.low))
+		return (Span){-INFINITY, INFINITY};
+	distance += distance * SUBTRACTION_ERROR + fabs(span.low) * 4 * DBL_EPSILON;
+	return (Span){span.low - distance, span.high + distance};
+}
+
+static Clauses
+span_clauses(const Key *key, const Source *source, Datum value, double distance)
+{
+	Clauses clauses = make_clauses(1);
+	AxisSpan *wanted = palloc(sizeof(AxisSpan));
+
+	*wanted = (AxisSpan){source->axis, span_around(key->type, value, distance)};
+	if (key->kind == KEY_BELOW)
+		wanted->span.low = -INFINITY;
+	else if (key->kind == KEY_ABOVE)
+		wanted->span.high = INFINITY;
+	*clauses.items = (Clause){.nspans = 1, .spans = wanted};
 	return clauses;
+}
+
+static const Embedding *
+quantise(const Source *source, Datum value, double limit)
+{
+	Embedding *embedding = palloc(sizeof(Embedding));
+
+	pgvector_quantise(&source->metric, value, limit, embedding);
+	return embedding;
+}
+
+/* Two arrays, one after the other.  Neither is copied if the other is empty. */
+static void *
+concatenate(void *a, Size a_size, void *b, Size b_size)
+{
+	char *both;
+
+	if (a_size == 0 || b_size == 0)
+		return a_size == 0 ? b : a;
+	both = palloc_extended(a_size + b_size, MCXT_ALLOC_HUGE);
+	memcpy(both, a, a_size);
+	memcpy(both + a_size, b, b_size);
+	return both;
 }
 
 static double
@@ -119,19 +142,15 @@ half_perimeter(const Rect *rect)
 static Clause
 conjoin(const Clause *a, const Clause *b)
 {
-	Clause both = a->nterms > 0 ? *a : *b;
+	bool takes_second = !a->rect || (b->rect && half_perimeter(b->rect) < half_perimeter(a->rect));
 
-	both.rect = !a->rect || (b->rect && half_perimeter(b->rect) < half_perimeter(a->rect))
-					? b->rect
-					: a->rect;
-	if (a->nterms > 0 && b->nterms > 0)
-	{
-		both.nterms = a->nterms + b->nterms;
-		both.terms = palloc(sizeof(Term) * both.nterms);
-		memcpy(both.terms, a->terms, sizeof(Term) * a->nterms);
-		memcpy(both.terms + a->nterms, b->terms, sizeof(Term) * b->nterms);
-	}
-	return both;
+	return (Clause){
+		takes_second ? b->rect : a->rect,
+		concatenate(a->terms, sizeof(Term) * a->nterms, b->terms, sizeof(Term) * b->nterms),
+		a->nterms + b->nterms,
+		a->nspans + b->nspans,
+		concatenate(a->spans, sizeof(AxisSpan) * a->nspans, b->spans, sizeof(AxisSpan) * b->nspans),
+		a->embedding ? a->embedding : b->embedding};
 }
 
 static Clauses
@@ -154,25 +173,135 @@ multiply(Clauses a, Clauses b)
 	return product;
 }
 
-/* The sum takes over the items of the first.  Their room doubles, since an OR may have thousands.
- */
-static Clauses
-add(Clauses sum, Clauses more)
+/* Add alternatives.  The sum is the caller's own, and grows by doubling. */
+static void
+add(Clauses *sum, Clauses more)
 {
-	Size size = sizeof(Clause) * ((Size) sum.count + more.count);
-
-	if (size > sum.room)
+	if (more.count > sum->room - sum->count)
 	{
-		sum.room = Max(size, 2 * sum.room);
-		sum.items = repalloc_huge(sum.items, sum.room);
+		Clause *items;
+
+		sum->room = 2 * (sum->count + more.count);
+		items = palloc_extended(sizeof(Clause) * sum->room, MCXT_ALLOC_HUGE);
+		sum->items =
+			sum->count > 0 ? memcpy(items, sum->items, sizeof(Clause) * sum->count) : items;
 	}
-	memcpy(sum.items + sum.count, more.items, sizeof(Clause) * more.count);
-	sum.count += more.count;
-	sum.written += more.written;
-	sum.loose |= more.loose;
-	return sum;
+	for (int i = 0; i < more.count; i++)
+		sum->items[sum->count++] = more.items[i];
+	sum->written += more.written;
+	sum->loose |= more.loose;
 }
 
+static Clauses
+element_clauses(const Key *key, const Source *source, Datum value)
+{
+	TermList terms = elements_terms(key->split, key->hash_function, source->collation, value);
+	Clauses clauses =
+		term_clauses(key->kind == KEY_ALL ? terms_all(terms) : terms_any(terms), key->source);
+
+	if (key->kind == KEY_COVER)
+		add(&clauses, term_clauses(terms_all(no_elements()), key->source));
+	return clauses;
+}
+
+static Clauses
+pattern_clauses(const Key *key, Datum array)
+{
+	Clauses clauses = make_clauses(key->kind == KEY_ALL_TEXT);
+	Datum *patterns;
+	int count = elements_of_array(array, &patterns);
+
+	for (int i = 0; i < count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (key->kind == KEY_ALL_TEXT)
+			clauses = multiply(clauses, text_clauses(key, patterns[i], 0));
+		else
+			add(&clauses, text_clauses(key, patterns[i], 0));
+	}
+	return clauses;
+}
+
+/* A regconfig can hold any number, and a configuration can be dropped.  InvalidOid is for NULL. */
+static bool
+is_language(Oid language)
+{
+	return !OidIsValid(language) || SearchSysCacheExists1(TSCONFIGOID, ObjectIdGetDatum(language));
+}
+
+/* Remember the bound row's language; false if there is no such. */
+static bool
+note_language(const Work *work, Expr *column, List **languages)
+{
+	bool is_null;
+	Datum value = frame_value(work->join, column, &is_null);
+	Oid language = is_null ? InvalidOid : DatumGetObjectId(value);
+	MemoryContext caller;
+
+	if (!is_null && (!OidIsValid(language) || !is_language(language)))
+		return false;
+	caller = MemoryContextSwitchTo(work->languages->context);
+	*languages = list_append_unique_oid(*languages, language);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+/* An expression's value if the column, which is of a row that need not be bound, had the language.
+ */
+static Datum
+value_in_language(MatchJoin *join, Expr *expr, Expr *column, Oid language, bool *is_null)
+{
+	int place = var_place(column);
+	NullableDatum before = {join->values[place], join->nulls[place]};
+	Datum value;
+
+	*is_null = !is_language(language);
+	if (*is_null)
+		return (Datum) 0;
+	join->values[place] = ObjectIdGetDatum(language);
+	join->nulls[place] = !OidIsValid(language);
+	PG_TRY();
+	{
+		value = frame_value(join, expr, is_null);
+	}
+	PG_FINALLY();
+	{
+		join->values[place] = before.value;
+		join->nulls[place] = before.isnull;
+	}
+	PG_END_TRY();
+	return value;
+}
+
+/* Lexemes of different languages share a space.  That only lets a few more candidates through. */
+static Clauses
+language_clauses(const Work *work, const Key *key, const Source *source)
+{
+	Clauses clauses = make_clauses(0);
+	bool is_null;
+	Datum query;
+	ListCell *cell;
+
+	if (!work->languages ||
+		(source->stored_language &&
+		 !note_language(work, source->stored_language, &work->languages->stored)))
+		return make_clauses(1);
+	if (!source->offered_language)
+	{
+		query = frame_value(work->join, key->value, &is_null);
+		return is_null ? clauses : text_clauses(key, query, 0);
+	}
+	foreach(cell, work->languages->offered)
+	{
+		query = value_in_language(work->join, key->value, source->offered_language,
+								  lfirst_oid(cell), &is_null);
+		if (!is_null)
+			add(&clauses, text_clauses(key, query, 0));
+	}
+	return clauses;
+}
+
+/* As in SQL, a part is not evaluated once the whole is decided. */
 static Clauses
 combined_clauses(const Work *work, const Key *key)
 {
@@ -183,15 +312,52 @@ combined_clauses(const Work *work, const Key *key)
 	for_each_from(cell, key->children, 1)
 	{
 		CHECK_FOR_INTERRUPTS();
-		clauses = (key->kind == KEY_AND ? multiply : add)(clauses, key_clauses(work, lfirst(cell)));
+		if (key->kind == KEY_AND && clauses.count > 0)
+			clauses = multiply(clauses, key_clauses(work, lfirst(cell)));
+		else if (key->kind == KEY_OR)
+		{
+			if (clauses.count > 0 && clause_asks_nothing(&clauses.items[clauses.count - 1]))
+				break;
+			add(&clauses, key_clauses(work, lfirst(cell)));
+		}
 	}
+	if (clauses.count > 1 && clause_asks_nothing(&clauses.items[clauses.count - 1]))
+		return (Clauses){&clauses.items[clauses.count - 1], 1, 1, true};
 	return clauses;
+}
+
+static Clauses
+test_clauses(const Key *key, const Source *source, Datum value, double amount)
+{
+	Clauses clauses;
+
+	switch (key->kind)
+	{
+		case KEY_PLACE:
+			return place_clauses(source, value, amount);
+		case KEY_TEXT:
+			return text_clauses(key, value, amount);
+		case KEY_ANY_TEXT:
+		case KEY_ALL_TEXT:
+			return pattern_clauses(key, value);
+		case KEY_RANGE:
+		case KEY_BELOW:
+		case KEY_ABOVE:
+			return span_clauses(key, source, value, amount);
+		case KEY_EMBEDDING:
+			clauses = make_clauses(1);
+			clauses.items->embedding = quantise(source, value, amount);
+			return clauses;
+		default:
+			return element_clauses(key, source, value);
+	}
 }
 
 /* The tests are strict, so NULL satisfies nothing. */
 static Clauses
 key_clauses(const Work *work, const Key *key)
 {
+	const Source *source;
 	double amount = 0;
 	bool is_null = false;
 	Datum value;
@@ -200,6 +366,9 @@ key_clauses(const Work *work, const Key *key)
 		return combined_clauses(work, key);
 	if (key->kind == KEY_FLAG)
 		return make_clauses(frame_holds(work->join, key->value));
+	source = list_nth(work->step->sources, key->source);
+	if (source->kind == SOURCE_LANGUAGES)
+		return language_clauses(work, key, source);
 	if (key->amount)
 	{
 		value = frame_value(work->join, key->amount, &is_null);
@@ -208,13 +377,7 @@ key_clauses(const Work *work, const Key *key)
 		amount = DatumGetFloat8(value);
 	}
 	value = frame_value(work->join, key->value, &is_null);
-	if (is_null)
-		return make_clauses(0);
-	if (key->kind == KEY_TEXT)
-		return text_clauses(key, value, amount);
-	if (key->kind == KEY_PLACE)
-		return place_clauses(list_nth(work->step->sources, key->source), value, amount);
-	return equal_clauses(key, list_nth(work->step->sources, key->source), value);
+	return is_null ? make_clauses(0) : test_clauses(key, source, value, amount);
 }
 
 static void
@@ -226,9 +389,9 @@ find_clauses(void *arg)
 }
 
 Clauses
-clauses_of_row(MatchJoin *join, const Step *step)
+clauses_in_languages(MatchJoin *join, const Step *step, Languages *languages)
 {
-	Work work = {join, step};
+	Work work = {join, step, languages};
 
 	if ((join->broken & step->stored) || !frame_try(join, step->stored, find_clauses, &work))
 	{
@@ -238,50 +401,94 @@ clauses_of_row(MatchJoin *join, const Step *step)
 	return work.clauses;
 }
 
+Clauses
+clauses_of_row(MatchJoin *join, const Step *step)
+{
+	return clauses_in_languages(join, step, NULL);
+}
+
 /* The first source's terms are taken as they are, since mostly there is just one. */
 static void
 offer_terms(Offer *offer, TermList terms, int source)
 {
 	for (int i = 0; source > 0 && i < terms.count; i++)
 		terms.terms[i].space = (uint8) source;
-	if (offer->nterms > 0 && terms.count > 0)
-	{
-		Term *both =
-			palloc_extended(sizeof(Term) * ((Size) offer->nterms + terms.count), MCXT_ALLOC_HUGE);
-
-		memcpy(both, offer->terms, sizeof(Term) * offer->nterms);
-		memcpy(both + offer->nterms, terms.terms, sizeof(Term) * terms.count);
-		terms.terms = both;
-	}
-	if (terms.count > 0)
-		offer->terms = terms.terms;
+	offer->terms = concatenate(offer->terms, sizeof(Term) * offer->nterms, terms.terms,
+							   sizeof(Term) * terms.count);
 	offer->nterms += terms.count;
+}
+
+static void
+offer_value(Work *work, const Source *source, int number, Datum value, double distance)
+{
+	Offer *offer = work->offer;
+	TermList terms;
+
+	switch (source->kind)
+	{
+		case SOURCE_PLACE:
+			offer->nrects +=
+				geo_bounds(value, source->frame, distance, offer->rects + offer->nrects);
+			break;
+		case SOURCE_TEXT:
+		case SOURCE_LANGUAGES:
+			offer_terms(offer, text_document_terms(source->terms, value), number);
+			break;
+		case SOURCE_SPAN:
+			if (!offer->spans)
+				offer->spans = palloc(sizeof(AxisSpan) * 2 * work->step->nplanes);
+			offer->spans[offer->nspans++] =
+				(AxisSpan){source->axis, span_around(source->type, value, distance)};
+			break;
+		case SOURCE_EMBEDDING:
+			offer->embedding = quantise(source, value, distance);
+			break;
+		default:
+			terms = elements_terms(source->split, source->hash_function, source->collation, value);
+			offer_terms(offer, terms.count > 0 ? terms : no_elements(), number);
+			break;
+	}
 }
 
 static void
 offer_source(Work *work, const Source *source, int number)
 {
-	Offer *offer = work->offer;
 	Datum distance = Float8GetDatum(0);
 	bool is_null;
 	Datum value = frame_value(work->join, source->value, &is_null);
 
 	if (!is_null && source->distance)
 		distance = frame_value(work->join, source->distance, &is_null);
-	offer->lacks_text |= is_null && source->kind == SOURCE_TEXT;
+	work->offer->lacks_text |= is_null && source->kind == SOURCE_TEXT;
 	if (is_null)
 		work->known &= !(work->join->broken & ~work->step->stored);
-	else if (source->kind == SOURCE_PLACE)
-		offer->nrects += geo_bounds(value, source->frame, DatumGetFloat8(distance),
-									offer->rects + offer->nrects);
-	else if (source->kind == SOURCE_TEXT)
-		offer_terms(offer, text_document_terms(source->terms, value), number);
 	else
-	{
-		Term *term = palloc(sizeof(Term));
+		offer_value(work, source, number, value, DatumGetFloat8(distance));
+}
 
-		*term = hashed_term(source->hash_function, source->collation, value, number);
-		offer_terms(offer, (TermList){term, 1}, number);
+static void
+offer_languages(Work *work, const Source *source, int number)
+{
+	ListCell *cell;
+
+	if (!work->languages)
+		return;
+	work->known &= !(work->join->broken & ~work->step->stored);
+	if (source->offered_language)
+		work->known &= note_language(work, source->offered_language, &work->languages->offered);
+	if (!source->stored_language)
+	{
+		offer_source(work, source, number);
+		return;
+	}
+	foreach(cell, work->languages->stored)
+	{
+		bool is_null;
+		Datum document = value_in_language(work->join, source->value, source->stored_language,
+										   lfirst_oid(cell), &is_null);
+
+		if (!is_null)
+			offer_value(work, source, number, document, 0);
 	}
 }
 
@@ -293,13 +500,26 @@ find_offer(void *arg)
 
 	*work->offer = (Offer){palloc(sizeof(Rect) * GEO_MAX_RECTS * list_length(work->step->sources))};
 	foreach(cell, work->step->sources)
-		offer_source(work, lfirst(cell), foreach_current_index(cell));
+	{
+		const Source *source = lfirst(cell);
+
+		if (source->kind == SOURCE_LANGUAGES)
+			offer_languages(work, source, foreach_current_index(cell));
+		else
+			offer_source(work, source, foreach_current_index(cell));
+	}
+}
+
+bool
+clauses_offer_in_languages(MatchJoin *join, const Step *step, Languages *languages, Offer *offer)
+{
+	Work work = {join, step, languages, .offer = offer, .known = true};
+
+	return frame_try(join, 0, find_offer, &work) && work.known;
 }
 
 bool
 clauses_offer(MatchJoin *join, const Step *step, Offer *offer)
 {
-	Work work = {join, step, .offer = offer, .known = true};
-
-	return frame_try(join, 0, find_offer, &work) && work.known;
+	return clauses_offer_in_languages(join, step, NULL, offer);
 }

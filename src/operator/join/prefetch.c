@@ -19,6 +19,17 @@
 /* How far to look, past the changes of other tables. */
 #define MAX_DISTANCE (4 * MATCH_BATCH)
 
+/* A column of the input's table, or whether that is NULL. */
+static bool
+is_own_column(const Input *input, Expr *expr)
+{
+	if (IsA(expr, NullTest))
+		expr = ((NullTest *) expr)->arg;
+	if (IsA(expr, RelabelType))
+		expr = ((RelabelType *) expr)->arg;
+	return IsA(expr, Var) && list_member_int(input->base, var_place(expr));
+}
+
 const Step *
 prefetch_step(const Side *side)
 {
@@ -32,8 +43,8 @@ prefetch_step(const Side *side)
 	{
 		const Source *source = lfirst(cell);
 
-		if (source->distance || !IsA(source->value, Var) ||
-			!list_member_int(input->base, var_place(source->value)))
+		if (source->distance || source->kind == SOURCE_LANGUAGES ||
+			!is_own_column(input, source->value))
 			return NULL;
 	}
 	return step;

@@ -10,15 +10,14 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "match/matcher.h"
-#include "operator/join/clauses.h"
+#include "operator/join/keyindex.h"
 #include "operator/join/meter.h"
 #include "operator/join/store.h"
 
 typedef struct StoreIndex
 {
 	const Step *step;
-	Matcher *matcher;
+	KeyIndex *keys;
 } StoreIndex;
 
 /* What a step will find for the next few changes.  It lasts until the matchers are next used. */
@@ -41,6 +40,7 @@ struct Store
 	MemoryContext index_context;
 	List *indexes;
 	StoreIndex **of_step; /* by the step's number */
+	Languages languages;
 	int last_found;
 	Forecast *forecast; /* NULL until there has been one */
 };
@@ -58,7 +58,7 @@ store_create(Side *side)
 	meter_note_change(side);
 	store->side = side;
 	store->last_found = PG_INT32_MAX;
-	store->context = context;
+	store->context = store->languages.context = context;
 	store->index_context =
 		AllocSetContextCreate(context, "tornado indexes", ALLOCSET_START_SMALL_SIZES);
 	store->rows = rowset_create(context);
@@ -113,26 +113,27 @@ drop_forecast(Store *store)
 		store->forecast->count = 0;
 }
 
-/* Put the bound row in a index, or take it out. */
+static void
+remove_clauses(const StoreIndex *index, int32 id, const Clauses *clauses)
+{
+	if (!keyindex_remove(index->keys, id, clauses))
+		ereport(ERROR, errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
+				errmsg("a function of the query gave two results for one row"));
+}
+
+/* Put the bound row in an index, or take it out. */
 static void
 file_row(Store *store, const StoreIndex *index, int32 id, bool adds)
 {
-	Clauses clauses = clauses_of_row(store->side->join, index->step);
+	Clauses clauses = clauses_in_languages(store->side->join, index->step, &store->languages);
 
 	drop_forecast(store);
 	if (clauses.loose)
 		rowset_member(store->rows, id)->flags |= ROW_LOOSE;
-	for (int i = 0; i < clauses.count; i++)
-	{
-		const Clause *clause = &clauses.items[i];
-
-		CHECK_FOR_INTERRUPTS();
-		if (adds)
-			matcher_add(index->matcher, id, clause->rect, clause->terms, clause->nterms);
-		else if (!matcher_remove(index->matcher, id, clause->rect, clause->terms, clause->nterms))
-			ereport(ERROR, errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION),
-					errmsg("a function of the query gave two results for one row"));
-	}
+	if (adds)
+		keyindex_add(index->keys, id, &clauses, ANY_PLANE);
+	else
+		remove_clauses(index, id, &clauses);
 }
 
 int32
@@ -194,7 +195,7 @@ store_index(Store *store, const Step *step)
 
 	caller = MemoryContextSwitchTo(store->index_context);
 	index = palloc(sizeof(StoreIndex));
-	*index = (StoreIndex){step, matcher_create(store->index_context)};
+	*index = (StoreIndex){step, keyindex_create(store->index_context, step)};
 	store->indexes = lappend(store->indexes, index);
 	store->of_step[step->number] = index;
 	MemoryContextSwitchTo(store->side->scratch);
@@ -302,12 +303,48 @@ store_forecast(Store *store, const Step *step, const Change **changes, const Off
 	for (int i = 0; i < count; i++)
 	{
 		forecast->changes[i] = changes[i];
-		forecast->rows[i] =
-			(MatchRow){offers[i].rects, offers[i].nrects, offers[i].terms, offers[i].nterms};
 		forecast->lacks_text[i] = offers[i].lacks_text;
 	}
-	matcher_probe_rows(store->of_step[step->number]->matcher, forecast->rows, count);
+	keyindex_probe(store->of_step[step->number]->keys, offers, forecast->rows, count);
 	prefetch_found(store, forecast->rows, count);
+}
+
+/* Move the rows that searches have found to be filed by a condition that lets too much through. */
+static void
+refile(Store *store, const StoreIndex *index)
+{
+	int32 id;
+	int plane;
+
+	while (keyindex_next_misfiled(index->keys, &id, &plane))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(store->side->scratch);
+		Clauses clauses;
+
+		store_bind(store, id);
+		clauses = clauses_in_languages(store->side->join, index->step, &store->languages);
+		remove_clauses(index, id, &clauses);
+		keyindex_add(index->keys, id, &clauses, plane);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(store->side->scratch);
+	}
+}
+
+/* Work out the offer of the rows at hand, and have the step's index ready for it. */
+static bool
+prepare_search(Store *store, const Step *step, Offer *offer)
+{
+	int nlanguages = list_length(store->languages.offered);
+	bool known;
+
+	store_index(store, step);
+	known = clauses_offer_in_languages(store->side->join, step, &store->languages, offer);
+	if (list_length(store->languages.offered) > nlanguages)
+	{
+		store_unindex(store);
+		store_index(store, step);
+	}
+	return known;
 }
 
 void
@@ -317,6 +354,8 @@ store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg)
 	MatchRow row;
 	Offer offer;
 
+	if (step && store->of_step[step->number])
+		refile(store, store->of_step[step->number]);
 	if (foreseen >= 0)
 	{
 		visit_found(store, &store->forecast->rows[foreseen], !store->forecast->lacks_text[foreseen],
@@ -326,16 +365,14 @@ store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg)
 	store->last_found = rowset_count(store->rows);
 	if (store->last_found == 0)
 		return;
-	if (!step || !step->key || !clauses_offer(store->side->join, step, &offer))
+	if (!step || !step->key || !prepare_search(store, step, &offer))
 	{
 		for (int32 id = 0; id < rowset_limit(store->rows); id++)
 			visit(store, id, false, visitor, arg);
 		return;
 	}
-	store_index(store, step);
 	drop_forecast(store);
-	row = (MatchRow){offer.rects, offer.nrects, offer.terms, offer.nterms};
-	matcher_probe_rows(store->of_step[step->number]->matcher, &row, 1);
+	keyindex_probe(store->of_step[step->number]->keys, &offer, &row, 1);
 	prefetch_found(store, &row, 1);
 	visit_found(store, &row, !offer.lacks_text, visitor, arg);
 }

@@ -14,6 +14,8 @@
 #include "geo/geo.h"
 #include "query/plan.h"
 #include "text/text.h"
+#include "value/elements.h"
+#include "value/pgvector.h"
 
 #define MAX_INPUTS 24
 #define QUERIES 0 /* the input */
@@ -67,13 +69,23 @@ typedef struct Condition
 	int number; /* its place in JoinPlan.conditions */
 } Condition;
 
-/* What the rows that are already joined offer for finding more: places, terms or a key. */
+/* What the rows that are already joined offer for finding more. */
 typedef enum SourceKind
 {
 	SOURCE_PLACE,
 	SOURCE_TEXT,
-	SOURCE_EQUAL
+	SOURCE_EQUAL, /* the hash of a value; those of its elements, for the next three */
+	SOURCE_ARRAY,
+	SOURCE_JSON_LEAVES,
+	SOURCE_JSON_KEYS,
+	SOURCE_SPAN,	  /* a number, a time or a range, on an axis of its own */
+	SOURCE_EMBEDDING, /* a step has at most one */
+	SOURCE_LANGUAGES  /* a text that is parsed in each stored row's language, or the other way round
+					   */
 } SourceKind;
+
+/* Axes go in pairs, each of which is a plane.  The first plane is the place. */
+#define MAX_PLANES 9
 
 typedef struct Source
 {
@@ -84,6 +96,12 @@ typedef struct Source
 	TermKind terms;
 	Oid hash_function;
 	Oid collation;
+	Split split;
+	Oid type; /* of a span's value */
+	int axis;
+	VectorDistance metric;
+	Expr *stored_language;	/* a Var of type regconfig that the value depends on, or NULL */
+	Expr *offered_language; /* one that the key's value depends on, or NULL */
 } Source;
 
 /* What a stored row asks of those sources. */
@@ -94,8 +112,15 @@ typedef enum KeyKind
 	KEY_FLAG, /* nothing if its value is true; else it cannot be satisfied */
 	KEY_PLACE,
 	KEY_TEXT,
-	KEY_EQUAL,
-	KEY_ANY /* equal to an element of its value */
+	KEY_ANY_TEXT, /* that, for one of an array of patterns */
+	KEY_ALL_TEXT,
+	KEY_ANY,   /* the source has one of its value's elements; equality is a case of that */
+	KEY_ALL,   /* the source has all of them */
+	KEY_COVER, /* the source has no others */
+	KEY_RANGE, /* the source's span meets its value's */
+	KEY_BELOW, /* the source is at most its value */
+	KEY_ABOVE,
+	KEY_EMBEDDING /* the source is within the amount of its value */
 } KeyKind;
 
 typedef struct Key
@@ -108,6 +133,8 @@ typedef struct Key
 	int condition; /* the number of the one that it comes from */
 	TextCall text;
 	Oid hash_function;
+	Split split;
+	Oid type; /* of a value that is put on an axis */
 } Key;
 
 /* Finds the rows of one input that join with those at hand. */
@@ -118,6 +145,7 @@ typedef struct Step
 	InputSet stored; /* that input; or all of a seeker's */
 	Key *key;		 /* NULL to go through all rows */
 	List *sources;
+	int nplanes;	 /* the place, and those that its sources' axes are in */
 	List *signature; /* equal for the steps that can share an index */
 	List *conditions;
 	List *keyed;  /* those that the key is made of */
@@ -274,6 +302,9 @@ plan_column(const JoinPlan *plan, int place)
 {
 	return list_nth(plan->columns, place);
 }
+
+/* Do two sources of one join offer the same? */
+extern bool source_equal(const Source *a, const Source *b);
 
 extern InputSet plan_inputs_of(const JoinPlan *plan, Node *expr);
 

@@ -139,6 +139,18 @@ starts_from_anchor(const JoinPlan *plan, const Step *step)
 	return plan->is_root || step->conditions || !compares_queries_with(plan, ~NOW_BIT);
 }
 
+/* An inequality may well leave half of the rows. */
+static bool
+has_sharp_key(const Step *step)
+{
+	ListCell *cell;
+
+	foreach(cell, step->sources)
+		if (((Source *) lfirst(cell))->kind != SOURCE_SPAN)
+			return true;
+	return false;
+}
+
 /*
  * Lower is sooner: what narrows most and costs least.  A table is read with all that can be known.
  */
@@ -152,13 +164,15 @@ step_rank(const JoinPlan *plan, const Step *step, InputSet bound)
 		return 0;
 	if (step->input == QUERIES && joins_need_queries(plan))
 		return 0;
-	if (step->key && !is_read_from_table(input))
+	if (has_sharp_key(step) && !is_read_from_table(input))
 		return 1;
 	if (input->kind == INPUT_FUNCTION)
 		return compares_queries_with(plan, INPUT_BIT(step->input)) ? 2 : 4;
 	if (step->input == QUERIES)
 		return 3;
-	return step->conditions ? 5 + !is_read_from_table(input) : 7;
+	if (!step->conditions)
+		return 8;
+	return is_read_from_table(input) ? 5 : step->key ? 6 : 7;
 }
 
 static Route *
