@@ -112,6 +112,9 @@ geo_reach(Datum value, GeoFrame frame, double distance, Rect *rects)
 extern bool geo_point(Datum value, double *x, double *y);
 extern int32 geo_srid(Datum value);
 
+/* Is a geometry in SRID 4326, with coordinates that cannot be longitude and latitude? */
+extern bool geo_is_off_globe(Datum value);
+
 /* The SRID that a column's type declares, 0 if none. */
 extern int32 geo_declared_srid(Oid type, int32 typmod);
 

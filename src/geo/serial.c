@@ -9,6 +9,9 @@
 #include "geo/geo.h"
 #include "geo/serial.h"
 
+/* In degrees: rounding, or a buffer, may take a sound shape a little past a pole. */
+#define GLOBE_MARGIN 0.01
+
 void
 serial_walk_begin(SerialWalk *walk, const Serial *value)
 {
@@ -130,4 +133,26 @@ geo_srid(Datum value)
 	srid = serial_srid(VARDATA(header));
 	pfree(header);
 	return srid;
+}
+
+/* Some sources count longitude from 0 to 360. */
+bool
+geo_is_off_globe(Datum value)
+{
+	Serial serial;
+	Rect box;
+	bool has_box = false;
+
+	serial_open(&serial, value);
+	if (serial.srid == SRID_WGS84 && serial_point(&serial, &box.xmin, &box.ymin))
+	{
+		box.xmax = box.xmin;
+		box.ymax = box.ymin;
+		has_box = true;
+	}
+	else if (serial.srid == SRID_WGS84)
+		has_box = serial_float_box(&serial, &box);
+	serial_close(&serial);
+	return has_box && (box.xmin < -180 - GLOBE_MARGIN || box.xmax > 360 + GLOBE_MARGIN ||
+					   box.ymin < -90 - GLOBE_MARGIN || box.ymax > 90 + GLOBE_MARGIN);
 }

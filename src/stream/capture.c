@@ -13,24 +13,32 @@
 #include "commands/trigger.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "base/version.h"
+#include "geo/geo.h"
 #include "stream/capture.h"
 #include "stream/follow.h"
 #include "stream/journal.h"
+#include "stream/valid.h"
 
 /* What a trigger needs to know of its table. */
 typedef struct Target
 {
 	Oid trigger;
 	Oid relation;
+	Oid followed;
 	bool valid;
 	LayoutRecord *layout;
 	uint64 serial; /* of the journal in which the layout has this number */
 	uint32 number;
+	AttrNumber geometry; /* the stream's location in this table, if that is a geometry */
+	Oid valid_view;
+	ValidTest *test; /* lasts as long as the number; NULL without a condition */
 } Target;
 
 /* A row that an UPDATE took out of its partition; its insertion elsewhere is fired next. */
@@ -64,7 +72,8 @@ invalidate_targets(Datum arg, Oid relation)
 
 	hash_seq_init(&status, targets);
 	while ((target = hash_seq_search(&status)))
-		if (!OidIsValid(relation) || target->relation == relation)
+		if (!OidIsValid(relation) || target->relation == relation || target->followed == relation ||
+			target->valid_view == relation)
 			target->valid = false;
 }
 
@@ -72,8 +81,17 @@ invalidate_targets(Datum arg, Oid relation)
 static void
 refresh_target(Target *target, Relation relation)
 {
-	LayoutRecord *layout = layout_describe(relation, follow_root(target->trigger));
+	Oid followed = follow_root(target->trigger);
+	LayoutRecord *layout = layout_describe(relation, followed);
+	const Stream *stream = stream_find(followed);
 
+	target->followed = followed;
+	target->valid_view = stream ? stream->valid_view : InvalidOid;
+	target->geometry = InvalidAttrNumber;
+	if (stream && stream->location.attnum && stream->location.base_type == geo_geometry_type() &&
+		version_state() == VERSION_CURRENT)
+		target->geometry = get_attnum(RelationGetRelid(relation),
+									  get_attname(followed, stream->location.attnum, false));
 	if (target->layout)
 		pfree(target->layout);
 	target->layout = NULL;
@@ -83,10 +101,22 @@ refresh_target(Target *target, Relation relation)
 	target->valid = true;
 }
 
+static ValidTest *
+create_test(const Target *target, Relation relation)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	Expr *condition = valid_expression(target->valid_view);
+	ValidTest *test = condition ? valid_test_create(condition, target->followed, relation) : NULL;
+
+	MemoryContextSwitchTo(caller);
+	return test;
+}
+
 static Target *
 find_target(Oid trigger, Relation relation)
 {
 	static Target *last;
+	Target *target;
 
 	if (!targets)
 	{
@@ -103,15 +133,17 @@ find_target(Oid trigger, Relation relation)
 		if (!found)
 			*last = (Target){.trigger = trigger};
 	}
-	last->relation = RelationGetRelid(relation);
-	if (!last->valid)
-		refresh_target(last, relation);
-	if (last->serial != journal_serial)
+	target = last;
+	target->relation = RelationGetRelid(relation);
+	if (!target->valid)
+		refresh_target(target, relation);
+	if (target->serial != journal_serial)
 	{
-		last->number = journal_add_layout(last->layout);
-		last->serial = journal_serial;
+		target->test = create_test(target, relation);
+		target->number = journal_add_layout(target->layout);
+		target->serial = journal_serial;
 	}
-	return last;
+	return target;
 }
 
 static RecordKind
@@ -146,6 +178,18 @@ note_departure(const Record *header, HeapTuple tuple, uint32 layout)
 	MemoryContextSwitchTo(caller);
 }
 
+/* The flags of a new row's image.  Here users' code may run, which in the coordinator it may not.
+ */
+static uint32
+judge_row(const Target *target, TupleTableSlot *row)
+{
+	bool is_null = true;
+	Datum location = target->geometry ? slot_getattr(row, target->geometry, &is_null) : (Datum) 0;
+
+	return (!is_null && geo_is_off_globe(location) ? IMAGE_IS_OFF_GLOBE : 0) |
+		   (target->test && !valid_test_passes(target->test, row) ? IMAGE_IS_INVALID : 0);
+}
+
 static void
 capture_row(const TriggerData *trigger)
 {
@@ -158,6 +202,7 @@ capture_row(const TriggerData *trigger)
 	bool departs = TRIGGER_FIRED_BY_DELETE(trigger->tg_event) &&
 				   HeapTupleHeaderIndicatesMovedPartitions(trigger->tg_trigtuple->t_data);
 	uint32 old_layout = target->number;
+	uint32 new_layout = target->number;
 	Record header = {
 		.order = writing_command(trigger),
 		.relation = target->layout->header.relation,
@@ -166,6 +211,8 @@ capture_row(const TriggerData *trigger)
 	/* The statement has dropped the trigger that it goes on firing. */
 	if (!OidIsValid(header.relation))
 		return;
+	if (new_tuple)
+		new_layout |= judge_row(target, is_insert ? trigger->tg_trigslot : trigger->tg_newslot);
 	old_tuple = old_tuple ? image_prepare_tuple(old_tuple, desc) : NULL;
 	new_tuple = new_tuple ? image_prepare_tuple(new_tuple, desc) : NULL;
 	if (is_insert && departure.tuple && departure.count == journal_count &&
@@ -176,7 +223,7 @@ capture_row(const TriggerData *trigger)
 		old_layout = departure.layout;
 	}
 	header.kind = kind_of_change(old_tuple, new_tuple);
-	journal_rows(&header, old_tuple, old_layout, new_tuple, target->number);
+	journal_rows(&header, old_tuple, old_layout, new_tuple, new_layout);
 	if (departs)
 		note_departure(&header, old_tuple, old_layout);
 }

@@ -18,6 +18,7 @@
 #include "base/arguments.h"
 #include "stream/clock.h"
 #include "stream/journal.h"
+#include "stream/valid.h"
 #include "stream/views.h"
 
 /* When the server's clock is set back by less, the wall clock waits for it. */
@@ -45,7 +46,7 @@ PG_FUNCTION_INFO_V1(tornado_advance_clock);
 PG_FUNCTION_INFO_V1(tornado_backlog);
 PG_FUNCTION_INFO_V1(tornado_backlog_age);
 
-/* The greatest time in the stream's table; -infinity if there is none. */
+/* The greatest time of the stream's valid rows; -infinity if there is none. */
 static TimestampTz
 latest_time(const Stream *stream)
 {
@@ -53,9 +54,9 @@ latest_time(const Stream *stream)
 	Datum time;
 
 	SPI_connect();
-	if (SPI_execute(psprintf("SELECT pg_catalog.max(%s) FROM %s",
+	if (SPI_execute(psprintf("SELECT pg_catalog.max(%s) FROM %s s%s",
 							 quoted_column(stream, &stream->time),
-							 catalog_qualified_name(stream->relation)),
+							 catalog_qualified_name(stream->relation), valid_where_clause(stream)),
 					false, 0) != SPI_OK_SELECT)
 		elog(ERROR, "could not read the times of a stream");
 	time = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &is_null);
@@ -82,7 +83,7 @@ clock_after(const Stream *stream, TimestampTz seen, const Record *record, const 
 		return ((const ValueRecord *) record)->value;
 	if (record->kind == RECORD_CLOCK)
 		return Max(seen, ((const ValueRecord *) record)->value);
-	if (row && stream_row_time(stream, row, &time))
+	if (row && !row->is_invalid && stream_row_time(stream, row, &time))
 		return Max(seen, time);
 	return seen;
 }

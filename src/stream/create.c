@@ -13,6 +13,7 @@
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -30,6 +31,7 @@
 #include "stream/follow.h"
 #include "stream/journal.h"
 #include "stream/shards.h"
+#include "stream/valid.h"
 #include "stream/views.h"
 
 enum
@@ -42,7 +44,9 @@ enum
 	ARG_RETENTION,
 	ARG_CLOCK,
 	ARG_CREATE_INDEX,
-	ARG_REPLACE
+	ARG_REPLACE,
+	ARG_VALID,
+	ARG_PREVIOUS
 };
 
 /* One of the parts that a column can play. */
@@ -83,6 +87,13 @@ fits_object(Oid type)
 	return OidIsValid(entry->lt_opr) && OidIsValid(entry->hash_proc);
 }
 
+static bool
+fits_any(Oid type)
+{
+	return true;
+}
+
+static const Role previous_role = {"previous", "any", fits_any};
 static const Role location_role = {"location_column", "geometry or geography", fits_location, true};
 static const Role text_role = {"text_column", "text, varchar or tsvector", fits_text, true};
 static const Role time_role = {"time_column", "timestamptz or timestamp", fits_time, true};
@@ -159,6 +170,31 @@ choose_column(FunctionCallInfo fcinfo, int number, Relation relation, const Role
 	return stream_column(RelationGetRelid(relation), chosen);
 }
 
+/* The function of version 0.1.0 lacks the last arguments. */
+static bool
+is_given(FunctionCallInfo fcinfo, int number)
+{
+	return number < PG_NARGS() && !PG_ARGISNULL(number);
+}
+
+static List *
+previous_columns(Relation relation, ArrayType *names)
+{
+	List *columns = NIL;
+	Datum *items;
+	int count;
+
+	if (array_contains_nulls(names))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("argument \"previous\" must not contain NULL"));
+	deconstruct_array(names, NAMEOID, NAMEDATALEN, false, TYPALIGN_CHAR, &items, NULL, &count);
+	for (int i = 0; i < count; i++)
+		columns = list_append_unique_int(
+			columns,
+			named_column(relation, &previous_role, NameStr(*DatumGetName(items[i]))).attnum);
+	return columns;
+}
+
 /* The stream that the arguments of create_stream() describe. */
 static Stream *
 read_arguments(FunctionCallInfo fcinfo, Relation relation)
@@ -172,6 +208,12 @@ read_arguments(FunctionCallInfo fcinfo, Relation relation)
 	stream->location = choose_column(fcinfo, ARG_LOCATION, relation, &location_role, 0);
 	stream->text = choose_column(fcinfo, ARG_TEXT, relation, &text_role, stream->object.attnum);
 	stream->time = choose_column(fcinfo, ARG_TIME, relation, &time_role, 0);
+	if (is_given(fcinfo, ARG_PREVIOUS))
+		stream->previous = previous_columns(relation, PG_GETARG_ARRAYTYPE_P(ARG_PREVIOUS));
+	if (stream->previous && !stream->object.attnum)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("argument \"previous\" needs an object column"),
+				errhint("Name it, as in object_column => 'id'."));
 	stream->has_retention = !PG_ARGISNULL(ARG_RETENTION);
 	if (stream->has_retention)
 	{
@@ -208,15 +250,15 @@ static bool
 lacks_view(const Stream *stream)
 {
 	return !OidIsValid(stream->latest_view) ||
-		   (stream->location.attnum && !OidIsValid(stream->moves_view));
+		   ((stream->location.attnum || stream->previous) && !OidIsValid(stream->moves_view));
 }
 
 static bool
 same_stream(const Stream *a, const Stream *b)
 {
-	return same_views(a, b) && a->text.attnum == b->text.attnum &&
-		   a->event_clock == b->event_clock && a->sharded == b->sharded &&
-		   a->has_retention == b->has_retention &&
+	return same_views(a, b) && equal(a->previous, b->previous) &&
+		   a->text.attnum == b->text.attnum && a->event_clock == b->event_clock &&
+		   a->sharded == b->sharded && a->has_retention == b->has_retention &&
 		   DatumGetBool(DirectFunctionCall2(interval_eq, IntervalPGetDatum(&a->retention),
 											IntervalPGetDatum(&b->retention)));
 }
@@ -291,9 +333,24 @@ stream_lock_as_owner(Oid relation, LOCKMODE mode)
 	LockRelationOid(relation, mode);
 }
 
-static void
-replace_stream(Stream *stream, Stream *old)
+/* Both are as valid_text() writes them, or NULL. */
+static bool
+same_condition(const char *a, const char *b)
 {
+	return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+/* Views stay, with what users have built on them, unless they would lose a column or an order. */
+static void
+replace_stream(Stream *stream, Stream *old, const char *valid)
+{
+	bool has_new_valid = !same_condition(valid, old ? valid_text(old) : NULL);
+
+	stream->valid_view = old ? old->valid_view : InvalidOid;
+	if (has_new_valid)
+		valid_define(stream, valid);
+	if (old && list_difference_int(old->previous, stream->previous))
+		views_drop_one(&old->moves_view);
 	if (old && same_views(stream, old))
 	{
 		stream->latest_view = old->latest_view;
@@ -305,7 +362,8 @@ replace_stream(Stream *stream, Stream *old)
 		views_define(stream);
 	stream_store(stream);
 	announce(stream->relation);
-	if (!old || old->event_clock != stream->event_clock || old->time.attnum != stream->time.attnum)
+	if (!old || has_new_valid || old->event_clock != stream->event_clock ||
+		old->time.attnum != stream->time.attnum)
 	{
 		clock_start(stream);
 		journal_mark(RECORD_RELOAD, stream->relation, 0);
@@ -319,6 +377,8 @@ tornado_create_stream(PG_FUNCTION_ARGS)
 {
 	Oid table = PG_GETARG_OID(ARG_STREAM);
 	const char *obstacle;
+	const char *valid = NULL;
+	bool is_same;
 	Relation relation;
 	Stream *stream;
 	Stream *old;
@@ -334,10 +394,13 @@ tornado_create_stream(PG_FUNCTION_ARGS)
 				errhint("A stream is an ordinary table, plain or partitioned."));
 	relation = table_open(table, NoLock);
 	stream = read_arguments(fcinfo, relation);
+	if (is_given(fcinfo, ARG_VALID))
+		valid = valid_parse(relation, text_to_cstring(PG_GETARG_TEXT_PP(ARG_VALID)));
 	table_close(relation, NoLock);
 
 	old = stream_find(table);
-	if (old && !same_stream(stream, old) && !PG_GETARG_FLAG(ARG_REPLACE))
+	is_same = old && same_stream(stream, old) && same_condition(valid, valid_text(old));
+	if (old && !is_same && !PG_GETARG_FLAG(ARG_REPLACE))
 		ereport(
 			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 			errmsg("%s is already a stream, with other arguments", catalog_qualified_name(table)),
@@ -346,8 +409,8 @@ tornado_create_stream(PG_FUNCTION_ARGS)
 		follow_start(table);
 	if (!old || PG_GETARG_FLAG(ARG_REPLACE))
 		blame_forgive((Suspect){SUSPECT_RETENTION, table});
-	if (!old || !same_stream(stream, old) || (old->object.attnum && lacks_view(old)))
-		replace_stream(stream, old);
+	if (!is_same || (old->object.attnum && lacks_view(old)))
+		replace_stream(stream, old, valid);
 	else if (!PG_GETARG_FLAG(ARG_REPLACE))
 		PG_RETURN_VOID();
 
@@ -417,6 +480,8 @@ tornado_drop_stream(PG_FUNCTION_ARGS)
 
 	catalog_remove("stream_catalog", ObjectIdGetDatum(table));
 	views_drop(stream);
+	if (OidIsValid(stream->valid_view))
+		valid_define(stream, NULL);
 	(void) follow_release(table, false);
 	announce(table);
 	PG_RETURN_VOID();

@@ -68,14 +68,14 @@ roots_of_tree(Oid relation)
 	return roots;
 }
 
-/* The stream of this name if it has objects and the current role owns it; else NULL. */
+/* The stream of this name if it has views and the current role owns it; else NULL. */
 static Stream *
-own_object_stream(const RangeVar *name)
+own_stream_with_views(const RangeVar *name)
 {
 	Oid relation = named_relation(name);
 	Stream *stream = stream_find(relation);
 
-	return stream && stream->object.attnum &&
+	return stream && (stream->object.attnum || OidIsValid(stream->valid_view)) &&
 				   has_privs_of_role(GetUserId(), relation_owner(relation))
 			   ? stream
 			   : NULL;
@@ -108,14 +108,16 @@ reshapes(const AlterTableStmt *command, bool adding)
  * Views that nobody uses must not stand in the way; the table is locked first, as the command will.
  */
 static void
-clear_views(const RangeVar *name)
+clear_views(const RangeVar *name, bool table_goes)
 {
-	Stream *stream = own_object_stream(name);
+	Stream *stream = own_stream_with_views(name);
 
 	if (!stream)
 		return;
 	LockRelationOid(stream->relation, AccessExclusiveLock);
 	views_drop_unused(stream);
+	if (table_goes && OidIsValid(stream->valid_view) && !views_is_used(stream->valid_view))
+		views_drop_one(&stream->valid_view);
 	stream_store(stream);
 }
 
@@ -125,10 +127,10 @@ ddl_command_started(Node *command)
 	ListCell *cell;
 
 	if (IsA(command, AlterTableStmt) && reshapes((AlterTableStmt *) command, false))
-		clear_views(((AlterTableStmt *) command)->relation);
+		clear_views(((AlterTableStmt *) command)->relation, false);
 	else if (IsA(command, DropStmt) && ((DropStmt *) command)->removeType == OBJECT_TABLE)
 		foreach(cell, ((DropStmt *) command)->objects)
-			clear_views(makeRangeVarFromNameList(lfirst(cell)));
+			clear_views(makeRangeVarFromNameList(lfirst(cell)), true);
 }
 
 /* The values that queries compute may have changed, whatever tables they read. */
@@ -268,6 +270,27 @@ table_altered(Oid relation, const AlterTableCmd *command)
 	}
 }
 
+/* Rename or remove a column in the array "previous"; was the column there? */
+static bool
+rename_previous(CatalogScan *row, const char *old_name, const char *new_name)
+{
+	List *names =
+		row->nulls[STREAM_PREVIOUS] ? NIL : catalog_text_list(row->values[STREAM_PREVIOUS]);
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		if (strcmp(lfirst(cell), old_name) != 0)
+			continue;
+		lfirst(cell) = unconstify(char *, new_name);
+		names = list_delete_ptr(names, NULL);
+		row->values[STREAM_PREVIOUS] = catalog_text_array(names);
+		row->nulls[STREAM_PREVIOUS] = !names;
+		return true;
+	}
+	return false;
+}
+
 /* Give a stream's column a new name in the catalog, or none. */
 static void
 rename_column(Oid relation, const char *old_name, const char *new_name)
@@ -285,7 +308,7 @@ rename_column(Oid relation, const char *old_name, const char *new_name)
 				row.values[i] = DirectFunctionCall1(namein, CStringGetDatum(new_name));
 			changed = true;
 		}
-	if (changed)
+	if (rename_previous(&row, old_name, new_name) || changed)
 	{
 		catalog_update(&row);
 		journal_mark(RECORD_STREAM, relation, 0);
@@ -297,7 +320,7 @@ static void
 relation_altered(const AlterTableStmt *command)
 {
 	Oid relation = named_relation(command->relation);
-	Stream *stream = reshapes(command, true) ? own_object_stream(command->relation) : NULL;
+	Stream *stream = reshapes(command, true) ? own_stream_with_views(command->relation) : NULL;
 	bool has_changed = false;
 	ListCell *cell;
 
@@ -305,7 +328,7 @@ relation_altered(const AlterTableStmt *command)
 		has_changed |= table_altered(relation, lfirst(cell));
 	if (has_changed)
 		columns_changed(relation);
-	if (stream)
+	if (stream && stream->object.attnum)
 	{
 		views_define(stream);
 		stream_store(stream);
@@ -322,9 +345,10 @@ column_renamed(const RenameStmt *command)
 		return;
 	foreach(cell, find_all_inheritors(relation, NoLock, NULL))
 	{
-		const Stream *stream = stream_find(lfirst_oid(cell));
+		const Stream *stream;
 
 		rename_column(lfirst_oid(cell), command->subname, command->newname);
+		stream = stream_find(lfirst_oid(cell));
 		if (stream)
 			views_rename_column(stream, command->subname, command->newname);
 	}
@@ -340,8 +364,8 @@ object_renamed(const RenameStmt *command)
 		columns_changed(named_relation(command->relation));
 	else if (command->renameType == OBJECT_TABLE)
 	{
-		const Stream *stream =
-			own_object_stream(makeRangeVar(command->relation->schemaname, command->newname, -1));
+		const Stream *stream = own_stream_with_views(
+			makeRangeVar(command->relation->schemaname, command->newname, -1));
 
 		if (stream)
 			views_rename(stream, command->relation->relname);
@@ -433,6 +457,12 @@ ddl_relations_dropped(Oid *relations, size_t count)
 		for (int i = STREAM_LATEST_VIEW; i <= STREAM_MOVES_VIEW; i++)
 			if (!scan.nulls[i] && is_among(scan.values[i], relations, count))
 				scan.nulls[i] = lost_view = true;
+		if (!scan.nulls[STREAM_VALID_VIEW] &&
+			is_among(scan.values[STREAM_VALID_VIEW], relations, count))
+		{
+			scan.nulls[STREAM_VALID_VIEW] = lost_view = true;
+			reload(DatumGetObjectId(scan.values[STREAM_RELATION]));
+		}
 		if (is_among(scan.values[STREAM_RELATION], relations, count))
 		{
 			journal_mark(RECORD_STREAM, DatumGetObjectId(scan.values[STREAM_RELATION]), 0);

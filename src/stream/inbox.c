@@ -113,7 +113,7 @@ inbox_write_begin(InboxWriter *writer, List *layouts)
 static void
 describe(InboxWriter *writer, const Image *image)
 {
-	int number = image ? (int) (image->layout & ~IMAGE_HAS_NULLS) : -1;
+	int number = image ? image_layout_number(image) : -1;
 	const Record *layout;
 
 	if (number < 0 || bms_is_member(number, writer->described))

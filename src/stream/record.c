@@ -275,7 +275,7 @@ layout_set_read(const LayoutSet *set, const Image *image)
 
 	if (!image)
 		return NULL;
-	number = (int) (image->layout & ~IMAGE_HAS_NULLS);
+	number = image_layout_number(image);
 	layout = number < list_length(set->layouts) ? list_nth(set->layouts, number) : NULL;
 	if (!layout)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
@@ -284,6 +284,7 @@ layout_set_read(const LayoutSet *set, const Image *image)
 	row = palloc(sizeof(Row) + (sizeof(Datum) + sizeof(bool)) * layout->width);
 	row->width = layout->width;
 	row->types = layout->types;
+	row->is_invalid = (image->layout & IMAGE_IS_INVALID) != 0;
 	row->values = (Datum *) (row + 1);
 	row->nulls = (bool *) (row->values + layout->width);
 	for (int i = layout->width - layout->missing; i < layout->width; i++)

@@ -98,10 +98,20 @@ typedef struct LayoutRecord
 typedef struct Image
 {
 	uint32 size;
-	uint32 layout; /* the layout's number, with IMAGE_HAS_NULLS */
+	uint32 layout; /* the layout's number, with these flags */
 } Image;
 
 #define IMAGE_HAS_NULLS 0x80000000
+
+/* What the writer has found of a stream's new row. */
+#define IMAGE_IS_INVALID 0x40000000	  /* it fails the condition "valid" */
+#define IMAGE_IS_OFF_GLOBE 0x20000000 /* see geo_is_off_globe() */
+
+static inline int
+image_layout_number(const Image *image)
+{
+	return (int) (image->layout & ~(IMAGE_HAS_NULLS | IMAGE_IS_INVALID | IMAGE_IS_OFF_GLOBE));
+}
 
 /* A row by the followed table's column numbers, from 0.  Values point into the image. */
 typedef struct Row
@@ -110,6 +120,7 @@ typedef struct Row
 	const Oid *types;
 	Datum *values;
 	bool *nulls;
+	bool is_invalid; /* known of new rows only */
 } Row;
 
 /* The layouts that a reader has met.  Start with zeroes. */

@@ -5,6 +5,8 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_inherits.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -35,6 +37,19 @@ read_column(const CatalogScan *scan, int column)
 						 get_attnum(relation, NameStr(*DatumGetName(scan->values[column]))));
 }
 
+/* A column that was dropped is left out. */
+static List *
+read_previous(Oid relation, Datum names)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, catalog_text_list(names))
+		if (get_attnum(relation, lfirst(cell)) > 0)
+			columns = lappend_int(columns, get_attnum(relation, lfirst(cell)));
+	return columns;
+}
+
 static Stream *
 read_stream(const CatalogScan *scan)
 {
@@ -54,6 +69,10 @@ read_stream(const CatalogScan *scan)
 		stream->latest_view = DatumGetObjectId(scan->values[STREAM_LATEST_VIEW]);
 	if (!scan->nulls[STREAM_MOVES_VIEW])
 		stream->moves_view = DatumGetObjectId(scan->values[STREAM_MOVES_VIEW]);
+	if (!scan->nulls[STREAM_VALID_VIEW])
+		stream->valid_view = DatumGetObjectId(scan->values[STREAM_VALID_VIEW]);
+	if (!scan->nulls[STREAM_PREVIOUS])
+		stream->previous = read_previous(stream->relation, scan->values[STREAM_PREVIOUS]);
 	return stream;
 }
 
@@ -122,7 +141,12 @@ void
 stream_store(const Stream *stream)
 {
 	CatalogScan row;
+	List *previous = NIL;
+	ListCell *cell;
 
+	foreach(cell, stream->previous)
+		previous =
+			lappend(previous, get_attname(stream->relation, (AttrNumber) lfirst_int(cell), false));
 	(void) catalog_find(&row, "stream_catalog", NULL, ObjectIdGetDatum(stream->relation));
 	memset(row.nulls, 0, sizeof(row.nulls));
 	row.values[STREAM_RELATION] = ObjectIdGetDatum(stream->relation);
@@ -138,8 +162,19 @@ stream_store(const Stream *stream)
 	row.nulls[STREAM_LATEST_VIEW] = !OidIsValid(stream->latest_view);
 	row.values[STREAM_MOVES_VIEW] = ObjectIdGetDatum(stream->moves_view);
 	row.nulls[STREAM_MOVES_VIEW] = !OidIsValid(stream->moves_view);
+	row.values[STREAM_VALID_VIEW] = ObjectIdGetDatum(stream->valid_view);
+	row.nulls[STREAM_VALID_VIEW] = !OidIsValid(stream->valid_view);
+	row.values[STREAM_PREVIOUS] = catalog_text_array(previous);
+	row.nulls[STREAM_PREVIOUS] = !previous;
 	catalog_store(&row);
 	catalog_end(&row);
+}
+
+void
+stream_lock_writers(Oid relation)
+{
+	LockRelationOid(relation, ShareRowExclusiveLock);
+	(void) find_all_inheritors(relation, ShareRowExclusiveLock, NULL);
 }
 
 int32

@@ -30,6 +30,8 @@ typedef struct Stream
 	bool sharded; /* see shards.h */
 	Oid latest_view;
 	Oid moves_view;
+	Oid valid_view; /* see valid.h */
+	List *previous; /* the numbers of the columns that _moves also has of the row before */
 } Stream;
 
 /* As of now.  The first returns NULL where the second raises an error. */
@@ -41,6 +43,9 @@ extern void stream_store(const Stream *stream);
 
 /* The stream whose _latest or _moves view this is, or NULL. */
 extern Stream *stream_of_view(Oid view);
+
+/* Wait for the transactions that write to the table or its partitions, and keep out others. */
+extern void stream_lock_writers(Oid relation);
 
 extern StreamColumn stream_column(Oid relation, AttrNumber attnum);
 

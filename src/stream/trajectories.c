@@ -11,6 +11,7 @@
 
 #include "base/catalog.h"
 #include "geo/geo.h"
+#include "stream/valid.h"
 #include "stream/views.h"
 
 PG_FUNCTION_INFO_V1(tornado_trajectories);
@@ -30,13 +31,13 @@ trajectories_query(const Stream *stream, bool within)
 		"  pg_catalog.array_agg(r.text ORDER BY r.at), pg_catalog.min(r.at), pg_catalog.max(r.at) "
 		"FROM (SELECT DISTINCT ON (s.%s, s.%s) s.%s AS object, %s AS at, "
 		"        %s::pg_catalog.text AS text, v.vertex "
-		"      FROM %s s, tornado.vertex(s.%s::%s, %s) AS v(vertex) "
+		"      FROM (SELECT * FROM %s s%s) s, tornado.vertex(s.%s::%s, %s) AS v(vertex) "
 		"      WHERE v.vertex IS NOT NULL %s ORDER BY s.%s, %s) r "
 		"GROUP BY r.object ORDER BY r.object",
 		object, time, object, at,
 		stream->text.attnum ? psprintf("s.%s", quoted_column(stream, &stream->text)) : "NULL",
-		catalog_qualified_name(stream->relation), quoted_column(stream, &stream->location),
-		format_type_be_qualified(geo_geometry_type()), at,
+		catalog_qualified_name(stream->relation), valid_where_clause(stream),
+		quoted_column(stream, &stream->location), format_type_be_qualified(geo_geometry_type()), at,
 		within ? psprintf("AND %s OPERATOR(pg_catalog.>) "
 						  "(tornado.clock($1) OPERATOR(pg_catalog.-) $2)",
 						  at)

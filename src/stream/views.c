@@ -15,6 +15,7 @@
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
+#include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -22,6 +23,7 @@
 
 #include "base/catalog.h"
 #include "base/compat.h"
+#include "stream/valid.h"
 #include "stream/views.h"
 
 const char *
@@ -45,9 +47,50 @@ column_list(Relation relation)
 	return list.data;
 }
 
+static char *
+previous_name(const char *column)
+{
+	char *name = psprintf("previous_%s", column);
+
+	truncate_identifier(name, (int) strlen(name), false);
+	return name;
+}
+
+/* A column that _moves has beyond those of the table. */
+typedef struct Addition
+{
+	char *name;
+	char *expression;
+} Addition;
+
+static const Addition *
+find_addition(List *additions, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, additions)
+		if (strcmp(((Addition *) lfirst(cell))->name, name) == 0)
+			return lfirst(cell);
+	return NULL;
+}
+
+static List *
+add_column(const Stream *stream, List *additions, char *name, char *expression)
+{
+	Addition *addition = palloc(sizeof(Addition));
+
+	if (get_attnum(stream->relation, name) != InvalidAttrNumber || find_addition(additions, name))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+				errmsg("a stream with an object column cannot have a column named \"%s\"", name),
+				errdetail("The view of its moves adds a column of that name."),
+				errhint("Give the column another name."));
+	*addition = (Addition){name, expression};
+	return lappend(additions, addition);
+}
+
 /* The columns of a view that is there already, in its order, and then those that it lacks. */
 static char *
-view_columns(const Stream *stream, Oid view, const char *path)
+view_columns(const Stream *stream, Oid view, List *additions)
 {
 	Relation table = table_open(stream->relation, AccessShareLock);
 	List *names = NIL;
@@ -64,19 +107,20 @@ view_columns(const Stream *stream, Oid view, const char *path)
 			names = list_append_unique(names, makeString(pstrdup(NameStr(attribute->attname))));
 	}
 	table_close(table, NoLock);
-	if (path)
-		names = list_append_unique(names, makeString("path"));
+	foreach(cell, additions)
+		names = list_append_unique(names, makeString(((Addition *) lfirst(cell))->name));
 
 	initStringInfo(&list);
 	foreach(cell, names)
 	{
-		const char *name = strVal(lfirst(cell));
+		const char *name = quote_identifier(strVal(lfirst(cell)));
+		const Addition *addition = find_addition(additions, strVal(lfirst(cell)));
 
 		appendStringInfoString(&list, list.len ? ", " : "");
-		if (path && strcmp(name, "path") == 0)
-			appendStringInfo(&list, "%s AS path", path);
+		if (addition)
+			appendStringInfo(&list, "%s AS %s", addition->expression, name);
 		else
-			appendStringInfo(&list, "s.%s", quote_identifier(name));
+			appendStringInfo(&list, "s.%s", name);
 	}
 	return list.data;
 }
@@ -141,31 +185,51 @@ views_define_one(const Stream *stream, Oid *view, const char *suffix, const char
 					   &(ObjectAddress){ExtensionRelationId, catalog_extension()}, DEPENDENCY_AUTO);
 }
 
+/* A column's value in the object's row before. */
+static char *
+lag_of(const Stream *stream, const StreamColumn *column)
+{
+	return psprintf("lag(s.%s) OVER (PARTITION BY s.%s ORDER BY %s)", quoted_column(stream, column),
+					quoted_column(stream, &stream->object), row_order(stream, ""));
+}
+
+static List *
+additions_of_moves(const Stream *stream)
+{
+	List *additions = NIL;
+	ListCell *cell;
+
+	if (stream->location.attnum)
+		additions = add_column(stream, additions, "path",
+							   psprintf("tornado.path(%s, s.%s)", lag_of(stream, &stream->location),
+										quoted_column(stream, &stream->location)));
+	foreach(cell, stream->previous)
+	{
+		StreamColumn column = {(AttrNumber) lfirst_int(cell)};
+
+		additions = add_column(stream, additions,
+							   previous_name(get_attname(stream->relation, column.attnum, false)),
+							   lag_of(stream, &column));
+	}
+	return additions;
+}
+
 void
 views_define(Stream *stream)
 {
-	char *table = catalog_qualified_name(stream->relation);
+	char *rows =
+		psprintf("%s s%s", catalog_qualified_name(stream->relation), valid_where_clause(stream));
 	const char *object = quoted_column(stream, &stream->object);
-	const char *location;
-	const char *path;
+	List *additions = additions_of_moves(stream);
 
 	views_define_one(stream, &stream->latest_view, "latest",
-					 psprintf("SELECT DISTINCT ON (s.%s) %s FROM %s s ORDER BY s.%s, %s", object,
-							  view_columns(stream, stream->latest_view, NULL), table, object,
+					 psprintf("SELECT DISTINCT ON (s.%s) %s FROM %s ORDER BY s.%s, %s", object,
+							  view_columns(stream, stream->latest_view, NIL), rows, object,
 							  row_order(stream, " DESC")));
-	if (!stream->location.attnum)
-		return;
-	if (get_attnum(stream->relation, "path") != InvalidAttrNumber)
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
-				errmsg("a stream with an object column cannot have a column named \"path\""),
-				errdetail("The view of its moves adds a column of that name."),
-				errhint("Give the column another name."));
-	location = quoted_column(stream, &stream->location);
-	path = psprintf("tornado.path(lag(s.%s) OVER (PARTITION BY s.%s ORDER BY %s), s.%s)", location,
-					object, row_order(stream, ""), location);
-	views_define_one(
-		stream, &stream->moves_view, "moves",
-		psprintf("SELECT %s FROM %s s", view_columns(stream, stream->moves_view, path), table));
+	if (additions)
+		views_define_one(stream, &stream->moves_view, "moves",
+						 psprintf("SELECT %s FROM %s",
+								  view_columns(stream, stream->moves_view, additions), rows));
 }
 
 static void
@@ -231,11 +295,18 @@ report_in_use(Oid view)
 }
 
 void
+views_drop_one(Oid *view)
+{
+	if (OidIsValid(*view) && views_is_used(*view))
+		report_in_use(*view);
+	drop_view(view);
+}
+
+void
 views_drop(Stream *stream)
 {
-	views_drop_unused(stream);
-	if (OidIsValid(stream->latest_view) || OidIsValid(stream->moves_view))
-		report_in_use(OidIsValid(stream->latest_view) ? stream->latest_view : stream->moves_view);
+	views_drop_one(&stream->latest_view);
+	views_drop_one(&stream->moves_view);
 }
 
 /* A view keeps its name if the new one is taken, or it was given one by hand. */
@@ -257,6 +328,7 @@ views_rename(const Stream *stream, const char *old_table)
 {
 	views_rename_one(stream, stream->latest_view, old_table, "latest");
 	views_rename_one(stream, stream->moves_view, old_table, "moves");
+	views_rename_one(stream, stream->valid_view, old_table, "valid");
 }
 
 void
@@ -274,6 +346,10 @@ views_rename_column(const Stream *stream, const char *old_name, const char *new_
 {
 	views_rename_column_of(stream->latest_view, old_name, new_name);
 	views_rename_column_of(stream->moves_view, old_name, new_name);
+	if (list_member_int(stream->previous, get_attnum(stream->relation, new_name)) &&
+		strcmp(previous_name(old_name), previous_name(new_name)) != 0)
+		views_rename_column_of(stream->moves_view, previous_name(old_name),
+							   previous_name(new_name));
 }
 
 bool
@@ -287,8 +363,6 @@ views_drop_fused(Oid stream)
 	catalog_end(&row);
 	if (!OidIsValid(view))
 		return false;
-	if (views_is_used(view))
-		report_in_use(view);
-	drop_view(&view);
+	views_drop_one(&view);
 	return true;
 }

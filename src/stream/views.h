@@ -21,6 +21,7 @@ extern void views_rename_column(const Stream *stream, const char *old_name, cons
 /* The same for one view, <stream>_<suffix>, which may be that of a fusion. */
 extern void views_define_one(const Stream *stream, Oid *view, const char *suffix,
 							 const char *select);
+extern void views_drop_one(Oid *view);
 extern void views_rename_one(const Stream *stream, Oid view, const char *old_table,
 							 const char *suffix);
 extern void views_rename_column_of(Oid view, const char *old_name, const char *new_name);

@@ -169,9 +169,9 @@ table_of_view(const Query *query, const Stream *stream)
 	RangeTblEntry *rte;
 
 	if (list_length(query->jointree->fromlist) != 1 ||
-		!IsA(linitial(query->jointree->fromlist), RangeTblRef) || query->jointree->quals ||
-		query->hasAggs || query->groupClause || query->havingQual || query->hasSubLinks ||
-		query->hasTargetSRFs || query->limitCount || query->limitOffset ||
+		!IsA(linitial(query->jointree->fromlist), RangeTblRef) || query->hasAggs ||
+		query->groupClause || query->havingQual || query->hasSubLinks || query->hasTargetSRFs ||
+		query->limitCount || query->limitOffset ||
 		list_length(query->windowClause) + list_length(query->distinctClause) != 1 ||
 		(window ? list_length(window->partitionClause) != 1 : !query->sortClause))
 		return NULL;
@@ -197,6 +197,11 @@ translate_objects(ShapePlan *plan, Query *query, RangeTblEntry *rte, char *alias
 	view.rel->order =
 		translate_order(scope, window ? window->orderClause : list_copy_tail(query->sortClause, 1));
 	object = linitial(view.rel->keys);
+
+	/* Like a policy, the stream's condition "valid" decides which rows the history has. */
+	if (query->jointree->quals)
+		view.rel->conditions =
+			lappend(view.rel->conditions, translate_qual(scope, query->jointree->quals));
 	if (!IsA(object->expr, Var) || !object->clause->hashable)
 		plan_give_up(plan, "It reads a view that was changed.");
 	foreach(cell, query->targetList)
