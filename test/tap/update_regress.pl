@@ -15,6 +15,16 @@ require_released();
 # The scripts that a reason holds for, the lines that it lets go ("<") or come (">"), and the reason.
 my @reasons = (
 	[
+		'\w+', qr/^< .*\bgeneral\b|^> .*\bindexed\b|^< (?:DETAIL:  It has|HINT:  PostgreSQL's executor)/,
+		'Aggregates, subqueries, outer joins and the like have the strategy indexed, and so draw no NOTICE.'
+	],
+	[
+		'backlog|registration', qr/^< (?:reason|each round): |^> (?:read |aggregate: |  )/,
+		'For those, explain_query() shows a tree of operators.'
+	],
+	[ 'general', qr/^. remove \{"ratio": 2\}/, 'An indexed query gives its results change by change, and not by round.' ],
+	[ 'ts_join', qr/^. error .*is neither a source nor a stream/, 'An error names the rows that raised it.' ],
+	[
 		'actions',
 		qr/^> (?:ERROR:  results after \d+ are gone|DETAIL:  They were of an earlier query|HINT:  Read the feed)|^< .*west/,
 		'It uses a name again, and reads on from a position short of the old feed\'s end, which is now an error.'

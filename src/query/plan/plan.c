@@ -122,13 +122,16 @@ plan_to_run(const Shape *shape)
 {
 	ShapePlan *plan = plan_shape(shape);
 
+	if (shape->sharded)
+	{
+		shard_check(plan);
+		return plan_idle(shape, plan->survey);
+	}
+
 	/* It may have announced what is ahead of the backlog, so only replan.c lets it change over. */
 	if (!shape->indexed && !plan->general)
 		return plan_general(shape, "An earlier version of Tornado has planned it.");
-	if (!shape->sharded)
-		return plan;
-	shard_check(plan);
-	return plan_idle(shape, plan->survey);
+	return plan;
 }
 
 bool
