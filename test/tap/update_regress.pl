@@ -22,7 +22,7 @@ my @reasons = (
 		'backlog|registration', qr/^< (?:reason|each round): |^> (?:read |aggregate: |  )/,
 		'For those, explain_query() shows a tree of operators.'
 	],
-	[ 'general', qr/^. remove \{"ratio": 2\}/, 'An indexed query gives its results change by change, and not by round.' ],
+	[ 'general', qr/^. remove \{"ratio": 2\}/, 'An indexed query takes a result back at once when its successor raises an error.' ],
 	[ 'ts_join', qr/^. error .*is neither a source nor a stream/, 'An error names the rows that raised it.' ],
 	[
 		'actions',
