@@ -23,6 +23,7 @@ my @reasons = (
 		'For those, explain_query() shows a tree of operators.'
 	],
 	[ 'general', qr/^. remove \{"ratio": 2\}/, 'An indexed query takes a result back at once when its successor raises an error.' ],
+	[ 'registration', qr/^< checked: /, 'A comparison with < or > now narrows a search down.' ],
 	[ 'ts_join', qr/^. error .*is neither a source nor a stream/, 'An error names the rows that raised it.' ],
 	[
 		'actions',
