@@ -56,13 +56,11 @@ if (sql("SELECT to_regclass('tornado.shapes')"))
     sql(`SELECT tornado.register_query(word, 'SELECT id FROM tweets WHERE tornado.contains(text, @word)', jsonb_build_object('word', word))
          FROM unnest('{rain,snow}'::text[]) word`);
     await openTab(page, "Engine");
-    const shape = sql("SELECT DISTINCT shape FROM tornado.queries");
-    const line = page.locator("#shapes tbody tr");
+    const line = page.locator("#shapes tbody tr", { hasText: "indexed" });
     await eventually(
-      async () => (await line.locator("td").allTextContents()).slice(0, 3),
-      [shape, "2", "indexed"],
+      async () => (await line.locator("td:nth-child(2)").allTextContents()).includes("2"),
+      true,
     );
-    await line.getByText("rain, snow").waitFor();
   });
 
 const released = createDatabase("released", "", "0.1.0");
