@@ -14,6 +14,7 @@
 #include "engine/launcher.h"
 #include "engine/utility.h"
 #include "index/index.h"
+#include "latest/scan.h"
 #include "query/events.h"
 #include "source/roster.h"
 #include "stream/journal.h"
@@ -30,6 +31,7 @@ _PG_init(void)
 	kd_init();
 	journal_install();
 	events_install();
+	latest_install();
 	if (!process_shared_preload_libraries_in_progress || IsBinaryUpgrade)
 		return;
 	registry_install();

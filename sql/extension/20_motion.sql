@@ -1,4 +1,4 @@
--- Moving objects: the reports that count, and the report before.
+-- Moving objects: the reports that count, the report before, and the last rows.
 
 ALTER TABLE tornado.stream_catalog ADD valid_view regclass, ADD previous text[];
 
@@ -15,12 +15,39 @@ CREATE FUNCTION tornado.valid_condition(stream regclass) RETURNS text
     STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'tornado_valid_condition';
 COMMENT ON FUNCTION tornado.valid_condition IS 'the condition that the reports of a stream must meet to count';
 
+-- The last row of each object; see src/latest/README.  Not dumped: the coordinator finds them anew.
+CREATE TABLE tornado.latest_store (
+    relation regclass PRIMARY KEY,
+    format smallint NOT NULL,
+    signature bigint NOT NULL,
+    first_page bigint NOT NULL,
+    row_pages integer NOT NULL,
+    box_pages integer NOT NULL
+);
+
+CREATE TABLE tornado.latest_page (
+    relation regclass,
+    number bigint,
+    data bytea NOT NULL,
+    PRIMARY KEY (relation, number)
+) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000,
+        autovacuum_vacuum_cost_delay = 0, autovacuum_analyze_threshold = 2000000000);
+ALTER TABLE tornado.latest_page ALTER data SET STORAGE external;
+
+CREATE TABLE tornado.stream_status (
+    relation regclass PRIMARY KEY,
+    bad_coordinates bigint NOT NULL
+);
+SELECT pg_extension_config_dump('tornado.stream_status', 'WHERE relation IN (SELECT relation FROM tornado.stream_catalog)');
+
 CREATE OR REPLACE VIEW tornado.streams WITH (security_barrier) AS
 SELECT relation AS stream, location_column, text_column, time_column, object_column, retention,
        CASE WHEN event_clock THEN 'event' ELSE 'wall' END AS clock,
        tornado.backlog(relation) AS backlog, tornado.backlog_age(relation) AS backlog_age,
-       tornado.valid_condition(relation) AS valid, previous::name[]
-FROM tornado.stream_catalog
+       tornado.valid_condition(relation) AS valid, previous::name[],
+       CASE WHEN has_any_column_privilege(relation, 'SELECT, INSERT') OR pg_has_role('pg_monitor', 'USAGE')
+            THEN coalesce(bad_coordinates, 0) END AS bad_coordinates
+FROM tornado.stream_catalog LEFT JOIN tornado.stream_status USING (relation)
 WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = relation AND relnamespace = 'tornado'::regnamespace);
 
 -- A hub passes "valid" and "previous" on to its nodes.

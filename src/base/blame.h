@@ -16,6 +16,7 @@
 #define SUSPECT_SINK "sink"
 #define SUSPECT_FUSION "fusion"
 #define SUSPECT_RETENTION "retention"
+#define SUSPECT_LATEST "latest"
 
 typedef struct Suspect
 {

@@ -97,6 +97,26 @@
 	ExecInsertIndexTuples(target, slot, estate, false, false, NULL, NIL)
 #endif
 
+/* The planner.  A subquery's range table entry tells the view that it was made of, if any. */
+#if PG_VERSION_NUM >= 160000
+#define rte_expanded_view(rte) ((rte)->relid)
+#define subquery_scan_path(root, rel, path, pathkeys)                                              \
+	((Path *) create_subqueryscan_path(root, rel, path, false, pathkeys, (rel)->lateral_relids))
+#else
+#define rte_expanded_view(rte)                                                                     \
+	((rte)->subquery->rtable ? linitial_node(RangeTblEntry, (rte)->subquery->rtable)->relid        \
+							 : InvalidOid)
+#define subquery_scan_path(root, rel, path, pathkeys)                                              \
+	((Path *) create_subqueryscan_path(root, rel, path, pathkeys, (rel)->lateral_relids))
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#define pathkey_ascends(key) ((key)->pk_cmptype == COMPARE_LT)
+#else
+#define pathkey_ascends(key) ((key)->pk_strategy == BTLessStrategyNumber)
+#endif
+
 /* PostgreSQL 16 moved a relation's permission checks out of its range table entry. */
 #if PG_VERSION_NUM >= 160000
 #define tuplesort_copy_next_datum(sort, value)                                                     \

@@ -13,6 +13,7 @@
 
 int tornado_evaluators;
 bool tornado_adaptive;
+bool tornado_enable_latest_store = true;
 int tornado_round_delay;
 int tornado_lock_patience;
 int tornado_query_timeout;
@@ -86,6 +87,10 @@ settings_define(void)
 							"With 0, or with no worker slot free, the coordinator evaluates.",
 							&tornado_evaluators, default_evaluators(), 0, MAX_EVALUATORS,
 							PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("tornado.enable_latest_store",
+							 "Lets the planner read _latest views from stored last rows.",
+							 "When it is off, they sort the history of their streams.",
+							 &tornado_enable_latest_store, true, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable("tornado.adaptive", "Lets the partitions follow the load.",
 							 "When it is off, only tornado.rebalance() moves them.",
 							 &tornado_adaptive, true, PGC_SIGHUP, 0, NULL, NULL, NULL);

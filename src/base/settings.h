@@ -9,6 +9,7 @@
 
 extern int tornado_evaluators;
 extern bool tornado_adaptive;
+extern bool tornado_enable_latest_store;
 extern int tornado_round_delay;	  /* milliseconds */
 extern int tornado_lock_patience; /* milliseconds; 0 for no end */
 extern int tornado_query_timeout; /* milliseconds; 0 for none */

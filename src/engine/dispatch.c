@@ -25,6 +25,7 @@
 #include "event/events.h"
 #include "feed/status.h"
 #include "fusion/fuser.h"
+#include "latest/keeper.h"
 #include "model/model.h"
 #include "operator/join/queries.h"
 #include "stream/clock.h"
@@ -139,6 +140,7 @@ dispatch_begin(Dispatch *dispatch)
 	*dispatch = (Dispatch){.merge = merge_begin(&event_stage),
 						   .scratch = spool_create(),
 						   .context = CurrentMemoryContext};
+	latest_begin();
 	fuser_begin(send_fused, dispatch);
 }
 
@@ -328,6 +330,8 @@ dispatch_record(Dispatch *dispatch, const Record *record)
 		dispatch_by_kind(dispatch, record);
 	if (!dispatch->replays)
 		fuser_pass(record, &dispatch->position, &dispatch->layouts);
+	if (!dispatch->replays)
+		latest_pass(record, &dispatch->layouts);
 	dispatch->position.record++;
 }
 
@@ -371,6 +375,7 @@ dispatch_end(Dispatch *dispatch)
 	events_end_round(&outcome);
 	node_answer();
 	fuser_end();
+	latest_end();
 	held_flush(dispatch);
 	if (!dispatch->replays)
 		tracker_store();

@@ -22,6 +22,7 @@
 #include "query/plan/join_plan.h"
 #include "query/shard.h"
 #include "stream/follow.h"
+#include "stream/globe.h"
 #include "stream/shards.h"
 #include "stream/stream.h"
 
@@ -346,6 +347,8 @@ define_and_store(const Request *request)
 	plan = recall(request);
 	if (!plan)
 		plan = plan_and_remember(request);
+	globe_check_values(request->lifted.values);
+	globe_check_tables(list_difference_oid(plan->shape->followed, plan->shape->streams));
 
 	/*
 	 * A value that makes no sense, as a malformed tsquery, is better refused now than for each row.

@@ -105,7 +105,7 @@ static ValidTest *
 create_test(const Target *target, Relation relation)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	Expr *condition = valid_expression(target->valid_view);
+	Expr *condition = valid_expression(target->followed, target->valid_view);
 	ValidTest *test = condition ? valid_test_create(condition, target->followed, relation) : NULL;
 
 	MemoryContextSwitchTo(caller);

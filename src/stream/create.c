@@ -408,7 +408,10 @@ tornado_create_stream(PG_FUNCTION_ARGS)
 	if (!stream->sharded)
 		follow_start(table);
 	if (!old || PG_GETARG_FLAG(ARG_REPLACE))
+	{
 		blame_forgive((Suspect){SUSPECT_RETENTION, table});
+		blame_forgive((Suspect){SUSPECT_LATEST, table});
+	}
 	if (!is_same || (old->object.attnum && lacks_view(old)))
 		replace_stream(stream, old, valid);
 	else if (!PG_GETARG_FLAG(ARG_REPLACE))

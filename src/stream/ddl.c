@@ -237,6 +237,22 @@ keeps_values(AlterTableType type)
 	return false;
 }
 
+/* Do the table's rows belong to a stream of moving objects? */
+static bool
+has_objects(Oid relation)
+{
+	ListCell *cell;
+
+	foreach(cell, follow_roots(relation))
+	{
+		const Stream *stream = stream_find(lfirst_oid(cell));
+
+		if (stream && stream->object.attnum)
+			return true;
+	}
+	return false;
+}
+
 /* Returns whether columns may have changed. */
 static bool
 table_altered(Oid relation, const AlterTableCmd *command)
@@ -259,7 +275,8 @@ table_altered(Oid relation, const AlterTableCmd *command)
 			return false;
 		case AT_EnableAlwaysTrig:
 			/* A restore enables each trigger that it creates, and must not set the engine off. */
-			if (relation != just_given_trigger && follow_needs_past(relation))
+			if (relation != just_given_trigger &&
+				(follow_needs_past(relation) || has_objects(relation)))
 				reload(relation);
 			return false;
 		case AT_AddInherit:

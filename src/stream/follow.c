@@ -36,6 +36,7 @@ typedef struct CaptureTrigger
 	bool for_rows;
 	char enabled;
 	NameData name;
+	TransactionId version; /* of its row in the catalog */
 } CaptureTrigger;
 
 const char *
@@ -81,9 +82,13 @@ find_triggers(Oid index, AttrNumber column, Oid value)
 		if (form->tgfoid != function)
 			continue;
 		trigger = palloc(sizeof(CaptureTrigger));
-		*trigger = (CaptureTrigger){form->oid,		  form->tgrelid,
-									form->tgparentid, TRIGGER_FOR_ROW(form->tgtype) != 0,
-									form->tgenabled,  form->tgname};
+		*trigger = (CaptureTrigger){form->oid,
+									form->tgrelid,
+									form->tgparentid,
+									TRIGGER_FOR_ROW(form->tgtype) != 0,
+									form->tgenabled,
+									form->tgname,
+									HeapTupleHeaderGetRawXmin(tuple->t_data)};
 		found = lappend(found, trigger);
 	}
 	systable_endscan(scan);
@@ -133,6 +138,22 @@ follow_root(Oid trigger)
 			return link->relation;
 		trigger = link->parent;
 	}
+}
+
+uint64
+follow_capture_version(Oid table, Oid followed)
+{
+	ListCell *cell;
+
+	foreach(cell, triggers_of(table))
+	{
+		const CaptureTrigger *trigger = lfirst(cell);
+
+		if (trigger->for_rows && trigger->enabled == TRIGGER_FIRES_ALWAYS &&
+			(OidIsValid(trigger->parent) ? follow_root(trigger->parent) : table) == followed)
+			return (uint64) trigger->oid << 32 | trigger->version;
+	}
+	return 0;
 }
 
 List *

@@ -40,6 +40,12 @@ extern List *follow_list(void);
 /* The followed table that a trigger captures for: its own, or an ancestor.  Else InvalidOid. */
 extern Oid follow_root(Oid trigger);
 
+/*
+ * 0 unless the changes of a table are captured for the followed one.  The number is another after
+ * each time in which they were not.
+ */
+extern uint64 follow_capture_version(Oid table, Oid followed);
+
 /* The followed tables that a table's rows belong to. */
 extern List *follow_roots(Oid relation);
 

@@ -51,6 +51,7 @@ typedef struct SortedRecord
 
 uint64 journal_serial = 1;
 uint64 journal_count;
+void (*journal_unread_hook)(void);
 
 /* In TopTransactionContext. */
 static Journal *journal;
@@ -211,8 +212,6 @@ has_reader(void)
 	CatalogScan scan;
 	bool found;
 
-	if (!OidIsValid(catalog_extension()))
-		return false;
 	if (registry || version_state() != VERSION_CURRENT)
 		return true;
 	catalog_scan(&scan, "query_catalog", NULL, NULL);
@@ -228,9 +227,15 @@ deliver(void)
 	uint64 position = 0;
 	const Record *record;
 
-	if (spool_size(journal->spool) == 0 || !has_reader())
+	if (spool_size(journal->spool) == 0 || !OidIsValid(catalog_extension()))
 		return;
 	PushActiveSnapshot(GetTransactionSnapshot());
+	if (!has_reader())
+	{
+		journal_unread_hook();
+		PopActiveSnapshot();
+		return;
+	}
 	inbox_write_begin(&writer, journal->layouts);
 	if (journal->disordered)
 		write_sorted(&writer);

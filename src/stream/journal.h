@@ -10,6 +10,10 @@
 /* Set up the transaction callbacks; once, when the library is loaded. */
 extern void journal_install(void);
 
+/* Called just before a commit whose changes are not put in the inbox, since nobody would read them.
+ */
+extern void (*journal_unread_hook)(void);
+
 /* A number for the layout, good until journal_serial changes. */
 extern uint32 journal_add_layout(const LayoutRecord *layout);
 extern uint64 journal_serial;

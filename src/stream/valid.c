@@ -15,6 +15,7 @@
 #include "parser/parse_collate.h"
 #include "parser/parse_relation.h"
 #include "parser/parser.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
@@ -149,23 +150,25 @@ valid_define(Stream *stream, const char *condition)
 					 psprintf("SELECT FROM %s s WHERE %s", table, condition));
 }
 
+/* The view's owner can replace it.  One that no longer just reads the table says nothing. */
 Expr *
-valid_expression(Oid view)
+valid_expression(Oid table, Oid view)
 {
 	Relation relation = OidIsValid(view) ? try_table_open(view, AccessShareLock) : NULL;
-	const FromExpr *from;
-	Node *condition;
+	const Query *query;
+	const RangeTblRef *from;
+	Node *condition = NULL;
 
 	if (!relation)
 		return NULL;
-	from = get_view_query(relation)->jointree;
-	if (list_length(from->fromlist) != 1 || !IsA(linitial(from->fromlist), RangeTblRef) ||
-		checkExprHasSubLink(from->quals))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("view %s was changed", catalog_qualified_name(view)),
-				errhint("Drop it, and call tornado.create_stream() with replace => true."));
-	condition = copyObjectImpl(from->quals);
-	ChangeVarNodes(condition, linitial_node(RangeTblRef, from->fromlist)->rtindex, 1, 0);
+	query = get_view_query(relation);
+	from = list_length(query->jointree->fromlist) == 1 ? linitial(query->jointree->fromlist) : NULL;
+	if (from && IsA(from, RangeTblRef) && rt_fetch(from->rtindex, query->rtable)->relid == table &&
+		!query->hasSubLinks)
+	{
+		condition = copyObjectImpl(query->jointree->quals);
+		ChangeVarNodes(condition, from->rtindex, 1, 0);
+	}
 	table_close(relation, NoLock);
 	return (Expr *) condition;
 }
@@ -173,7 +176,7 @@ valid_expression(Oid view)
 char *
 valid_text(const Stream *stream)
 {
-	Expr *condition = valid_expression(stream->valid_view);
+	Expr *condition = valid_expression(stream->relation, stream->valid_view);
 
 	return condition ? deparse(condition, stream->relation) : NULL;
 }

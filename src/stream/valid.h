@@ -22,7 +22,7 @@ extern char *valid_parse(Relation table, const char *condition);
 extern void valid_define(Stream *stream, const char *condition);
 
 /* The condition of such a view, with the table as relation 1.  NULL for InvalidOid. */
-extern Expr *valid_expression(Oid view);
+extern Expr *valid_expression(Oid table, Oid view);
 
 /* The same as SQL that needs no search path, over a table "s".  NULL if the stream has none. */
 extern char *valid_text(const Stream *stream);

@@ -15,6 +15,7 @@
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
+#include "parser/parsetree.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -230,6 +231,23 @@ views_define(Stream *stream)
 		views_define_one(stream, &stream->moves_view, "moves",
 						 psprintf("SELECT %s FROM %s",
 								  view_columns(stream, stream->moves_view, additions), rows));
+}
+
+RangeTblEntry *
+views_table_of(const Query *query, const Stream *stream)
+{
+	const WindowClause *window = query->windowClause ? linitial(query->windowClause) : NULL;
+	RangeTblEntry *rte;
+
+	if (list_length(query->jointree->fromlist) != 1 ||
+		!IsA(linitial(query->jointree->fromlist), RangeTblRef) || query->hasAggs ||
+		query->groupClause || query->havingQual || query->hasSubLinks || query->hasTargetSRFs ||
+		query->limitCount || query->limitOffset ||
+		list_length(query->windowClause) + list_length(query->distinctClause) != 1 ||
+		(window ? list_length(window->partitionClause) != 1 : !query->sortClause))
+		return NULL;
+	rte = rt_fetch(linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex, query->rtable);
+	return rte->rtekind == RTE_RELATION && rte->relid == stream->relation ? rte : NULL;
 }
 
 static void

@@ -5,6 +5,8 @@
 #ifndef TORNADO_VIEWS_H
 #define TORNADO_VIEWS_H
 
+#include "nodes/parsenodes.h"
+
 #include "stream/stream.h"
 
 /*
@@ -13,6 +15,9 @@
 extern void views_define(Stream *stream);
 extern void views_drop(Stream *stream);
 extern void views_drop_unused(Stream *stream);
+
+/* The table in the query of _latest or _moves, if that still has the form that it was given. */
+extern RangeTblEntry *views_table_of(const Query *query, const Stream *stream);
 
 /* The table, or one of its columns, has been renamed. */
 extern void views_rename(const Stream *stream, const char *old_table);

@@ -89,13 +89,6 @@ SELECT 1000 * bench.since(:'start') AS singly \gset
 SELECT bench.figure('plain PostGIS: all queries run again, one by one', :singly, 'ms');
 SELECT bench.figure('that time over Tornado''s', :singly / :ours, 'times');
 
--- The queries as they are registered read the view, and so the whole stream; five stand for all.
-SELECT clock_timestamp() AS start \gset
-SELECT count(*) FROM (SELECT query, params FROM tornado.queries LIMIT 5) q, tornado.run_query(query, params) \gset
-SELECT 1000 * bench.since(:'start') * :queries / 5 AS literally \gset
-SELECT bench.figure('the registered queries run again, estimated from five', :literally, 'ms');
-SELECT bench.figure('that time over Tornado''s', :literally / :ours, 'times');
-
 CREATE TABLE got AS
 SELECT f.id AS query, (a.data->>'id')::integer AS id FROM foci f, tornado.answer('near' || f.id) a;
 SELECT bench.check('got', 'expected');

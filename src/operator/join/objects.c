@@ -147,6 +147,7 @@ find_object(Objects *objects)
 	{
 		object->last = NULL;
 		object->nrows = 0;
+		object->is_uncounted = false;
 		object->round = 0;
 		object->stored = NO_MEMBER;
 		object->recall = (Recall){0};
@@ -154,16 +155,26 @@ find_object(Objects *objects)
 	return object;
 }
 
-const Object *
+Object *
 objects_find_bound(Objects *objects)
 {
 	return objects_lookup(objects->table, objects_bound_key(objects));
 }
 
-/* The key points into the last row. */
-static void
-set_last(Objects *objects, Object *object, const Image *row)
+/* The key points into the last row.  Without a row the object is forgotten. */
+void
+objects_set_last(Objects *objects, Object *object, const Image *row)
 {
+	if (!row)
+	{
+		Image *last = object->last;
+
+		recall_free(&object->recall);
+		objects_delete_item(objects->table, object);
+		if (last)
+			pfree(last);
+		return;
+	}
 	if (object->last && object->last->size == row->size)
 		memcpy(object->last, row, row->size);
 	else
@@ -188,7 +199,7 @@ add_row(Objects *objects, Object *object, const Image *row, bool joins)
 			pass_on(objects, row, object->last, 1, joins);
 		else
 			replace_last(objects, object, row, joins);
-		set_last(objects, object, row);
+		objects_set_last(objects, object, row);
 	}
 	else if (is_moves && joins)
 	{
@@ -210,7 +221,8 @@ remove_row(Objects *objects, Object *object, const Image *row, bool joins)
 	Surroundings around = {0};
 
 	history_note(objects, object, row, -1);
-	if (--object->nrows > 0 && (was_last || (is_moves && joins)))
+	object->nrows -= !object->is_uncounted;
+	if (object->nrows > 0 && (was_last || (is_moves && joins)))
 		around = history_look_around(objects, object, row);
 	if (is_moves && object->last)
 	{
@@ -221,17 +233,8 @@ remove_row(Objects *objects, Object *object, const Image *row, bool joins)
 	else if (was_last)
 		replace_last(objects, object, around.before, joins);
 
-	if (was_last && around.before)
-		set_last(objects, object, around.before);
-	else if (was_last || !object->last)
-	{
-		Image *last = object->last;
-
-		recall_free(&object->recall);
-		objects_delete_item(objects->table, object);
-		if (last)
-			pfree(last);
-	}
+	if (was_last || !object->last)
+		objects_set_last(objects, object, around.before);
 }
 
 /* The new row comes first, so that an object whose last row is updated needs no lookup. */
@@ -266,16 +269,23 @@ objects_apply(Objects *objects, const Change *change, bool joins)
 	}
 }
 
-static void
-load_row(MatchJoin *join, int64 count, void *arg)
+/* Count in the row that is bound to the history. */
+Object *
+objects_load_bound(Objects *objects, int64 count)
 {
-	Objects *objects = arg;
 	const Image *row = side_pack(objects->history);
 	Object *object = find_object(objects);
 
 	object->nrows += count;
 	if (!object->last || objects_compare(objects, row, object->last) > 0)
-		set_last(objects, object, row);
+		objects_set_last(objects, object, row);
+	return object;
+}
+
+static void
+load_row(MatchJoin *join, int64 count, void *objects)
+{
+	(void) objects_load_bound(objects, count);
 }
 
 /* The history's column that holds the same as one of the view. */
@@ -332,7 +342,8 @@ objects_load(Side *side)
 	if (side->objects)
 		MemoryContextDelete(side->objects->context);
 	side->objects = create_objects(side);
-	join_rows(side->objects->history, NULL, NULL, load_row, side->objects);
+	if (!objects_load_stored(side->objects))
+		join_rows(side->objects->history, NULL, NULL, load_row, side->objects);
 	if (!side->store)
 		return;
 

@@ -14,7 +14,8 @@ typedef struct Object
 {
 	NullableDatum key;
 	Image *last;
-	int64 nrows;
+	int64 nrows;			 /* an estimate if it is_uncounted */
+	bool is_uncounted;		 /* its last row came from the store, and not from going through all */
 	struct History *history; /* good only in the round that it names */
 	uint64 round;
 	int32 stored;  /* the last row's id in the store of a _latest view, or -1 */
@@ -59,7 +60,13 @@ extern NullableDatum objects_bound_key(const Objects *objects);
 extern bool objects_same_key(Objects *objects, NullableDatum a, NullableDatum b);
 extern int objects_compare(Objects *objects, const Image *a, const Image *b);
 extern void objects_bind(Objects *objects, const Image *row, const Image *previous);
-extern const Object *objects_find_bound(Objects *objects);
+extern Object *objects_find_bound(Objects *objects);
+
+extern Object *objects_load_bound(Objects *objects, int64 count);
+extern void objects_set_last(Objects *objects, Object *object, const Image *row);
+
+/* stored.c: find the objects by the stream's store of last rows.  False if there is none to use. */
+extern bool objects_load_stored(Objects *objects);
 
 /* history.c */
 extern Surroundings history_look_around(Objects *objects, Object *object, const Image *row);

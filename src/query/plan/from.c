@@ -30,7 +30,7 @@
 #include "fusion/fusion.h"
 #include "query/plan/temporal.h"
 #include "query/plan/translate.h"
-#include "stream/stream.h"
+#include "stream/views.h"
 
 Query *
 plan_scan_query(Oid relation, Oid check_as)
@@ -161,24 +161,6 @@ translate_table(ShapePlan *plan, Query *query, RangeTblEntry *rte, char *alias)
 	return table;
 }
 
-/* The table of a view that still has the form that views.c gave it; else NULL. */
-static RangeTblEntry *
-table_of_view(const Query *query, const Stream *stream)
-{
-	const WindowClause *window = query->windowClause ? linitial(query->windowClause) : NULL;
-	RangeTblEntry *rte;
-
-	if (list_length(query->jointree->fromlist) != 1 ||
-		!IsA(linitial(query->jointree->fromlist), RangeTblRef) || query->hasAggs ||
-		query->groupClause || query->havingQual || query->hasSubLinks || query->hasTargetSRFs ||
-		query->limitCount || query->limitOffset ||
-		list_length(query->windowClause) + list_length(query->distinctClause) != 1 ||
-		(window ? list_length(window->partitionClause) != 1 : !query->sortClause))
-		return NULL;
-	rte = rt_fetch(linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex, query->rtable);
-	return rte->rtekind == RTE_RELATION && rte->relid == stream->relation ? rte : NULL;
-}
-
 /* Take the object and the order of its rows from the definition of _latest or _moves. */
 static Translated
 translate_objects(ShapePlan *plan, Query *query, RangeTblEntry *rte, char *alias)
@@ -243,7 +225,7 @@ translate_view(ShapePlan *plan, const RangeTblEntry *rte)
 	Relation view = table_open(rte->relid, AccessShareLock);
 	Query *query = copyObjectImpl(get_view_query(view));
 	RangeTblEntry *table =
-		stream && RelationHasSecurityInvoker(view) ? table_of_view(query, stream) : NULL;
+		stream && RelationHasSecurityInvoker(view) ? views_table_of(query, stream) : NULL;
 	bool is_barrier = RelationIsSecurityView(view);
 	Translated translated;
 
