@@ -45,6 +45,15 @@
 #define rte_group_expressions(rte) ((rte)->groupexprs)
 #define query_flatten_groups(query, node)                                                          \
 	((query)->hasGroupRTE ? flatten_group_exprs(NULL, query, node) : (node))
+#define query_drop_group_entry(query)                                                              \
+	do                                                                                             \
+	{                                                                                              \
+		(query)->targetList = (List *) query_flatten_groups(query, (Node *) (query)->targetList);  \
+		(query)->havingQual = query_flatten_groups(query, (query)->havingQual);                    \
+		if ((query)->hasGroupRTE)                                                                  \
+			(query)->rtable = list_delete_last((query)->rtable);                                   \
+		(query)->hasGroupRTE = false;                                                              \
+	} while (0)
 #define sort_clause_note_reversal(clause) ((clause)->reverse_sort = !(clause)->reverse_sort)
 #else
 #define index_begin_plain_scan(heap, index, snapshot, nkeys)                                       \
@@ -55,6 +64,7 @@
 #define sort_clause_note_reversal(clause) ((void) 0)
 #define rte_group_expressions(rte) NIL
 #define query_flatten_groups(query, node) (node)
+#define query_drop_group_entry(query) ((void) 0)
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'
 #define PROCEDURE_CREATE_NO_TRANSFORMS PointerGetDatum(NULL)
 #endif

@@ -26,15 +26,6 @@
 #include "cluster/candidates.h"
 #include "query/rank.h"
 
-enum
-{
-	CANDIDATE_RUN,
-	CANDIDATE_SEEKER,
-	CANDIDATE_NODE,
-	CANDIDATE_DATA,
-	CANDIDATE_COLUMNS
-};
-
 /* A node's result: the values of query/rank.h, and then the query's own. */
 typedef struct Candidate
 {
@@ -267,11 +258,14 @@ ballot_add(Ballot *ballot, const Run *run, int64 node, const char *data, int len
 		seeker->changes = lappend(seeker->changes, change);
 }
 
-static void
-scan_run(CatalogScan *scan, int64 run)
+void
+candidates_scan(CatalogScan *scan, int64 run, const int64 *seeker)
 {
 	catalog_scan(scan, "candidate", "candidate_seeker", NULL);
 	catalog_where(scan, CANDIDATE_RUN, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(run));
+	if (seeker)
+		catalog_where(scan, CANDIDATE_SEEKER, BTEqualStrategyNumber, F_INT8EQ,
+					  Int64GetDatum(*seeker));
 }
 
 void
@@ -280,19 +274,18 @@ ballot_withdraw(Ballot *ballot, const Run *run, int64 node)
 	CatalogScan scan;
 
 	ballot->withdrawn = list_append_unique_int(ballot->withdrawn, (int) node);
-	scan_run(&scan, run->id);
+	candidates_scan(&scan, run->id, NULL);
 	while (catalog_next(&scan))
 		if (DatumGetInt64(scan.values[CANDIDATE_NODE]) == node)
 			(void) seeker_of(ballot, run, DatumGetInt64(scan.values[CANDIDATE_SEEKER]));
 	catalog_end(&scan);
 }
 
-static void
-store_candidate(const Seeker *seeker, const Candidate *candidate)
+void
+candidates_insert(int64 run, int64 seeker, int64 node, const char *data)
 {
-	Datum values[CANDIDATE_COLUMNS] = {
-		Int64GetDatum(seeker->key.run), Int64GetDatum(seeker->key.seeker),
-		Int64GetDatum(candidate->node), CStringGetTextDatum(candidate->data)};
+	Datum values[CANDIDATE_COLUMNS] = {Int64GetDatum(run), Int64GetDatum(seeker),
+									   Int64GetDatum(node), CStringGetTextDatum(data)};
 	bool nulls[CANDIDATE_COLUMNS] = {0};
 
 	catalog_insert("candidate", values, nulls);
@@ -307,9 +300,7 @@ settle(const Ballot *ballot, const Seeker *seeker, Spool *results)
 	CatalogScan scan;
 	ListCell *cell;
 
-	scan_run(&scan, seeker->key.run);
-	catalog_where(&scan, CANDIDATE_SEEKER, BTEqualStrategyNumber, F_INT8EQ,
-				  Int64GetDatum(seeker->key.seeker));
+	candidates_scan(&scan, seeker->key.run, &seeker->key.seeker);
 	while (catalog_next(&scan))
 	{
 		Candidate *stored = make_candidate(DatumGetInt64(scan.values[CANDIDATE_NODE]),
@@ -328,7 +319,7 @@ settle(const Ballot *ballot, const Seeker *seeker, Spool *results)
 
 		if (change->count < 0 || list_member_int(ballot->withdrawn, (int) change->node))
 			continue;
-		store_candidate(seeker, change);
+		candidates_insert(seeker->key.run, seeker->key.seeker, change->node, change->data);
 		after = lappend(after, lfirst(cell));
 	}
 	choose(seeker->run, before, RESULT_REMOVE, results);
@@ -366,7 +357,7 @@ candidates_forget(int64 run)
 {
 	CatalogScan scan;
 
-	scan_run(&scan, run);
+	candidates_scan(&scan, run, NULL);
 	while (catalog_next(&scan))
 		catalog_delete(&scan);
 	catalog_end(&scan);

@@ -5,6 +5,7 @@
 #ifndef TORNADO_CANDIDATES_H
 #define TORNADO_CANDIDATES_H
 
+#include "base/catalog.h"
 #include "cluster/runs.h"
 #include "feed/merge.h"
 
@@ -21,6 +22,19 @@ extern void ballot_withdraw(Ballot *ballot, const Run *run, int64 node);
 /* Store the changes, and give the merge what they do to the answers. */
 extern void ballot_end(Ballot *ballot, Merge *merge);
 
+/* The table of candidates, in which partials.c keeps its rows too. */
+enum
+{
+	CANDIDATE_RUN,
+	CANDIDATE_SEEKER,
+	CANDIDATE_NODE,
+	CANDIDATE_DATA,
+	CANDIDATE_COLUMNS
+};
+
+/* Start a scan of one seeker's rows, or with NULL of all that the run has. */
+extern void candidates_scan(CatalogScan *scan, int64 run, const int64 *seeker);
+extern void candidates_insert(int64 run, int64 seeker, int64 node, const char *data);
 extern void candidates_forget(int64 run);
 
 #endif

@@ -15,6 +15,7 @@
 #include "base/catalog.h"
 #include "cluster/candidates.h"
 #include "cluster/hub.h"
+#include "cluster/partials.h"
 #include "cluster/relay.h"
 #include "event/events.h"
 
@@ -29,6 +30,7 @@ typedef struct Delivery
 {
 	Merge *merge;
 	Ballot *ballot;
+	Partials *partials;
 	HTAB *runs;
 	TimestampTz wall; /* of the message at hand */
 } Delivery;
@@ -55,7 +57,8 @@ relay_follow_query(Relay *relay, const Row *old_row, const Row *new_row, const Q
 {
 	QueryRef *copy;
 
-	if (is_sharded(new_row) ? !run_follow(new_row, is_known) : !is_sharded(old_row))
+	if (is_sharded(new_row) ? !run_follow(new_row, is_known, &relay->outdated)
+							: !is_sharded(old_row))
 		return false;
 	if (!is_sharded(new_row))
 		run_end(DatumGetInt64(old_row->values[QUERY_ID]));
@@ -110,6 +113,8 @@ relay_result(const Delivery *delivery, const ClusterNode *node, const NodeResult
 	}
 	else if (result->op == FEED_END)
 		relay_failure(delivery, node, run, result);
+	else if (run->is_split && result->op != FEED_ERROR)
+		partials_add(delivery->partials, run, node->id, result);
 	else if (run->ties && result->op != FEED_ERROR)
 		ballot_add(delivery->ballot, run, node->id, result->data, result->length,
 				   result->op == FEED_ADD);
@@ -155,7 +160,9 @@ withdraw_node(const Delivery *delivery, const ClusterNode *node)
 		if (!DatumGetBool(scan.values[RUN_CHANGES]))
 			continue;
 		run = run_of(delivery, DatumGetInt64(scan.values[RUN_ID]));
-		if (run->ties)
+		if (run->is_split)
+			partials_withdraw(delivery->partials, run, node->id);
+		else if (run->ties)
 			ballot_withdraw(delivery->ballot, run, node->id);
 		else
 			merge_withdraw(delivery->merge, (int32) node->id, &run->query);
@@ -169,13 +176,15 @@ deliver(const Relay *relay)
 	HASHCTL control = {
 		.keysize = sizeof(int64), .entrysize = sizeof(Run), .hcxt = CurrentMemoryContext};
 	Delivery delivery = {
-		merge_begin(&event_stage), ballot_begin(),
+		merge_begin(&event_stage), ballot_begin(), partials_begin(),
 		hash_create("tornado runs", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
 	const ClusterNode *gone;
 	ListCell *cell;
 
 	foreach(cell, relay->withdrawals)
 		merge_withdraw(delivery.merge, EVERY_NODE, lfirst(cell));
+	foreach(cell, relay->outdated)
+		partials_outdate(delivery.partials, run_of(&delivery, *(int64 *) lfirst(cell)));
 	foreach(cell, relay->messages)
 	{
 		delivery.wall = ((Arrival *) lfirst(cell))->wall;
@@ -184,6 +193,7 @@ deliver(const Relay *relay)
 	while ((gone = hub_next_gone()))
 		withdraw_node(&delivery, gone);
 	ballot_end(delivery.ballot, delivery.merge);
+	partials_end(delivery.partials, delivery.merge);
 	return merge_end(delivery.merge);
 }
 
@@ -195,7 +205,7 @@ relay_deliver(Relay *relay, MergeOutcome *outcome)
 
 	foreach(cell, outcome->failed)
 		run_end(((QueryRef *) lfirst(cell))->id);
-	if (!hub_nodes && !relay->withdrawals)
+	if (!hub_nodes && !relay->withdrawals && !relay->outdated)
 		return;
 	events_catch_up(outcome);
 	relayed = deliver(relay);

@@ -25,6 +25,7 @@ typedef struct Relay
 {
 	List *messages;	   /* Arrivals, of relay.c */
 	List *withdrawals; /* QueryRefs */
+	List *outdated;	   /* see run_follow() */
 } Relay;
 
 extern void relay_add_message(Relay *relay, const MessageRecord *message, TimestampTz wall);

@@ -16,6 +16,7 @@
 #include "cluster/hub.h"
 #include "cluster/runs.h"
 #include "query/shard.h"
+#include "query/split.h"
 
 static char *
 ties_of_shape(Datum shape)
@@ -29,7 +30,13 @@ ties_of_shape(Datum shape)
 	return ties;
 }
 
-/* A node sends the difference that a replacement makes, but candidates of two shapes do not mix. */
+static bool
+is_split(const char *ties)
+{
+	return ties && strcmp(ties, SPLIT_STAMP) == 0;
+}
+
+/* A node sends the difference that a replacement makes, but what the hub keeps is for one shape. */
 static bool
 can_go_on(const CatalogScan *run, const Row *query, const char *ties)
 {
@@ -70,7 +77,7 @@ delete_run(CatalogScan *run)
 }
 
 bool
-run_follow(const Row *query, bool is_known)
+run_follow(const Row *query, bool is_known, List **outdated)
 {
 	CatalogScan run;
 	bool begins = !catalog_find(&run, "shared_query", NULL, query->values[QUERY_ID]);
@@ -85,6 +92,13 @@ run_follow(const Row *query, bool is_known)
 			begins = true;
 		}
 		store_run(&run, query, ties);
+		if (is_split(ties))
+		{
+			int64 *id = palloc(sizeof(int64));
+
+			*id = DatumGetInt64(run.values[RUN_ID]);
+			*outdated = lappend(*outdated, id);
+		}
 	}
 	catalog_end(&run);
 	return begins;
@@ -103,6 +117,8 @@ run_end(int64 query)
 static Run
 run_of_row(const CatalogScan *row)
 {
+	const char *ties = catalog_get_text(row, RUN_TIES);
+
 	return (Run){
 		.id = DatumGetInt64(row->values[RUN_ID]),
 		.query.id = DatumGetInt64(row->values[RUN_QUERY]),
@@ -111,7 +127,11 @@ run_of_row(const CatalogScan *row)
 		.query.changes = DatumGetBool(row->values[RUN_CHANGES]),
 		.query.name = DatumGetTextPCopy(row->values[RUN_NAME]),
 		.query.channel = DatumGetTextPCopy(row->values[RUN_CHANNEL]),
-		.ties = catalog_get_text(row, RUN_TIES),
+		.ties = is_split(ties) ? NULL : ties,
+		.is_split = is_split(ties),
+		.shape = DatumGetInt64(row->values[RUN_SHAPE]),
+		.arguments =
+			is_split(ties) ? PointerGetDatum(PG_DETOAST_DATUM_COPY(row->values[RUN_ARGUMENTS])) : 0,
 	};
 }
 

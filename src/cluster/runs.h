@@ -30,14 +30,18 @@ typedef struct Run
 	int64 id;
 	bool is_over;
 	QueryRef query;
-	const char *ties; /* NULL unless the nodes' results are candidates */
+	const char *ties; /* NULL unless the nodes' results are candidates for the nearest */
+	bool is_split;	  /* they are partial rows */
+	int64 shape;
+	Datum arguments; /* if it is split */
 } Run;
 
 /*
  * Pass on a sharded query's row of the catalog; if it is known, only if that has not been done.
- * Has a new run begun, so that whatever the query has announced must be taken back?
+ * Has a new run begun, so that whatever the query has announced must be taken back?  If the query
+ * is split, a pointer to the run's id is appended to the outdated.
  */
-extern bool run_follow(const Row *query, bool is_known);
+extern bool run_follow(const Row *query, bool is_known, List **outdated);
 
 /* The query has ended, or is no longer sharded.  It may have no run. */
 extern void run_end(int64 query);

@@ -331,9 +331,7 @@ put_plan(const Explainer *explainer)
 	put_line(explainer, 0, plan->general ? "strategy: general" : "strategy: indexed");
 	put_line(explainer, 0, plan->shape->changes ? "emit: changes" : "emit: matches");
 	if (plan->shape->sharded)
-		put_line(explainer, 0,
-				 shard_is_ranked(plan) ? "on each node; the hub chooses among their nearest"
-									   : "on each node; the hub adds their results up");
+		put_line(explainer, 0, shard_explain(plan));
 	if (plan->shape->action.kind != ACTION_NONE)
 		put_line(explainer, 0,
 				 plan->shape->action.kind == ACTION_ACTIVATE ? "action: activate"

@@ -4,7 +4,8 @@
  *
  * Each node runs the whole query, over its own rows of the stream and a copy of every other table.
  * Their answers add up to the right one if each result comes from one row of the stream, or from
- * one object's rows, and from no other.
+ * one object's rows, and from no other.  Else the query is rewritten, by rank.c if it asks for the
+ * nearest and otherwise by split.c, and the hub makes the answer of what the nodes send.
  */
 #include "postgres.h"
 
@@ -25,13 +26,15 @@
 #include "query/plan/join_plan.h"
 #include "query/rank.h"
 #include "query/shard.h"
+#include "query/split.h"
 #include "stream/follow.h"
 #include "stream/journal.h"
 #include "stream/shards.h"
 
 #define NEEDS_ALL_NODES "so a result needs rows of several nodes at once"
+#define HAS_SET_OPERATION "It has UNION, INTERSECT or EXCEPT."
 
-static void
+static _Noreturn void
 refuse(const char *reason, const char *cure)
 {
 	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -162,8 +165,8 @@ sharded_reading(const Survey *survey)
 	return found;
 }
 
-bool
-shard_is_ranked(const ShapePlan *plan)
+static bool
+is_ranked(const ShapePlan *plan)
 {
 	const JoinPlan *join = plan->queries;
 
@@ -190,32 +193,78 @@ is_row_by_row(const PlanNode *node, bool is_allowed)
 	return true;
 }
 
-void
-shard_check(const ShapePlan *plan)
+/* Why the nodes cannot each run the whole query, as a sentence; NULL if they can. */
+static const char *
+whole_obstacle(const ShapePlan *plan)
 {
 	const Reading *reading = sharded_reading(plan->survey);
 	const char *stream = get_rel_name(reading->relation);
+
+	if (reading->under)
+		return psprintf("\"%s\" is under %s, " NEEDS_ALL_NODES ".", stream, reading->under);
+	if (plan->survey->has_set_operation)
+		return HAS_SET_OPERATION;
+	if (plan->general && !reading->linear)
+		return psprintf("%s  So what a row of \"%s\" adds depends on the rows of other nodes.",
+						plan->general, stream);
+	if (!is_row_by_row(plan->root, true))
+		return psprintf("What a row of \"%s\" adds depends on the rows of other nodes.", stream);
+	return is_ranked(plan) ? rank_obstacle(plan) : NULL;
+}
+
+/* How the query is split; NULL if the nodes run all of it.  Raises an error if neither will do. */
+static const SplitQuery *
+find_split(const ShapePlan *plan)
+{
+	const char *obstacle = whole_obstacle(plan);
+	const SplitQuery *split = obstacle ? split_query(plan->shape->query) : NULL;
+	Shape source = *plan->shape;
+
+	if (!obstacle)
+		return NULL;
+	if (!split)
+		refuse(obstacle,
+			   strcmp(obstacle, HAS_SET_OPERATION) == 0 ? "Register a query for each part." : NULL);
+	if (split->obstacle)
+		refuse(is_ranked(plan) && rank_obstacle(plan) ? obstacle : split->obstacle, NULL);
+	if (!plan->shape->changes)
+		refuse(obstacle, "Use emit => 'changes'.");
+	source.query = split->source;
+	obstacle = whole_obstacle(plan_shape(&source));
+	if (obstacle)
+		refuse(obstacle, NULL);
+	return split;
+}
+
+void
+shard_check(const ShapePlan *plan)
+{
 	ListCell *cell;
 
+	(void) sharded_reading(plan->survey);
 	if (plan->shape->action.kind != ACTION_NONE)
 		refuse("It has an action, and sources belong to one server.", NULL);
 	foreach(cell, plan->survey->functions)
 		check_function(lfirst_oid(cell));
 	foreach(cell, plan->survey->relations)
 		check_relation(lfirst_oid(cell));
-	if (reading->under)
-		refuse(psprintf("\"%s\" is under %s, " NEEDS_ALL_NODES ".", stream, reading->under), NULL);
-	if (plan->survey->has_set_operation)
-		refuse("It has UNION, INTERSECT or EXCEPT.", "Register a query for each part.");
-	if (plan->general && !reading->linear)
-		refuse(psprintf("%s  So what a row of \"%s\" adds depends on the rows of other nodes.",
-						plan->general, stream),
-			   NULL);
-	if (!is_row_by_row(plan->root, true))
-		refuse(psprintf("What a row of \"%s\" adds depends on the rows of other nodes.", stream),
-			   NULL);
-	if (shard_is_ranked(plan) && rank_obstacle(plan))
-		refuse(rank_obstacle(plan), NULL);
+	(void) find_split(plan);
+}
+
+const char *
+shard_explain(const ShapePlan *plan)
+{
+	static const char *const forms[] = {[SPLIT_GROUPS] = "partial aggregates",
+										[SPLIT_FIRST] = "first or distinct rows",
+										[SPLIT_ROWS] = "rows"};
+	const SplitQuery *split = find_split(plan);
+
+	if (split)
+		return psprintf("on each node; the hub holds their %s, and goes over %s",
+						forms[split->form],
+						split->keys ? "each group that changes" : "all when one changes");
+	return is_ranked(plan) ? "on each node; the hub chooses among their nearest"
+						   : "on each node; the hub adds their results up";
 }
 
 static Datum
@@ -233,13 +282,18 @@ name_array(List *objects, char *(*name_of)(Oid))
 static void
 describe_query(const ShapePlan *plan, CatalogScan *row)
 {
+	const SplitQuery *split = find_split(plan);
 	Caller caller = act_as(GetUserId(), list_make1("search_path=pg_catalog"));
-	bool is_ranked = shard_is_ranked(plan);
 
 	catalog_set_text(row, SHARED_SHAPE_QUERY,
-					 is_ranked ? rank_query(plan)
-							   : pg_get_querydef(copyObjectImpl(plan->shape->query), false));
-	catalog_set_text(row, SHARED_SHAPE_TIES, is_ranked ? rank_ties(plan) : NULL);
+					 split ? split_node_text(split)
+					 : is_ranked(plan)
+						 ? rank_query(plan)
+						 : pg_get_querydef(copyObjectImpl(plan->shape->query), false));
+	catalog_set_text(row, SHARED_SHAPE_TIES,
+					 split			   ? SPLIT_STAMP
+					 : is_ranked(plan) ? rank_ties(plan)
+									   : NULL);
 	stop_acting(&caller);
 }
 

@@ -24,8 +24,8 @@ enum
 /* Raise an error unless the hub can make the answer of what each node finds in its own rows. */
 extern void shard_check(const ShapePlan *plan);
 
-/* Does the hub choose among the nodes' nearest rows, and not just add their results up? */
-extern bool shard_is_ranked(const ShapePlan *plan);
+/* What the hub does with the nodes' results, as a line of explain_query(). */
+extern const char *shard_explain(const ShapePlan *plan);
 
 /* Describe a stored shape for the nodes, unless that has been done. */
 extern void shard_share(const ShapePlan *plan);

@@ -155,10 +155,8 @@ my $three = q{SELECT id FROM posts ORDER BY geom <-> 'POINT(0 0)'};
 refused(register('no', @$_[ 1 .. $#$_ ]), $_->[0])
   for [ qr/sharded streams twice/, 'SELECT FROM posts p JOIN photos f ON ST_DWithin(p.geom, f.geom, 1)' ],
   [ qr/sharded streams twice/, 'SELECT FROM posts a, posts b' ],
-  [ qr/under an aggregate/, 'SELECT count(*) FROM posts' ],
   [ qr/under a negation/, 'SELECT id FROM tags WHERE id NOT IN (SELECT id FROM posts)' ],
-  [ qr/depends on the rows of other nodes/, 'SELECT DISTINCT body FROM posts' ],
-  [ qr/depends on the rows of other nodes/, 'SELECT id FROM posts ORDER BY t LIMIT 1' ],
+  [ qr/Use emit => 'changes'/, 'SELECT DISTINCT body FROM posts', "emit => 'matches'" ],
   [ qr/has UNION/, 'SELECT id FROM posts UNION ALL SELECT 1' ],
   [ qr/not partitioned by its object column/, 'TABLE posts_latest' ],
   [ qr/reads the view "mine"/, 'TABLE mine' ],
@@ -169,8 +167,8 @@ refused(register('no', @$_[ 1 .. $#$_ ]), $_->[0])
   [ qr/calls ts_join/, q{SELECT v.id FROM posts p, tornado.ts_join(p.body, '{id}') v (id int)} ],
   [ qr/has an action/, 'SELECT body FROM posts', "action => 'activate'" ],
   [ qr/emits 'matches'/, "$three LIMIT 3", "emit => 'matches'" ],
-  [ qr/condition on the nearest rows/, "SELECT * FROM ($three LIMIT 3) n WHERE id > 1", "emit => 'changes'" ],
-  [ qr/sorts only by/, "$three, ARRAY[id] LIMIT 3" ],
+  [ qr/sorts only by/, 'SELECT p.id FROM tags, LATERAL (SELECT id FROM posts ORDER BY geom <-> ST_Point(tags.id, 0), ARRAY[id] LIMIT 1) p',
+	"emit => 'changes'" ],
   [ qr/nor have a primary key/, 'SELECT p.id FROM whole w, LATERAL (SELECT id FROM posts ORDER BY geom <-> w.geom LIMIT 1) p',
 	"emit => 'changes'" ];
 refused('SET ROLE alice;' . register('no', 'SELECT FROM posts JOIN private USING (id)'), qr/row-level security/);
