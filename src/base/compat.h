@@ -84,6 +84,13 @@
 	makeJsonLexContextCstringLen(text, length, GetDatabaseEncoding(), false)
 #endif
 
+/* For utils/guc_tables.h */
+#if PG_VERSION_NUM >= 160000
+#define guc_variables_and_count(count) get_guc_variables(count)
+#else
+#define guc_variables_and_count(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
+#endif
+
 /* For replication/walreceiver.h */
 #if PG_VERSION_NUM >= 170000
 #define walrcv_connect_logical(address, name, error)                                               \

@@ -38,19 +38,21 @@ guard_progress(void)
 		(void) watchdog_relent();
 }
 
-/* A value that has stopped being valid, such as a dropped configuration, leaves the default. */
+/*
+ * A value that has stopped being valid, such as a dropped configuration, leaves the default.  So
+ * does one that the role may not set: a custom setting can turn out to be a library's.
+ */
 static void
-apply_setting(const char *setting)
+apply_setting(const char *setting, Oid role)
 {
 	const char *value = strchr(setting, '=') + 1;
-	char name[NAMEDATALEN];
-	const char *present;
+	char *name = pnstrdup(setting, value - setting - 1);
+	const char *present = GetConfigOption(name, true, false);
 
-	strlcpy(name, setting, Min(value - setting, NAMEDATALEN));
-	present = GetConfigOption(name, true, false);
 	if (!present || strcmp(present, value) != 0)
-		set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, DEBUG1,
-						  false);
+		set_config_option_ext(name, value, PGC_USERSET, PGC_S_SESSION, role, GUC_ACTION_SAVE, true,
+							  DEBUG1, false);
+	pfree(name);
 }
 
 Caller
@@ -64,7 +66,7 @@ act_as(Oid role, List *settings)
 		SetUserIdAndSecContext(role, caller.context | SECURITY_LOCAL_USERID_CHANGE |
 										 SECURITY_RESTRICTED_OPERATION);
 	foreach(cell, settings)
-		apply_setting(lfirst(cell));
+		apply_setting(lfirst(cell), role);
 	return caller;
 }
 
@@ -87,7 +89,7 @@ begin(void)
 	XactReadOnly = !current->writes;
 	/* First, since checking a value could raise an error for a role that has lost a privilege. */
 	foreach(cell, current->settings)
-		apply_setting(lfirst(cell));
+		apply_setting(lfirst(cell), current->role);
 	SetUserIdAndSecContext(current->role,
 						   SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
 	MemoryContextSwitchTo(context);

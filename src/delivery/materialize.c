@@ -38,6 +38,7 @@
 #include "event/answer.h"
 #include "query/lookup.h"
 #include "query/register.h"
+#include "query/setting_values.h"
 #include "query/shape.h"
 
 #define PORTION_BYTES ((Size) 8 * 1024 * 1024)
@@ -371,7 +372,7 @@ tornado_materialize(PG_FUNCTION_ARGS)
 	sink.name = NameListToString(name);
 	sink.options = options_naming(NameListToQuotedString(name));
 	sink.queries = list_make1(unconstify(char *, query.name));
-	sink.settings = shape->settings;
+	sink.settings = setting_values_to_apply(shape->settings);
 	sink.materialized = query.id;
 	sink.identity = query.key ? query.key : names_of(columns);
 	sink.primary_key = primary_key_argument(fcinfo, columns, query.name);

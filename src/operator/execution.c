@@ -15,6 +15,7 @@
 #include "operator/execution.h"
 #include "operator/output.h"
 #include "query/masters.h"
+#include "query/setting_values.h"
 
 typedef struct KeptPlan
 {
@@ -118,7 +119,7 @@ find_plan(Execution *execution, const Bitmapset *tables, ParamListInfo params)
 			return ((KeptPlan *) lfirst(cell))->plan;
 
 	caller = MemoryContextSwitchTo(execution->context);
-	query = rewrite_select(shape->query);
+	query = rewrite_for_shape(shape, shape->query);
 	if (!shape->changes && !equal(masters_replace(query, shape->masters, tables),
 								  execution->join->pipeline->plan->readings))
 		registry_start_over("the plan of a query has changed");

@@ -20,6 +20,7 @@
 #include "fusion/fusion.h"
 #include "query/define.h"
 #include "query/plan/join_plan.h"
+#include "query/setting_values.h"
 #include "query/shard.h"
 #include "stream/follow.h"
 #include "stream/globe.h"
@@ -35,6 +36,7 @@ typedef struct Remembered
 	uint64 generation;
 	Request request;
 	ShapePlan *plan;
+	SettingReads reads;
 } Remembered;
 
 static Remembered remembered[CACHED_PLANS];
@@ -169,7 +171,7 @@ require_followable(const Survey *survey)
 static void
 try_general(const ShapePlan *plan, List *values)
 {
-	Query *query = rewrite_select(plan->shape->query);
+	Query *query = rewrite_for_shape(plan->shape, plan->shape->query);
 
 	execute_select(pg_plan_query(query, NULL, 0, NULL), arguments_to_params(values), NULL, NULL,
 				   NULL);
@@ -280,6 +282,21 @@ recall(const Request *request)
 	return NULL;
 }
 
+List *
+define_settings(const Query *query)
+{
+	SettingReads reads;
+
+	watch_catalogs();
+	for (int i = 0; i < CACHED_PLANS; i++)
+		if (remembered[i].generation == generation &&
+			remembered[i].plan->shape->owner == GetUserId() &&
+			equal(remembered[i].request.lifted.query, query))
+			return setting_values_record(&remembered[i].reads);
+	reads = setting_reads_find(query);
+	return setting_values_record(&reads);
+}
+
 static List *
 copy_strings(List *strings)
 {
@@ -308,6 +325,7 @@ plan_and_remember(const Request *request)
 	entry.request.masters = list_copy(request->masters);
 	entry.request.settings = copy_strings(request->settings);
 	entry.plan = define_plan(&entry.request);
+	entry.reads = setting_reads_find(entry.request.lifted.query);
 	entry.request.lifted.values = NIL;
 	MemoryContextSwitchTo(caller);
 	follow_tables(entry.plan->shape);

@@ -26,6 +26,9 @@ typedef struct Request
 	bool stepwise;
 } Request;
 
+/* The settings that a query keeps, if this session registers it for the current role. */
+extern List *define_settings(const Query *query);
+
 /* Check a request and plan it; plan->shape is not stored. */
 extern ShapePlan *define_plan(const Request *request);
 

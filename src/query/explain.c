@@ -16,6 +16,7 @@
 #include "query/lookup.h"
 #include "query/params.h"
 #include "query/plan/spell.h"
+#include "query/setting_values.h"
 #include "query/shard.h"
 
 typedef struct Explainer
@@ -309,8 +310,8 @@ static void
 put_general(const Explainer *explainer)
 {
 	const ShapePlan *plan = explainer->plan;
-	PlannedStmt *statement = pg_plan_query(rewrite_select(plan->shape->query), NULL, 0,
-										   arguments_to_params(explainer->values));
+	PlannedStmt *statement = pg_plan_query(rewrite_for_shape(plan->shape, plan->shape->query), NULL,
+										   0, arguments_to_params(explainer->values));
 
 	put_line(explainer, 0, psprintf("reason: %s", plan->general));
 	put_line(explainer, 0,
@@ -383,13 +384,14 @@ tornado_explain_query(PG_FUNCTION_ARGS)
 	if (!plan_registered(&explainer, name))
 	{
 		const char *query = text_to_cstring(name);
-		Request request = {.settings = identity_current_settings()};
+		Request request = {0};
 		Parsed parsed;
 
 		if (!strpbrk(query, " \t\r\n"))
 			query_report_missing(name);
 		parsed = parse_select(query, params_argument(fcinfo, 1));
 		request.lifted = lift_constants(&parsed);
+		request.settings = define_settings(request.lifted.query);
 		explainer.values = request.lifted.values;
 		explainer.plan = define_plan(&request);
 	}

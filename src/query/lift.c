@@ -24,6 +24,7 @@
 #include "base/compat.h"
 #include "geo/geo.h"
 #include "query/lift.h"
+#include "query/setting_reads.h"
 
 typedef struct Lifter
 {
@@ -164,7 +165,8 @@ free_operands(Node *node)
 		case T_ArrayExpr:
 			return ((ArrayExpr *) node)->multidims ? NIL : ((ArrayExpr *) node)->elements;
 		case T_FuncExpr:
-			return ((FuncExpr *) node)->funcformat == COERCE_EXPLICIT_CALL
+			/* The name of a setting stays, so that the planner can put the value in its place. */
+			return ((FuncExpr *) node)->funcformat == COERCE_EXPLICIT_CALL && !is_setting_call(node)
 					   ? ((FuncExpr *) node)->args
 					   : NIL;
 		default:

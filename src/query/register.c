@@ -35,6 +35,7 @@
 #include "query/params.h"
 #include "query/plan/advice.h"
 #include "query/register.h"
+#include "query/setting_values.h"
 #include "stream/capture.h"
 
 #define MAX_NAME_BYTES 255
@@ -102,6 +103,7 @@ advise(const text *name, const ShapePlan *plan, const Lifted *lifted)
 					  "PostgreSQL's executor reads its masters whole in each round.  If it joins streams, naming one as master may avoid that."));
 	else
 		advise_of_joins(text_to_cstring(name), plan, lifted->values);
+	setting_values_advise(text_to_cstring(name), plan->shape);
 	if (measures_degrees((Node *) lifted->query, lifted->values))
 		ereport(NOTICE,
 				errmsg("query \"%s\" measures a distance in degrees", text_to_cstring(name)),
@@ -295,7 +297,7 @@ tornado_register_query(PG_FUNCTION_ARGS)
 		if (!row.tuple)
 			limits_check_count();
 		request.lifted = lift_constants(&parsed);
-		request.settings = identity_current_settings();
+		request.settings = define_settings(request.lifted.query);
 		event_options_apply(&events, &request);
 		plan = define_and_store(&request);
 		stop_acting(&caller);

@@ -30,6 +30,7 @@
 #include "base/catalog.h"
 #include "base/compat.h"
 #include "base/deed.h"
+#include "query/setting_values.h"
 #include "query/shape.h"
 #include "stream/journal.h"
 
@@ -45,7 +46,7 @@ static TimestampTz dropped_in;
 Identity
 shape_identity(const Shape *shape)
 {
-	return identity_make(shape->owner, shape->settings);
+	return identity_make(shape->owner, setting_values_to_apply(shape->settings));
 }
 
 int64

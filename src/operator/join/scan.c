@@ -25,6 +25,7 @@
 #include "base/execute.h"
 #include "base/registry.h"
 #include "operator/join/scan.h"
+#include "query/setting_values.h"
 
 /* Plans last as long as the locks that they were made under. */
 struct Scanner
@@ -191,7 +192,8 @@ plan_read(Scanner *scanner)
 	}
 	if (!scanner->plans[index])
 		scanner->plans[index] =
-			pg_plan_query(rewrite_select(build_query(scanner)), NULL, 0, scanner->params);
+			pg_plan_query(rewrite_for_shape(scanner->side->join->plan->shape, build_query(scanner)),
+						  NULL, 0, scanner->params);
 	MemoryContextSwitchTo(caller);
 	return scanner->plans[index];
 }

@@ -14,6 +14,7 @@
 
 #include "base/catalog.h"
 #include "query/plan/algebra.h"
+#include "query/setting_values.h"
 #include "stream/clock.h"
 
 typedef struct Replacement
@@ -185,13 +186,17 @@ replace_clocks(Node *node, void *arg)
 	return expression_tree_mutator(node, replace_clocks, arg);
 }
 
-/* Clocks come second, since a function that is inlined may read one. */
+/* Settings and clocks come second, since a function that is inlined may read one. */
 Expr *
 expr_simplify(ShapePlan *plan, Node *expr)
 {
+	Node *folded;
+
 	if (plan->general)
 		return (Expr *) expr;
-	expr = replace_clocks(eval_const_expressions(NULL, expr), plan);
+	expr = eval_const_expressions(NULL, expr);
+	folded = setting_values_fold(plan->shape, expr);
+	expr = replace_clocks(folded == expr ? expr : eval_const_expressions(NULL, folded), plan);
 	fix_opfuncids(expr);
 	return (Expr *) expr;
 }

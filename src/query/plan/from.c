@@ -26,10 +26,10 @@
 #include "utils/rls.h"
 
 #include "base/compat.h"
-#include "base/execute.h"
 #include "fusion/fusion.h"
 #include "query/plan/temporal.h"
 #include "query/plan/translate.h"
+#include "query/setting_values.h"
 #include "stream/views.h"
 
 Query *
@@ -97,7 +97,7 @@ add_policies(ShapePlan *plan, Rel *table)
 	if (check_enable_rls(table->relation, table->check_as, false) != RLS_ENABLED)
 		return;
 	plan->has_policies = true;
-	query = rewrite_select(plan_scan_query(table->relation, table->check_as));
+	query = rewrite_for_shape(plan->shape, plan_scan_query(table->relation, table->check_as));
 	foreach(cell, linitial_node(RangeTblEntry, query->rtable)->securityQuals)
 	{
 		if (checkExprHasSubLink(lfirst(cell)))

@@ -14,11 +14,11 @@
 #include "utils/rls.h"
 
 #include "base/compat.h"
-#include "base/execute.h"
 #include "query/masters.h"
 #include "query/plan/lower.h"
 #include "query/plan/planner.h"
 #include "query/plan/translate.h"
+#include "query/setting_values.h"
 #include "query/shard.h"
 
 const char *const STATE_TOO_LARGE =
@@ -67,7 +67,7 @@ plan_general(const Shape *shape, const char *reason)
 	if (list_length(shape->masters) >= MAX_INPUTS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("query has more than %d master streams", MAX_INPUTS - 1));
-	plan->readings = masters_replace(rewrite_select(shape->query), shape->masters, NULL);
+	plan->readings = masters_replace(rewrite_for_shape(shape, shape->query), shape->masters, NULL);
 	foreach(cell, shape->masters)
 	{
 		int input = plan_add_input(plan->queries, INPUT_STREAM, lfirst_oid(cell), NULL);
