@@ -48,6 +48,9 @@ SELECT condition FROM conditions WHERE NOT EXISTS (SELECT FROM tornado.explain_q
 SELECT DISTINCT register('own ' || id, 'SELECT id FROM posts WHERE e <=> @e < 0.14', 'changes', jsonb_build_object('e', e::text))
 FROM interests WHERE id <= 5 AND e IS NOT NULL;
 SELECT count(*) FROM tornado.explain_query('SELECT id FROM posts WHERE e <=> @e < 0.14', '{"e": "[1,2]"}') line WHERE line LIKE '%indexed: %';
+SELECT DISTINCT register('literal ' || id, format('SELECT id FROM posts WHERE 1 - (e <=> %L) > %s', e, 1 - reach), 'changes')
+FROM interests WHERE id <= 5 AND e IS NOT NULL;
+SELECT count(DISTINCT shape) FROM tornado.queries WHERE name LIKE 'literal %';
 
 INSERT INTO posts SELECT FROM generate_series(1, 40);
 INSERT INTO posts (e, h) SELECT e, h FROM interests WHERE id <= 5;
@@ -64,9 +67,10 @@ SELECT count(tornado.unregister_query(name)) > 0 FROM tornado.queries;
 -- With many interests, several posts are compared at once.
 INSERT INTO interests SELECT FROM generate_series(1, 1000);
 SELECT register('many', 'SELECT p.id, i.id AS interest FROM posts p JOIN interests i ON p.e <=> i.e < 0.11', 'changes');
+SELECT register('some', 'SELECT p.id, i.id AS interest FROM posts p JOIN interests i ON p.e <=> i.e < 0.11 WHERE p.kind <> 1', 'changes');
 INSERT INTO posts SELECT FROM generate_series(1, 70);
 SELECT compare();
-SELECT tornado.unregister_query('many');
+SELECT count(tornado.unregister_query(name)) FROM tornado.queries;
 
 -- Another number of dimensions is an error of the pair, as it is in SQL.
 TRUNCATE interests;

@@ -3,6 +3,7 @@
 \i test/lib/begin.psql
 
 SELECT FROM setseed(0.21);
+SET timezone = 'Pacific/Auckland';
 CREATE FUNCTION one_of(choices anyarray) RETURNS anyelement LANGUAGE sql
 AS $$SELECT choices[1 + floor(random() * cardinality(choices))::int]$$;
 CREATE FUNCTION number() RETURNS numeric
@@ -106,7 +107,9 @@ l.title ILIKE ANY (s.patterns)
 l.title LIKE ALL (s.patterns[1:s.rooms])
 (l.kind = ANY (s.tags)) IS NOT FALSE
 l.kind < s.kind
-l.day < s.since::timestamptz
+l.day <= s.since::timestamptz
+upper(l.kind) = upper(coalesce(s.kind, l.kind))
+CASE s.kind WHEN 't0' THEN true WHEN 't1' THEN l.price < s.high ELSE l.kind = s.kind END
 \.
 
 -- The ways round in which nothing is indexed.
@@ -136,6 +139,29 @@ SELECT register('wishes', $$
 INSERT INTO flats SELECT FROM generate_series(1, 500);
 DELETE FROM wishes WHERE id % 9 = 0;
 UPDATE wishes SET high = high + 20 WHERE id % 9 = 1;
+INSERT INTO flats SELECT FROM generate_series(1, 100);
+SELECT compare();
+
+-- A language may change under the rows that have it, and a row may name one that does not exist.
+CREATE TEXT SEARCH CONFIGURATION ours (COPY = english);
+CREATE TABLE notes (id int, config regconfig, body text);
+CREATE TABLE topics AS SELECT * FROM (VALUES (1, 'houses'), (2, 'house')) topics (id, words);
+SELECT tornado.create_stream('notes');
+SELECT register('topics', $$
+    SELECT n.id, t.id AS topic FROM notes n JOIN topics t ON to_tsvector(n.config, n.body) @@ plainto_tsquery(n.config, t.words)$$);
+INSERT INTO notes VALUES (1, 'ours', 'house');
+SELECT sorted_news('topics');
+ALTER TEXT SEARCH CONFIGURATION ours ALTER MAPPING REPLACE english_stem WITH simple;
+INSERT INTO notes VALUES (2, 'ours', 'houses'), (3, 1::oid, 'house'), (4, 'simple', 'house');
+DELETE FROM topics WHERE id = 1;
+INSERT INTO notes VALUES (5, 'ours', 'houses and a house');
+SELECT sorted_news('topics');
+
+-- Queries that differ only in the place and the limit of a scaled distance are one shape.
+SELECT register('near ' || n, format('SELECT id FROM flats WHERE ST_Distance(geom::geography, %L) / 1000 < %s', xy(n / 4.0, 0.5), 10 * n), 'changes')
+FROM generate_series(1, 3) n;
+SELECT count(DISTINCT shape) FROM tornado.queries WHERE name LIKE 'near %';
+SELECT count(*) > 0 FROM tornado.explain_query('near 1') line WHERE line LIKE '%indexed: %';
 INSERT INTO flats SELECT FROM generate_series(1, 100);
 SELECT compare();
 

@@ -25,6 +25,7 @@
 #include "geo/geo.h"
 #include "query/lift.h"
 #include "query/setting_reads.h"
+#include "value/pgvector.h"
 
 typedef struct Lifter
 {
@@ -111,7 +112,7 @@ is_liftable(const Const *value)
 	for (size_t i = 0; i < lengthof(types); i++)
 		if (type == types[i])
 			return true;
-	return type == geo_geometry_type() || type == geo_geography_type();
+	return type == geo_geometry_type() || type == geo_geography_type() || pgvector_has_type(type);
 }
 
 static bool
@@ -183,7 +184,22 @@ is_comparison(Node *node)
 
 	return exprType(node) == BOOLOID || geo_recognise_distance((Expr *) node, &call) ||
 		   (exprType(node) == FLOAT4OID && list_length(operands) >= 2 &&
-			exprType(linitial(operands)) == TEXTOID);
+			exprType(linitial(operands)) == TEXTOID) ||
+		   (exprType(node) == FLOAT8OID && list_length(operands) == 2 &&
+			pgvector_has_type(exprType(linitial(operands))));
+}
+
+/* In "distance / 1000" or "1 - distance", the operand that depends on the row; else NULL. */
+static ListCell *
+scaled_operand(Node *node)
+{
+	List *operands = IsA(node, OpExpr) && exprType(node) == FLOAT8OID ? free_operands(node) : NIL;
+
+	for (int i = 0; list_length(operands) == 2 && i < 2; i++)
+		if (exprType(list_nth(operands, i)) == FLOAT8OID &&
+			makeup_of(list_nth(operands, 1 - i)).foldable)
+			return list_nth_cell(operands, i);
+	return NULL;
 }
 
 static void
@@ -204,6 +220,7 @@ lift_expression(Lifter *lifter, Node *node, bool everywhere)
 {
 	List **values = &lifter->result.values;
 	Makeup makeup;
+	ListCell *scaled;
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
@@ -229,6 +246,8 @@ lift_expression(Lifter *lifter, Node *node, bool everywhere)
 	}
 	if (everywhere || !makeup.var || is_comparison(node))
 		lift_operands(lifter, node, everywhere);
+	else if ((scaled = scaled_operand(node)))
+		lfirst(scaled) = lift_expression(lifter, lfirst(scaled), false);
 	return node;
 }
 

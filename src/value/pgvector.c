@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "access/transam.h"
 #include "fmgr.h"
 #include "utils/lsyscache.h"
 
@@ -37,6 +38,15 @@ static const Spelling spellings[] = {
 	{"halfvec_negative_inner_product", METRIC_NEGATIVE_PRODUCT},
 	{"inner_product", METRIC_NEGATIVE_PRODUCT, true},
 };
+
+bool
+pgvector_has_type(Oid type)
+{
+	Oid schema = type >= FirstNormalObjectId ? extension_schema("vector") : InvalidOid;
+
+	return OidIsValid(schema) &&
+		   (type == schema_type(schema, "vector") || type == schema_type(schema, "halfvec"));
+}
 
 bool
 pgvector_recognise(Oid function, VectorDistance *distance)

@@ -15,6 +15,9 @@ typedef struct VectorDistance
 	bool is_negated; /* the function returns minus the metric */
 } VectorDistance;
 
+/* Is it vector or halfvec? */
+extern bool pgvector_has_type(Oid type);
+
 extern bool pgvector_recognise(Oid function, VectorDistance *distance);
 
 /* The embedding's codes are in CurrentMemoryContext. */

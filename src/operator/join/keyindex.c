@@ -90,14 +90,12 @@ KeyIndex *
 keyindex_create(MemoryContext context, const Step *step)
 {
 	KeyIndex *index = MemoryContextAllocZero(context, sizeof(KeyIndex));
-	ListCell *cell;
 
 	index->context = context;
 	index->nplanes = step->nplanes;
+	index->has_embeddings = step->has_embedding;
 	index->matchers[0] = matcher_create(context);
 	pg_prng_seed(&index->random, 0);
-	foreach(cell, step->sources)
-		index->has_embeddings |= ((Source *) lfirst(cell))->kind == SOURCE_EMBEDDING;
 	return index;
 }
 

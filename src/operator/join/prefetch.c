@@ -16,6 +16,9 @@
 /* Where rows find more than this, the search is the least of it, and a forecast would be large. */
 #define MAX_FOUND 1000
 
+/* Of the rows, at least this share must come to search for their embeddings. */
+#define MIN_SEARCHING 0.25
+
 /* How far to look, past the changes of other tables. */
 #define MAX_DISTANCE (4 * MATCH_BATCH)
 
@@ -30,24 +33,37 @@ is_own_column(const Input *input, Expr *expr)
 	return IsA(expr, Var) && list_member_int(input->base, var_place(expr));
 }
 
-const Step *
-prefetch_step(const Side *side)
+static bool
+depends_on_row_alone(const Input *input, const Step *step)
 {
-	const Input *input = side->input;
-	const Step *step = input->route && input->route->steps ? linitial(input->route->steps) : NULL;
 	ListCell *cell;
 
-	if (input->kind != INPUT_STREAM || input->filter || input->policies || !step || !step->key)
-		return NULL;
 	foreach(cell, step->sources)
 	{
 		const Source *source = lfirst(cell);
 
 		if (source->distance || source->kind == SOURCE_LANGUAGES ||
 			!is_own_column(input, source->value))
-			return NULL;
+			return false;
 	}
-	return step;
+	return step->key != NULL;
+}
+
+/* Embeddings gain so much from a batch that it pays even if only some of its rows get that far. */
+const Step *
+prefetch_step(const Side *side)
+{
+	const Input *input = side->input;
+	ListCell *cell;
+
+	if (input->kind != INPUT_STREAM || input->policies || !input->route || !input->route->steps)
+		return NULL;
+	foreach(cell, input->route->steps)
+		if (((Step *) lfirst(cell))->has_embedding && depends_on_row_alone(input, lfirst(cell)))
+			return lfirst(cell);
+	return !input->filter && depends_on_row_alone(input, linitial(input->route->steps))
+			   ? linitial(input->route->steps)
+			   : NULL;
 }
 
 /* Might the change alter the store, or search it? */
@@ -71,6 +87,8 @@ prefetch_ahead(Side *side, const Change *change)
 	Offer offers[MATCH_BATCH];
 	int count = 0;
 
+	if (store && side->prefetched->has_embedding && store_note_row(store) < MIN_SEARCHING)
+		return;
 	if (!store || store_has_forecast(store, side->prefetched) ||
 		rowset_count(store_rows(store)) < MIN_ROWS || store_last_found(store) > MAX_FOUND)
 		return;

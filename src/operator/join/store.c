@@ -42,11 +42,15 @@ struct Store
 	StoreIndex **of_step; /* by the step's number */
 	Languages languages;
 	int last_found;
+	double searches;	/* each counts less with every store_note_row() */
 	Forecast *forecast; /* NULL until there has been one */
 };
 
 /* Of the members that one row finds, so many are fetched ahead. */
 #define PREFETCHED_MEMBERS 8
+
+/* store_note_row() averages over about so many rows. */
+#define RECENT_ROWS 32
 
 Store *
 store_create(Side *side)
@@ -85,6 +89,13 @@ int
 store_last_found(const Store *store)
 {
 	return store->last_found;
+}
+
+double
+store_note_row(Store *store)
+{
+	store->searches = Min(store->searches, RECENT_ROWS) * (1 - 1.0 / RECENT_ROWS);
+	return store->searches / RECENT_ROWS;
 }
 
 int32
@@ -354,6 +365,7 @@ store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg)
 	MatchRow row;
 	Offer offer;
 
+	store->searches++;
 	if (step && store->of_step[step->number])
 		refile(store, store->of_step[step->number]);
 	if (foreseen >= 0)

@@ -36,6 +36,9 @@ extern void store_forecast(Store *store, const Step *step, const Change **change
 						   const Offer *offers, int count);
 extern bool store_has_forecast(Store *store, const Step *step);
 
+/* Count a row that may search the store.  Returns how many searches a recent one has made. */
+extern double store_note_row(Store *store);
+
 /* How many rows the last search came upon; before the first, as many as can be. */
 extern int store_last_found(const Store *store);
 

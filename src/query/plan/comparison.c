@@ -168,17 +168,34 @@ recognise_containment(const Call *call, Comparison *test)
 	return false;
 }
 
+/* What is compared with a timestamptz is first put in the query's time zone. */
+static Expr *
+in_time_zone(Expr *time)
+{
+	Oid type = base_type(time);
+
+	if (type != DATEOID && type != TIMESTAMPOID)
+		return time;
+	return (Expr *) makeFuncExpr(type == DATEOID ? F_TIMESTAMPTZ_DATE : F_TIMESTAMPTZ_TIMESTAMP,
+								 TIMESTAMPTZOID, list_make1(time), InvalidOid, InvalidOid,
+								 COERCE_IMPLICIT_CAST);
+}
+
 /* Both operands must have positions. */
 static bool
 compare_on_axis(KeyKind kind, const Call *call, Comparison *test)
 {
 	*test = comparison_of(kind, call);
 	for (int i = 0; i < 2; i++)
-		test->types[i] = base_type(call->args[i]);
+	{
+		if (base_type(call->args[1 - i]) == TIMESTAMPTZOID)
+			test->operands[i] = in_time_zone(call->args[i]);
+		test->types[i] = base_type(test->operands[i]);
+	}
 	return axis_has_type(test->types[0]) && axis_has_type(test->types[1]);
 }
 
-/* Which argument of <, <=, > or >= is the lesser; -1 for another call, or one that needs a zone. */
+/* Which argument of <, <=, > or >= is the lesser; -1 for another call. */
 static int
 lesser_argument(const Call *call)
 {
@@ -186,7 +203,7 @@ lesser_argument(const Call *call)
 	int strategy;
 
 	if (!OidIsValid(call->opno) || call->opno >= FirstNormalObjectId || !axis_has_type(type) ||
-		axis_scalar_type(type) != type || func_volatile(call->function) != PROVOLATILE_IMMUTABLE)
+		axis_scalar_type(type) != type)
 		return -1;
 	strategy = get_op_opfamily_strategy(
 		call->opno, lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf);

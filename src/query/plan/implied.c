@@ -67,6 +67,47 @@ add_branch(List *branches, List *guards, Expr *value)
 	return lappend(branches, branch);
 }
 
+static List *
+arguments_of(Expr *expr)
+{
+	if (IsA(expr, OpExpr))
+		return ((OpExpr *) expr)->args;
+	if (IsA(expr, ScalarArrayOpExpr))
+		return ((ScalarArrayOpExpr *) expr)->args;
+	return IsA(expr, FuncExpr) ? ((FuncExpr *) expr)->args : NIL;
+}
+
+/* The place of an argument's value, beneath casts and other functions of that value alone. */
+static Expr **
+bare_argument(Expr *call, int number)
+{
+	Expr **place = (Expr **) &lfirst(list_nth_cell(arguments_of(call), number));
+
+	for (;;)
+	{
+		if (IsA(*place, RelabelType))
+			place = &((RelabelType *) *place)->arg;
+		else if (IsA(*place, FuncExpr) && list_length(arguments_of(*place)) == 1)
+			place = (Expr **) &linitial(arguments_of(*place));
+		else
+			return place;
+	}
+}
+
+/* "CASE x WHEN y" has a placeholder for x in its test.  NULL if that is not where it usually is. */
+static Expr *
+when_test(const CaseExpr *expr, const CaseWhen *when)
+{
+	Expr *test = copyObjectImpl(when->expr);
+
+	if (!expr->arg)
+		return test;
+	if (!IsA(test, OpExpr) || !IsA(*bare_argument(test, 0), CaseTestExpr))
+		return NULL;
+	*bare_argument(test, 0) = expr->arg;
+	return test;
+}
+
 /* NIL for another kind of expression. */
 static List *
 branches_of(Expr *expr)
@@ -83,15 +124,17 @@ branches_of(Expr *expr)
 			passed = lappend(passed, is_null(lfirst(cell)));
 		}
 	}
-	else if (IsA(expr, CaseExpr) && !((CaseExpr *) expr)->arg &&
-			 list_length(((CaseExpr *) expr)->args) < MAX_BRANCHES)
+	else if (IsA(expr, CaseExpr) && list_length(((CaseExpr *) expr)->args) < MAX_BRANCHES)
 	{
 		foreach(cell, ((CaseExpr *) expr)->args)
 		{
 			const CaseWhen *when = lfirst(cell);
+			Expr *test = when_test((CaseExpr *) expr, when);
 
-			branches = add_branch(branches, lappend(list_copy(passed), when->expr), when->result);
-			passed = lappend(passed, boolean_test(when->expr, IS_NOT_TRUE));
+			if (!test)
+				return NIL;
+			branches = add_branch(branches, lappend(list_copy(passed), test), when->result);
+			passed = lappend(passed, boolean_test(test, IS_NOT_TRUE));
 		}
 		branches = add_branch(branches, passed, ((CaseExpr *) expr)->defresult);
 	}
@@ -113,25 +156,6 @@ any_branch(List *branches)
 			lappend(alternatives, make_ands_explicit(lappend(branch->guards, branch->value)));
 	}
 	return make_orclause(alternatives);
-}
-
-static List *
-arguments_of(Expr *expr)
-{
-	if (IsA(expr, OpExpr))
-		return ((OpExpr *) expr)->args;
-	if (IsA(expr, ScalarArrayOpExpr))
-		return ((ScalarArrayOpExpr *) expr)->args;
-	return IsA(expr, FuncExpr) ? ((FuncExpr *) expr)->args : NIL;
-}
-
-/* The place of an argument's value, beneath a cast that changes nothing. */
-static Expr **
-bare_argument(Expr *call, int number)
-{
-	Expr **place = (Expr **) &lfirst(list_nth_cell(arguments_of(call), number));
-
-	return IsA(*place, RelabelType) ? &((RelabelType *) *place)->arg : place;
 }
 
 /* Make the call once for each branch of its first argument that has any. */

@@ -145,8 +145,9 @@ typedef struct Step
 	InputSet stored; /* that input; or all of a seeker's */
 	Key *key;		 /* NULL to go through all rows */
 	List *sources;
-	int nplanes;	 /* the place, and those that its sources' axes are in */
-	List *signature; /* equal for the steps that can share an index */
+	bool has_embedding; /* among those */
+	int nplanes;		/* the place, and those that its sources' axes are in */
+	List *signature;	/* equal for the steps that can share an index */
 	List *conditions;
 	List *keyed;  /* those that the key is made of */
 	List *proven; /* those that hold for every row that it finds */

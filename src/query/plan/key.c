@@ -428,7 +428,12 @@ plan_key(const JoinPlan *plan, Step *step, InputSet bound)
 	}
 	step->nplanes = 1;
 	foreach(cell, step->sources)
-		step->nplanes = Max(step->nplanes, ((Source *) lfirst(cell))->axis / 2 + 1);
+	{
+		const Source *source = lfirst(cell);
+
+		step->nplanes = Max(step->nplanes, source->axis / 2 + 1);
+		step->has_embedding |= source->kind == SOURCE_EMBEDDING;
+	}
 	if (!step->sources)
 		step->keyed = NIL;
 	else
