@@ -2,7 +2,7 @@
  * axis.h
  *	  Puts numbers, times and ranges of them on a line of doubles.
  *
- * If PostgreSQL finds a <= b, for any two types that it can compare without a setting, then the
+ * If PostgreSQL finds a <= b, for any two types that it can compare without a time zone, then the
  * position of a is at most that of b.  Different values may have the same position.
  */
 #ifndef TORNADO_AXIS_H

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/syscache.h"
 
 #include "meaning/meaning.h"
 #include "operator/join/clauses.h"
@@ -222,57 +221,6 @@ pattern_clauses(const Key *key, Datum array)
 	return clauses;
 }
 
-/* A regconfig can hold any number, and a configuration can be dropped.  InvalidOid is for NULL. */
-static bool
-is_language(Oid language)
-{
-	return !OidIsValid(language) || SearchSysCacheExists1(TSCONFIGOID, ObjectIdGetDatum(language));
-}
-
-/* Remember the bound row's language; false if there is no such. */
-static bool
-note_language(const Work *work, Expr *column, List **languages)
-{
-	bool is_null;
-	Datum value = frame_value(work->join, column, &is_null);
-	Oid language = is_null ? InvalidOid : DatumGetObjectId(value);
-	MemoryContext caller;
-
-	if (!is_null && (!OidIsValid(language) || !is_language(language)))
-		return false;
-	caller = MemoryContextSwitchTo(work->languages->context);
-	*languages = list_append_unique_oid(*languages, language);
-	MemoryContextSwitchTo(caller);
-	return true;
-}
-
-/* An expression's value if the column, which is of a row that need not be bound, had the language.
- */
-static Datum
-value_in_language(MatchJoin *join, Expr *expr, Expr *column, Oid language, bool *is_null)
-{
-	int place = var_place(column);
-	NullableDatum before = {join->values[place], join->nulls[place]};
-	Datum value;
-
-	*is_null = !is_language(language);
-	if (*is_null)
-		return (Datum) 0;
-	join->values[place] = ObjectIdGetDatum(language);
-	join->nulls[place] = !OidIsValid(language);
-	PG_TRY();
-	{
-		value = frame_value(join, expr, is_null);
-	}
-	PG_FINALLY();
-	{
-		join->values[place] = before.value;
-		join->nulls[place] = before.isnull;
-	}
-	PG_END_TRY();
-	return value;
-}
-
 /* Lexemes of different languages share a space.  That only lets a few more candidates through. */
 static Clauses
 language_clauses(const Work *work, const Key *key, const Source *source)
@@ -283,8 +231,8 @@ language_clauses(const Work *work, const Key *key, const Source *source)
 	ListCell *cell;
 
 	if (!work->languages ||
-		(source->stored_language &&
-		 !note_language(work, source->stored_language, &work->languages->stored)))
+		(source->stored_language && !languages_note(work->languages, &work->languages->stored,
+													work->join, source->stored_language)))
 		return make_clauses(1);
 	if (!source->offered_language)
 	{
@@ -293,8 +241,8 @@ language_clauses(const Work *work, const Key *key, const Source *source)
 	}
 	foreach(cell, work->languages->offered)
 	{
-		query = value_in_language(work->join, key->value, source->offered_language,
-								  lfirst_oid(cell), &is_null);
+		query = languages_evaluate(work->join, key->value, source->offered_language,
+								   lfirst_oid(cell), &is_null);
 		if (!is_null)
 			add(&clauses, text_clauses(key, query, 0));
 	}
@@ -475,7 +423,8 @@ offer_languages(Work *work, const Source *source, int number)
 		return;
 	work->known &= !(work->join->broken & ~work->step->stored);
 	if (source->offered_language)
-		work->known &= note_language(work, source->offered_language, &work->languages->offered);
+		work->known &= languages_note(work->languages, &work->languages->offered, work->join,
+									  source->offered_language);
 	if (!source->stored_language)
 	{
 		offer_source(work, source, number);
@@ -484,8 +433,8 @@ offer_languages(Work *work, const Source *source, int number)
 	foreach(cell, work->languages->stored)
 	{
 		bool is_null;
-		Datum document = value_in_language(work->join, source->value, source->stored_language,
-										   lfirst_oid(cell), &is_null);
+		Datum document = languages_evaluate(work->join, source->value, source->stored_language,
+											lfirst_oid(cell), &is_null);
 
 		if (!is_null)
 			offer_value(work, source, number, document, 0);

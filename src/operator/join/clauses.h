@@ -5,7 +5,7 @@
 #ifndef TORNADO_CLAUSES_H
 #define TORNADO_CLAUSES_H
 
-#include "operator/join/join.h"
+#include "operator/join/languages.h"
 #include "value/axis.h"
 
 /* A clause's is satisfied by an offer's that is neither wholly below low nor wholly above high. */
@@ -54,17 +54,6 @@ typedef struct Offer
 	AxisSpan *spans;
 	const Embedding *embedding; /* or NULL */
 } Offer;
-
-/*
- * The text search configurations that have turned up in SOURCE_LANGUAGES, as lists of OIDs.  One
- * side's text is parsed in all that the other side has.
- */
-typedef struct Languages
-{
-	MemoryContext context;
-	List *stored;
-	List *offered;
-} Languages;
 
 /* What the bound row of the step's input asks for.  If that cannot be known, nothing. */
 extern Clauses clauses_of_row(MatchJoin *join, const Step *step);

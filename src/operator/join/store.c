@@ -332,6 +332,7 @@ refile(Store *store, const StoreIndex *index)
 		MemoryContext caller = MemoryContextSwitchTo(store->side->scratch);
 		Clauses clauses;
 
+		guard_progress();
 		store_bind(store, id);
 		clauses = clauses_in_languages(store->side->join, index->step, &store->languages);
 		remove_clauses(index, id, &clauses);
