@@ -7,11 +7,15 @@
  *each bucket are the results that it last gave, and the feed gets the difference from those.  Both
  *are rows of tornado.candidate, and so commit with the feed.
  *
+ * Under a LIMIT on groups there are only a few buckets, each of which gives its first groups. Those
+ * are the rows of one more bucket, which gives the results.
+ *
  * Users' code runs in a guard, where nothing can be written.  So each run takes four passes: hash
  * the changes, store them, execute, and store the results.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -35,6 +39,9 @@
 /* What a bucket is filed under, as a seeker of tornado.candidate. */
 #define ROWS_OF(hash) (2 * (int64) (hash))
 #define RESULTS_OF(hash) (2 * (int64) (hash) + 1)
+
+/* The number of buckets under a LIMIT, and so the hash of the one that ranks what they give. */
+#define RANKED_BUCKETS 64
 
 /* So many copies of a partial row come, or go; or so many of a result, whose node is 0. */
 typedef struct Copies
@@ -62,8 +69,10 @@ typedef struct Rest
 	SplitQuery *split;
 	PlannedStmt *plan;
 	RowWriter *writer;
-	FmgrInfo input;	  /* record_in() */
-	FmgrInfo *hashes; /* for each key */
+	FmgrInfo input;		  /* record_in() */
+	FmgrInfo *hashes;	  /* for each key */
+	FmgrInfo output;	  /* tornado.partial_row() */
+	struct Rest *ranking; /* for the split's */
 } Rest;
 
 struct Partials
@@ -94,6 +103,7 @@ typedef struct Turn
 	HTAB *buckets;
 	List *in_order;
 	Bucket *bucket; /* at hand */
+	Bucket ranking;
 	Spool *results;
 } Turn;
 
@@ -183,17 +193,17 @@ rest_of(Partials *partials, int64 id)
 	return rest;
 }
 
-/* Split the shape's query, and plan the hub's part. */
 static void
-prepare(Rest *rest)
+plan_rest(Rest *rest, SplitQuery *split)
 {
-	MemoryContext caller = MemoryContextSwitchTo(rest->context);
-	SplitQuery *split = split_query(rest->shape->query);
 	ListCell *cell;
 
-	if (!split || split->obstacle)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("query can no longer be split among nodes"));
+	if (split->ranking)
+	{
+		rest->ranking = palloc0(sizeof(Rest));
+		plan_rest(rest->ranking, split->ranking);
+		fmgr_info(catalog_function("partial_row", 1, &(Oid){RECORDOID}), &rest->output);
+	}
 	rest->split = split;
 	rest->writer = row_writer_create(split->hub->targetList);
 	rest->hashes = palloc0(sizeof(FmgrInfo) * list_length(split->keys));
@@ -208,6 +218,19 @@ prepare(Rest *rest)
 	fmgr_info(F_RECORD_IN, &rest->input);
 	(void) BlessTupleDesc(split->partial_rows.tupdesc);
 	rest->plan = pg_plan_query(split->hub, NULL, 0, NULL);
+}
+
+/* Split the shape's query, and plan the hub's part. */
+static void
+prepare(Rest *rest)
+{
+	MemoryContext caller = MemoryContextSwitchTo(rest->context);
+	SplitQuery *split = split_query(rest->shape->query);
+
+	if (!split || split->obstacle)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("query can no longer be split among nodes"));
+	plan_rest(rest, split);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -245,7 +268,7 @@ hash_row(const Turn *turn, char *text)
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(turn->scratch);
-	return hash;
+	return turn->rest->ranking ? hash % RANKED_BUCKETS : hash;
 }
 
 static Bucket *
@@ -370,17 +393,32 @@ store_changes(const Turn *turn, Bucket *bucket)
 	list_sort(bucket->rows, compare_texts);
 }
 
+/* The text of a result, or of a partial row for the ranking. */
+static char *
+write_row(Rest *rest, const Datum *values, const bool *nulls)
+{
+	StringInfoData data;
+
+	if (rest->ranking)
+	{
+		HeapTuple row = heap_form_tuple(rest->ranking->split->partial_rows.tupdesc,
+										unconstify(Datum *, values), unconstify(bool *, nulls));
+
+		return TextDatumGetCString(FunctionCall1(&rest->output, HeapTupleGetDatum(row)));
+	}
+	initStringInfo(&data);
+	row_writer_write(rest->writer, &data, values, nulls);
+	return data.data;
+}
+
 static void
 take_result(const Datum *values, const bool *nulls, void *arg)
 {
 	const Turn *turn = arg;
-	StringInfoData data;
-	MemoryContext caller;
+	const char *data = write_row(turn->rest, values, nulls);
+	MemoryContext caller = MemoryContextSwitchTo(turn->context);
 
-	initStringInfo(&data);
-	row_writer_write(turn->rest->writer, &data, values, nulls);
-	caller = MemoryContextSwitchTo(turn->context);
-	turn->bucket->results = lappend(turn->bucket->results, make_copies(0, pstrdup(data.data), 1));
+	turn->bucket->results = lappend(turn->bucket->results, make_copies(0, pstrdup(data), 1));
 	MemoryContextSwitchTo(caller);
 }
 
@@ -441,9 +479,18 @@ send_result(const Turn *turn, ResultKind kind, const char *data)
 											   data, (int) strlen(data)});
 }
 
+static void
+pass_on(Turn *turn, char *data, int count)
+{
+	if (turn->rest->ranking)
+		turn->ranking.changes = lappend(turn->ranking.changes, make_copies(0, data, count));
+	else
+		send_result(turn, count > 0 ? RESULT_ADD : RESULT_REMOVE, data);
+}
+
 /* The last pass. */
 static void
-store_results(const Turn *turn, const Bucket *bucket)
+store_results(Turn *turn, const Bucket *bucket)
 {
 	List *results = consolidate(bucket->results);
 	CatalogScan scan;
@@ -460,14 +507,14 @@ store_results(const Turn *turn, const Bucket *bucket)
 			continue;
 		}
 		catalog_delete(&scan);
-		send_result(turn, RESULT_REMOVE, stored.data);
+		pass_on(turn, stored.data, -1);
 	}
 	catalog_end(&scan);
 	foreach(cell, results)
 		for (result = lfirst(cell); result->count > 0; result->count--)
 		{
 			candidates_insert(turn->pending->id, RESULTS_OF(bucket->hash), 0, result->data);
-			send_result(turn, RESULT_ADD, result->data);
+			pass_on(turn, result->data, 1);
 		}
 	if (bucket->error)
 		send_result(turn, RESULT_ERROR, bucket->error);
@@ -483,8 +530,30 @@ touch_all_buckets(Turn *turn)
 		(void) bucket_of(turn, 0);
 	candidates_scan(&scan, turn->pending->id, NULL);
 	while (catalog_next(&scan))
-		(void) bucket_of(turn, (uint32) (DatumGetInt64(scan.values[CANDIDATE_SEEKER]) / 2));
+	{
+		uint32 hash = (uint32) (DatumGetInt64(scan.values[CANDIDATE_SEEKER]) / 2);
+
+		if (!turn->rest->ranking || hash != RANKED_BUCKETS)
+			(void) bucket_of(turn, hash);
+	}
 	catalog_end(&scan);
+}
+
+/* The last three passes.  False as for execute_buckets(). */
+static bool
+update_buckets(Turn *turn)
+{
+	bool goes_on;
+	ListCell *cell;
+
+	foreach(cell, turn->in_order)
+		store_changes(turn, lfirst(cell));
+	guard_enter(&turn->identity);
+	goes_on = execute_buckets(turn);
+	guard_leave();
+	foreach(cell, goes_on ? turn->in_order : NIL)
+		store_results(turn, lfirst(cell));
+	return goes_on;
 }
 
 /* False if the query has to fail, for guard_error. */
@@ -492,7 +561,6 @@ static bool
 take_turn(Turn *turn)
 {
 	bool goes_on;
-	ListCell *cell;
 
 	turn->identity = shape_identity(turn->rest->shape);
 	turn->identity.suspect = (Suspect){SUSPECT_SHAPE, turn->rest->shape->id};
@@ -506,15 +574,15 @@ take_turn(Turn *turn)
 		return false;
 	if (turn->pending->is_outdated)
 		touch_all_buckets(turn);
-	foreach(cell, turn->in_order)
-		store_changes(turn, lfirst(cell));
+	if (!update_buckets(turn))
+		return false;
+	if (!turn->rest->ranking || !(turn->ranking.changes || turn->pending->is_outdated))
+		return true;
 
-	guard_enter(&turn->identity);
-	goes_on = execute_buckets(turn);
-	guard_leave();
-	foreach(cell, goes_on ? turn->in_order : NIL)
-		store_results(turn, lfirst(cell));
-	return goes_on;
+	turn->rest = turn->rest->ranking;
+	turn->ranking.hash = RANKED_BUCKETS;
+	turn->in_order = list_make1(&turn->ranking);
+	return update_buckets(turn);
 }
 
 void

@@ -262,7 +262,9 @@ shard_explain(const ShapePlan *plan)
 	if (split)
 		return psprintf("on each node; the hub holds their %s, and goes over %s",
 						forms[split->form],
-						split->keys ? "each group that changes" : "all when one changes");
+						split->ranking ? "a share of the groups when one changes"
+						: split->keys  ? "each group that changes"
+									   : "all when one changes");
 	return is_ranked(plan) ? "on each node; the hub chooses among their nearest"
 						   : "on each node; the hub adds their results up";
 }

@@ -58,7 +58,7 @@ typedef struct Splitter
 	SplitQuery *split;
 	Query *level;	 /* the SELECT that is cut; it becomes the hub's */
 	List *key_exprs; /* of its GROUP BY, or that all its windows partition by */
-	bool keeps_keys; /* what the hub does after grouping goes by those keys too */
+	bool keeps_keys; /* the SELECTs around the level take its rows one by one */
 } Splitter;
 
 /* Puts one WITH query in the place of its references. */
@@ -502,7 +502,8 @@ split_groups(Splitter *splitter)
 		excuse_outer_join(splitter, calls);
 	level->targetList = (List *) for_hub((Node *) level->targetList, splitter);
 	level->havingQual = for_hub(level->havingQual, splitter);
-	splitter->keeps_keys &= !level->distinctClause && !(has_groups(level) && level->hasWindowFuncs);
+	if (level->distinctClause || (has_groups(level) && level->hasWindowFuncs))
+		split->keys = NIL;
 	split->always_has_row = split->form == SPLIT_GROUPS && calls && !split->nodes->groupClause;
 }
 
@@ -592,6 +593,29 @@ check_rest(SplitQuery *split)
 			"It reads the clock or calls a stable function after the nodes' rows have been merged.";
 }
 
+/*
+ * Cut the hub's query once more, at the level's LIMIT.  Then a change of one group does not have
+ * the hub go over all of them.
+ */
+static void
+split_ranking(SplitQuery *split, Query *level)
+{
+	Splitter splitter = {.level = level};
+	ListCell *cell;
+
+	foreach(cell, level->targetList)
+		if (is_anonymous_row((Node *) lfirst_node(TargetEntry, cell)->expr))
+			return;
+	splitter.split = split->ranking = palloc0(sizeof(SplitQuery));
+	split_first(&splitter);
+	level->groupClause = level->windowClause = NIL;
+	level->havingQual = NULL;
+	level->hasAggs = level->hasWindowFuncs = false;
+	read_partial_rows(&splitter);
+	split->ranking->hub = split->hub;
+	split->hub = split->ranking->nodes;
+}
+
 SplitQuery *
 split_query(const Query *query)
 {
@@ -618,11 +642,13 @@ split_query(const Query *query)
 		split_groups(&splitter);
 	else
 		split_first(&splitter);
-	if (!splitter.keeps_keys || has_limit(level))
-		split->keys = NIL;
 	read_partial_rows(&splitter);
 	if (!split->obstacle)
 		check_rest(split);
+	if (!split->obstacle && split->keys && level->limitCount && !level->distinctClause)
+		split_ranking(split, level);
+	if (!split->ranking && (!splitter.keeps_keys || has_limit(level)))
+		split->keys = NIL;
 	return split;
 }
 

@@ -39,6 +39,12 @@ typedef struct SplitQuery
 	 */
 	List *keys;
 	bool always_has_row; /* each node has one, even without rows of the stream */
+
+	/*
+	 * For a LIMIT on groups.  The hub's query then gives the first of whichever groups it is run
+	 * over, as the partial rows of this second split, whose own chooses the first of all.
+	 */
+	struct SplitQuery *ranking;
 } SplitQuery;
 
 /* NULL unless the sharded stream is in FROM beneath a group, a window, DISTINCT or LIMIT. */

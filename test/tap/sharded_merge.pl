@@ -28,6 +28,9 @@ my %queries = (
 		count(DISTINCT (body, weight)), ST_AsText(ST_Collect(geom ORDER BY id)) FROM posts GROUP BY 1},
 	rows_of_none => 'SELECT array_agg(id) FROM posts WHERE id < 0',
 	trending => 'SELECT w, count(*) FROM posts, unnest(tornado.words(body)) w GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 3',
+	ranked => 'SELECT id % 90 AS k, sum(size) FROM posts GROUP BY 1 HAVING count(*) < 3 ORDER BY max(weight), 1 LIMIT 2 OFFSET 3',
+	ranked_ties => 'SELECT count(*), max(k) FROM (SELECT id % 90 AS k FROM posts GROUP BY 1 ORDER BY min(size) FETCH FIRST 2 ROWS WITH TIES) r',
+	ranked_windows => 'SELECT id, sum(size) OVER (PARTITION BY id % 9 ORDER BY id) FROM posts ORDER BY 2 DESC, 1 LIMIT 3',
 	top => 'SELECT id, body FROM posts ORDER BY weight DESC NULLS LAST, id LIMIT 4 OFFSET 2',
 	ties => 'SELECT id FROM posts ORDER BY size FETCH FIRST 2 ROWS WITH TIES',
 	nearest => q{SELECT * FROM (SELECT id FROM posts ORDER BY geom <-> 'POINT(5 5)', ARRAY[id] LIMIT 6) n WHERE id % 2 = 0},
@@ -129,6 +132,10 @@ run(q{SELECT tornado.set_params('busy', '{"least": 1}')});
 adds_up('busy', sprintf($plain, 4, 1), 'a parameter of the hub changes');
 run(q{SELECT tornado.set_params('busy', '{"size": 1}')});
 adds_up('busy', sprintf($plain, 1, 1), 'and one of the nodes');
+my $first = 'SELECT id %% 9 AS k FROM posts GROUP BY 1 ORDER BY count(*), 1 LIMIT %s';
+run(register('busy', sprintf($first, '@k'), q{'{"k": 1}'}));
+run(q{SELECT tornado.set_params('busy', '{"k": 5}')});
+adds_up('busy', sprintf($first, 5), 'and a limit on groups');
 for my $select ($queries{top}, 'SELECT id FROM posts WHERE size = 1', $queries{totals})
 {
 	run(register('busy', $select));
