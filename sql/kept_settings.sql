@@ -56,7 +56,8 @@ INSERT INTO open_posts VALUES (3, 1), (4, 2);
 SELECT * FROM answers('');
 SELECT news('matches');
 
--- Replacing takes them anew.
+-- Registering it again changes nothing, and says so.  Replacing takes the values anew.
+SELECT tornado.register_query(name, 'TABLE mine', emit => 'changes') IS NOT NULL FROM unnest('{one view,two view}'::text[]) name;
 SELECT tornado.register_query('one view', 'TABLE mine', emit => 'changes', replace => true) IS NOT NULL;
 SELECT * FROM answers('one view');
 
@@ -72,6 +73,9 @@ SELECT register('other', $$SELECT id FROM posts WHERE current_setting('app.other
 RESET ROLE;
 ALTER POLICY own ON posts USING (tenant = coalesce(current_setting('app.other', true)::int, 2));
 SELECT * FROM answers('policy|other');
+ALTER POLICY own ON posts USING (tenant = current_setting('app.other')::int);
+SELECT name, ids FROM answers('one policy|other') WHERE name !~ '^none';
+SELECT last_error FROM tornado.queries WHERE name = 'one policy';
 
 -- The server's own settings are kept too, but not those that few may read.
 SET ROLE regress_tornado_app;

@@ -310,6 +310,13 @@ tornado_register_query(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("query \"%s\" already exists, with other arguments", text_to_cstring(name)),
 				errhint("Pass replace => true to change it."));
+	else
+	{
+		const Shape *shape = shape_load(DatumGetInt64(row.values[QUERY_SHAPE]));
+
+		if (shape)
+			setting_values_compare(text_to_cstring(name), shape);
+	}
 	channel = DatumGetTextPCopy(row.values[QUERY_CHANNEL]);
 	catalog_end(&row);
 	query_release_name(name);

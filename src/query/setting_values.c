@@ -228,13 +228,16 @@ fold_call(const Folding *folding, FuncExpr *call)
 	const char *name = setting_call_name(call);
 	const char *value;
 
-	/* No setting has a space in its name. */
+	/*
+	 * The '' that other shapes leave behind in a worker must not show to a shape of 0.1.0.  That
+	 * version has made most names arguments of the shape.
+	 */
+	if (!folding->entries)
+		return (!name || is_custom(name)) && allows_missing(call) ? null_if_empty(call) : NULL;
+
+	/* A name with a space is no setting's, or has been folded below. */
 	if (!name || strchr(name, ' '))
 		return NULL;
-
-	/* To a shape of 0.1.0, what other shapes leave behind in the worker must not show. */
-	if (!folding->entries)
-		return is_custom(name) && allows_missing(call) ? null_if_empty(call) : NULL;
 
 	value = find_value(folding->entries, "", name);
 	value = value ? value : find_value(folding->entries, SHOWN, name);
@@ -323,6 +326,29 @@ Query *
 rewrite_for_shape(const Shape *shape, const Query *query)
 {
 	return (Query *) setting_values_fold(shape, (Node *) rewrite_select(query));
+}
+
+void
+setting_values_compare(const char *query, const Shape *shape)
+{
+	ListCell *cell;
+
+	for_each_from(cell, kept_entries(shape), 1)
+	{
+		const char *entry = lfirst(cell);
+		const char *unset = after_prefix(entry, UNSET);
+		const char *name = entry_name(unset ? unset : entry);
+		const char *present = GetConfigOption(name, true, false);
+
+		if (!is_custom(name) || after_prefix(entry, SHOWN) ||
+			strcmp(present ? present : "", strchr(entry, '=') + 1) == 0)
+			continue;
+		ereport(WARNING,
+				errmsg("query \"%s\" already exists, with another value of \"%s\"", query, name),
+				errdetail("It keeps the value of its registration."),
+				errhint("Choose another name, or pass replace => true."));
+		return;
+	}
 }
 
 void

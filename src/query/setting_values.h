@@ -20,6 +20,9 @@ extern Node *setting_values_fold(const Shape *shape, Node *node);
 /* Like rewrite_select(), with the shape's values folded in. */
 extern Query *rewrite_for_shape(const Shape *shape, const Query *query);
 
+/* Give a WARNING if this session has other custom settings than the shape keeps. */
+extern void setting_values_compare(const char *query, const Shape *shape);
+
 /* Give a NOTICE if the shape reads custom settings, and none of them was set. */
 extern void setting_values_advise(const char *query, const Shape *shape);
 
