@@ -50,6 +50,7 @@ typedef struct Use
 	List *compare;
 	List *places;
 	List *frames;
+	List *place_clauses; /* the RestrictInfos that those come from */
 } Use;
 
 /* The items of a path's custom_private. */
@@ -227,6 +228,7 @@ find_places(Use *use)
 								  : (Expr *) makeConst(FLOAT8OID, -1, InvalidOid, sizeof(float8),
 													   Float8GetDatum(0), false, FLOAT8PASSBYVAL));
 		use->frames = lappend_int(use->frames, call.frame);
+		use->place_clauses = lappend(use->place_clauses, lfirst(cell));
 	}
 }
 
@@ -293,10 +295,11 @@ add_store_path(const Use *use, List *pathkeys, List *nearest, List *frames)
 	path->path.pathtype = T_CustomScan;
 	path->path.parent = use->plain->parent;
 	path->path.pathtarget = use->target;
-	path->path.rows = use->plain->rows;
+	path->path.rows =
+		clamp_row_est(use->plain->rows *
+					  clauselist_selectivity(use->root, use->place_clauses, 0, JOIN_INNER, NULL));
 	path->path.startup_cost = random_page_cost;
-	path->path.total_cost =
-		random_page_cost + use->plain->rows * cpu_tuple_cost * (nearest ? 3 : 1);
+	path->path.total_cost = random_page_cost + path->path.rows * cpu_tuple_cost * (nearest ? 3 : 1);
 	path->custom_paths = list_make1(use->plain);
 	path->custom_private =
 		list_make4(private, copyObjectImpl(list_make3(use->object, use->places, nearest)),

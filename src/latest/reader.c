@@ -241,17 +241,46 @@ meets_regions(const LastBox *box, List *regions)
 	return true;
 }
 
+/* A box around the first region; it is_on_globe if the boxes that are not tell nothing there. */
+static LastBox
+make_sieve(List *regions)
+{
+	const LatestRegion *region = regions ? linitial(regions) : NULL;
+	Rect hull = region ? RECT_NOWHERE : RECT_EVERYWHERE;
+
+	for (int i = 0; region && i < region->nrects; i++)
+	{
+		rect_include(&hull, region->rects[i].xmin, region->rects[i].ymin);
+		rect_include(&hull, region->rects[i].xmax, region->rects[i].ymax);
+	}
+
+	/* Rounding keeps the order, and what it is compared with are floats. */
+	return (LastBox){(float) hull.xmin, (float) hull.ymin, (float) hull.xmax, (float) hull.ymax,
+					 .is_on_globe = region && region->frame != GEO_PLANAR};
+}
+
+/* Most boxes fail, each at a side that cannot be foreseen; so this has no branches. */
+static inline bool
+passes_sieve(const LastBox *box, const LastBox *sieve)
+{
+	return ((box->xmin <= sieve->xmax) & (box->xmax >= sieve->xmin) & (box->ymin <= sieve->ymax) &
+			(box->ymax >= sieve->ymin)) |
+		   (box->is_on_globe < sieve->is_on_globe);
+}
+
 static List *
 search_boxes(LatestReader *reader, const LatestSearch *search)
 {
+	LastBox sieve = make_sieve(search->regions);
 	List *images = NIL;
 
 	load_boxes(reader);
-	for (int64 i = 0; i < reader->nboxes; i++)
+	for (const LastBox *box = reader->boxes, *end = box + reader->nboxes; box < end; box++)
 	{
-		const LastBox *box = &reader->boxes[i];
+		int64 i = box - reader->boxes;
 
-		if (!meets_regions(box, search->regions) || (search->found && search->found[i]))
+		if (!passes_sieve(box, &sieve) || !meets_regions(box, search->regions) ||
+			(search->found && search->found[i]))
 			continue;
 		if (search->found)
 			search->found[i] = true;

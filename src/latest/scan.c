@@ -19,9 +19,9 @@
 #include "latest/scan.h"
 
 /* The first circle, in degrees and in metres; and how the radius grows. */
-#define FIRST_RADIUS 1e-3
-#define FIRST_METRES 100
-#define GROWTH 4
+#define FIRST_RADIUS 0.01
+#define FIRST_METRES 1000
+#define GROWTH 5
 #define MAX_CIRCLES 20
 
 typedef struct Neighbour

@@ -66,6 +66,11 @@ sub carries_on
 	ok($server->poll_query_until('postgres', 'SELECT count(*) = 4000 FROM cars'), "$how: the source resumes");
 	is_deeply([ feed($server, 'arrived') ], [ map { qq(add {"n": $_}) } 1 .. 4000 ], "$how: each row has arrived once");
 	is_deeply([ summed(feed($server, $_)) ], [ selected($server, $changes{$_}) ], "$how: $_ adds up") for sort keys %changes;
+	ok( $server->poll_query_until(
+			'postgres', q{SELECT EXISTS (SELECT FROM tornado.latest_store WHERE relation = 'cars'::regclass)}),
+		"$how: the last rows get stored");
+	is_deeply([ rows($server, 'TABLE cars_latest') ],
+		[ rows($server, 'SET tornado.enable_latest_store = off; TABLE cars_latest') ], "$how: and are right");
 	is_deeply([ rows($server, $strategies) ], [ rows($fresh, $strategies) ], "$how: the queries are planned as new ones are");
 	is( $server->safe_psql(
 			'postgres', q{SELECT tornado.verify_index('cars_geom_body_t_idx') \gset
