@@ -49,13 +49,34 @@ INSERT INTO trucks VALUES (2, NULL, minute(300), 99, true), (2, NULL, minute(400
 SELECT compare(), tornado.clock('trucks');
 SELECT refusal($$SELECT tornado.create_stream('trucks', object_column => 'id', previous => '{t}', replace => true)$$);
 
+-- A query on a view blocks only the columns that it reads, and those that order the rows.
+ALTER TABLE trucks ADD spare int, ADD load int, ADD fuel int DEFAULT 1;
+SELECT register('general', $$WITH RECURSIVE r (n) AS (SELECT max(fuel) FROM trucks_latest WHERE id > 0
+                                                      UNION SELECT n - 1 FROM r WHERE n > 0) TABLE r$$);
+SELECT register('joined', 'SELECT id, l.fuel FROM trucks_latest l JOIN trucks_moves m USING (id, t) WHERE m.path IS NOT NULL');
+SELECT split_part(refusal('ALTER TABLE trucks ' || change), ' ', 1)
+FROM unnest('{DROP fuel, ALTER fuel TYPE bigint, DROP ignition, DROP geom, DROP t, ALTER id TYPE bigint}'::text[]) change;
+BEGIN;
+INSERT INTO trucks VALUES (5, xy(0, 0), minute(1), 1, true, 1, 2, 3);
+ALTER TABLE trucks DROP spare, ALTER load TYPE text;
+INSERT INTO trucks VALUES (5, xy(1, 0), minute(2), 1, true, 'full', 4);
+COMMIT;
+SELECT compare();
+SELECT register('by position', 'SELECT g FROM trucks_latest v (a, b, c, d, e, f, g)');
+ALTER TABLE trucks ADD extra int;
+SELECT refusal('ALTER TABLE trucks DROP load');
+SELECT tornado.unregister_query('by position');
+ALTER TABLE trucks DROP load CASCADE, DROP extra;
+INSERT INTO trucks VALUES (5, xy(2, 0), minute(3), 1, true, 5);
+SELECT compare();
+
 -- Both follow renames.
 SELECT count(tornado.unregister_query(name)) FROM tornado.queries;
 SELECT tornado.sync();
 ALTER TABLE trucks RENAME accuracy TO error;
 ALTER TABLE trucks RENAME ignition TO running;
 ALTER TABLE trucks RENAME TO vans;
-ALTER TABLE vans DROP geom;
+ALTER TABLE vans DROP geom, DROP fuel;
 ALTER TABLE vans ADD driver text;
 SELECT valid, previous FROM tornado.streams;
 SELECT to_jsonb(m) FROM vans_moves m WHERE id = 2 ORDER BY t;

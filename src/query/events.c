@@ -15,6 +15,7 @@
 #include "base/deed.h"
 #include "model/model.h"
 #include "query/events.h"
+#include "query/rebind.h"
 #include "query/register.h"
 #include "query/shape.h"
 #include "stream/ddl.h"
@@ -95,10 +96,12 @@ tornado_follow_ddl(PG_FUNCTION_ARGS)
 	else if (strcmp(trigger->event, "ddl_command_end") == 0)
 	{
 		ddl_command_ended(trigger->parsetree);
+		rebind_command_ended(trigger->parsetree);
 		fusion_command_ended(trigger->parsetree);
 	}
 	else
 	{
+		rebind_command_started(trigger->parsetree);
 		ddl_command_started(trigger->parsetree);
 		fusion_command_started(trigger->parsetree);
 	}

@@ -245,6 +245,7 @@ adopt_equal(Shape *shape, int64 key)
 	return OidIsValid(shape->function);
 }
 
+/* Replaces the function if the shape has one. */
 static void
 create_function(Shape *shape)
 {
@@ -255,15 +256,22 @@ create_function(Shape *shape)
 
 	for (int i = 0; i < types->dim1; i++)
 		types->values[i] = list_nth_oid(shape->types, i);
-	function =
-		ProcedureCreate(psprintf(NAME_PREFIX INT64_FORMAT, shape->id), catalog_namespace(), false,
-						false, VOIDOID, shape->owner, SQLlanguageId, InvalidOid, "", NULL,
-						(Node *) list_make1(list_make1(shape->query)), PROKIND_FUNCTION, false,
-						false, false, PROVOLATILE_STABLE, PROPARALLEL_UNSAFE, types, none, none,
-						none, NIL, PROCEDURE_CREATE_NO_TRANSFORMS, none, InvalidOid, 100, 0);
+	function = ProcedureCreate(
+		psprintf(NAME_PREFIX INT64_FORMAT, shape->id), catalog_namespace(),
+		OidIsValid(shape->function), false, VOIDOID, shape->owner, SQLlanguageId, InvalidOid, "",
+		NULL, (Node *) list_make1(list_make1(shape->query)), PROKIND_FUNCTION, false, false, false,
+		PROVOLATILE_STABLE, PROPARALLEL_UNSAFE, types, none, none, none, NIL,
+		PROCEDURE_CREATE_NO_TRANSFORMS, none, InvalidOid, 100, 0);
 	ObjectAddressSet(extension, ExtensionRelationId, catalog_extension());
 	recordDependencyOn(&function, &extension, DEPENDENCY_AUTO_EXTENSION);
 	shape->function = function.objectId;
+}
+
+void
+shape_redefine(Shape *shape)
+{
+	Assert(OidIsValid(shape->function));
+	create_function(shape);
 }
 
 void

@@ -42,6 +42,9 @@ extern Identity shape_identity(const Shape *shape);
  */
 extern void shape_store(Shape *shape);
 
+/* Store another query, of the same meaning, for a shape that was loaded. */
+extern void shape_redefine(Shape *shape);
+
 /* Keep a shape from being retired until commit.  It may have been so already. */
 extern void shape_lock(const Shape *shape);
 

@@ -215,6 +215,19 @@ additions_of_moves(const Stream *stream)
 	return additions;
 }
 
+List *
+views_columns_from(const Stream *stream, AttrNumber attnum)
+{
+	char *name = get_attname(stream->relation, attnum, false);
+	List *names = list_make1(makeString(name));
+
+	if (attnum == stream->location.attnum)
+		names = lappend(names, makeString("path"));
+	if (list_member_int(stream->previous, attnum))
+		names = lappend(names, makeString(previous_name(name)));
+	return names;
+}
+
 void
 views_define(Stream *stream)
 {

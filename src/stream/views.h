@@ -19,6 +19,9 @@ extern void views_drop_unused(Stream *stream);
 /* The table in the query of _latest or _moves, if that still has the form that it was given. */
 extern RangeTblEntry *views_table_of(const Query *query, const Stream *stream);
 
+/* Strings: the views' columns that are made of one of the table's. */
+extern List *views_columns_from(const Stream *stream, AttrNumber attnum);
+
 /* The table, or one of its columns, has been renamed. */
 extern void views_rename(const Stream *stream, const char *old_table);
 extern void views_rename_column(const Stream *stream, const char *old_name, const char *new_name);

@@ -98,6 +98,18 @@ report([ 4, 90, 0 ]);
 run('UPDATE cars SET x = 91 WHERE id = 4');
 is_deeply(news('edits'), ['add {"x": 90, "id": 4} 0 0 row'], 'an update that matched before sends nothing');
 
+run(qq{
+	CREATE TABLE vans (id int, x int, t timestamptz) PARTITION BY LIST (id);
+	${\ partition_sql('vans', 'east', 'IN (1)') }
+	SELECT tornado.create_stream('vans', object_column => 'id', valid => 'x > 0', previous => '{x}')});
+run(q{SELECT tornado.register_query('steps', 'SELECT previous_x, x FROM vans_moves')});
+run(q{INSERT INTO vans VALUES (1, 1, '2024-01-01'), (1, -2, '2024-01-02'), (1, 3, '2024-01-03')});
+is_deeply(
+	news('steps'),
+	[ 'add {"x": 1, "previous_x": null}', 'add {"x": 3, "previous_x": 1}' ],
+	'a node knows which reports count, and what a move remembers');
+run("SELECT tornado.unregister_query('steps')");
+
 news('occupied');
 run('UPDATE zones SET high = 0 WHERE zone = 1');
 is_deeply(news('occupied'), ['remove {"x": 1, "id": 1, "zone": 1} now 100 table'], 'a node tells the cause');

@@ -1,0 +1,236 @@
+/*
+ * rebind.c
+ *	  Lets ALTER TABLE change the columns that no query reads of <stream>_latest and <stream>_moves.
+ *
+ * Such a view has all columns of its table, so it must be made anew, and PostgreSQL drops no view
+ * that a shape depends on.  So the shapes let go of it for the length of the command.  They come
+ * back as they would through a dump: as text, which is parsed again.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/ruleutils.h"
+
+#include "base/catalog.h"
+#include "base/version.h"
+#include "query/rebind.h"
+#include "query/shape.h"
+#include "stream/views.h"
+
+/* A shape that has let go. */
+typedef struct Released
+{
+	int64 id;
+	char *text;
+	List *columns; /* Strings: those that it reads of the views */
+} Released;
+
+/* The list is in the transaction's memory, and is good only until that command ends. */
+static struct
+{
+	const Node *command;
+	Oid relation;
+	List *shapes;
+} pending;
+
+/* The names of the columns that a function reads of a stream's views.  False if it reads neither.
+ */
+static bool
+columns_read(Oid function, const Stream *stream, List **columns)
+{
+	Relation catalog = table_open(DependRelationId, AccessShareLock);
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool found = false;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(ProcedureRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(function));
+	scan = systable_beginscan(catalog, DependDependerIndexId, true, NULL, 2, keys);
+	*columns = NIL;
+	while ((tuple = systable_getnext(scan)))
+	{
+		Form_pg_depend on = (Form_pg_depend) GETSTRUCT(tuple);
+
+		if (on->refclassid != RelationRelationId ||
+			(on->refobjid != stream->latest_view && on->refobjid != stream->moves_view))
+			continue;
+		found = true;
+		if (on->refobjsubid > 0)
+			*columns = list_append_unique(
+				*columns,
+				makeString(get_attname(on->refobjid, (AttrNumber) on->refobjsubid, false)));
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return found;
+}
+
+/* The views' columns that the command drops or retypes; NIL also if it touches the rows' order. */
+static List *
+columns_changed(const AlterTableStmt *command, const Stream *stream)
+{
+	const Bitmapset *key = get_primary_key_attnos(stream->relation, true, &(Oid){0});
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, command->cmds)
+	{
+		const AlterTableCmd *part = lfirst(cell);
+		AttrNumber attnum;
+
+		if (part->subtype != AT_DropColumn && part->subtype != AT_AlterColumnType)
+			continue;
+		attnum = get_attnum(stream->relation, part->name);
+		if (attnum <= 0)
+			continue;
+		if (attnum == stream->object.attnum || attnum == stream->time.attnum ||
+			bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, key))
+			return NIL;
+		columns = list_concat(columns, views_columns_from(stream, attnum));
+	}
+	return columns;
+}
+
+/* Parsing can run the checks of domains, so it is done as the owner. */
+static Caller
+act_as_owner(const Shape *shape)
+{
+	return act_as(shape->owner,
+				  list_make2("search_path=pg_catalog,pg_temp", "extra_float_digits=1"));
+}
+
+static void
+release(Shape *shape, const Stream *stream, List *changed)
+{
+	Released *released = palloc(sizeof(Released));
+	Caller caller;
+
+	if (!columns_read(shape->function, stream, &released->columns) ||
+		list_length(list_difference(changed, released->columns)) < list_length(changed))
+		return;
+	LockDatabaseObject(ProcedureRelationId, shape->function, 0, AccessExclusiveLock);
+	caller = act_as_owner(shape);
+	released->id = shape->id;
+	released->text = pg_get_querydef(shape->query, false);
+	stop_acting(&caller);
+	(void) deleteDependencyRecordsForSpecific(ProcedureRelationId, shape->function,
+											  DEPENDENCY_NORMAL, RelationRelationId,
+											  stream->latest_view);
+	(void) deleteDependencyRecordsForSpecific(ProcedureRelationId, shape->function,
+											  DEPENDENCY_NORMAL, RelationRelationId,
+											  stream->moves_view);
+	pending.shapes = lappend(pending.shapes, released);
+}
+
+static List *
+shapes_of(Oid relation)
+{
+	List *shapes = NIL;
+	CatalogScan scan;
+
+	catalog_scan(&scan, "shape_catalog", NULL, NULL);
+	while (catalog_next(&scan))
+	{
+		Shape *shape;
+
+		if (!list_member_oid(catalog_regclass_list(scan.values[SHAPE_STREAMS]), relation))
+			continue;
+		shape = shape_load(DatumGetInt64(scan.values[SHAPE_ID]));
+		if (shape && OidIsValid(shape->function) && !shape->sharded)
+			shapes = lappend(shapes, shape);
+	}
+	catalog_end(&scan);
+	return shapes;
+}
+
+void
+rebind_command_started(Node *command)
+{
+	const AlterTableStmt *alter = (AlterTableStmt *) command;
+	const Stream *stream;
+	MemoryContext caller;
+	List *changed;
+	ListCell *cell;
+
+	if (command == pending.command)
+		pending.command = NULL;
+	if (!IsA(command, AlterTableStmt) || version_state() != VERSION_CURRENT)
+		return;
+	stream = stream_find(RangeVarGetRelid(alter->relation, NoLock, true));
+	if (!stream || !stream->object.attnum ||
+		!has_privs_of_role(GetUserId(), relation_owner(stream->relation)))
+		return;
+	changed = columns_changed(alter, stream);
+	if (!changed)
+		return;
+
+	LockRelationOid(stream->relation, AccessExclusiveLock);
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	pending.command = command;
+	pending.relation = stream->relation;
+	pending.shapes = NIL;
+	foreach(cell, shapes_of(stream->relation))
+		release(lfirst(cell), stream, changed);
+	MemoryContextSwitchTo(caller);
+	CommandCounterIncrement();
+}
+
+/* A list of aliases goes by position, and may now name other columns. */
+static void
+bind_again(const Released *released, const Stream *stream)
+{
+	Shape *shape = shape_load(released->id);
+	Caller caller;
+	Oid *types;
+	List *columns;
+
+	if (!shape || !OidIsValid(shape->function))
+		return;
+	types = palloc(sizeof(Oid) * list_length(shape->types));
+	for (int i = 0; i < list_length(shape->types); i++)
+		types[i] = list_nth_oid(shape->types, i);
+	caller = act_as_owner(shape);
+	shape->query =
+		parse_analyze_fixedparams(linitial(raw_parser(released->text, RAW_PARSE_DEFAULT)),
+								  released->text, types, list_length(shape->types), NULL);
+	stop_acting(&caller);
+	shape_redefine(shape);
+	CommandCounterIncrement();
+	(void) columns_read(shape->function, stream, &columns);
+	if (list_difference(columns, released->columns) || list_difference(released->columns, columns))
+		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot change the columns of \"%s\" because a query names them by position",
+					   get_rel_name(stream->relation)),
+				errhint("Replace the query by one without a list of column aliases."));
+}
+
+void
+rebind_command_ended(const Node *command)
+{
+	ListCell *cell;
+
+	if (command != pending.command)
+		return;
+	pending.command = NULL;
+	foreach(cell, pending.shapes)
+		bind_again(lfirst(cell), stream_get(pending.relation));
+}
