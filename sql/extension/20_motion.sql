@@ -34,6 +34,12 @@ CREATE TABLE tornado.latest_page (
         autovacuum_vacuum_cost_delay = 0, autovacuum_analyze_threshold = 2000000000);
 ALTER TABLE tornado.latest_page ALTER data SET STORAGE external;
 
+-- One row at most; see src/stream/floor.h.  Not dumped.
+CREATE TABLE tornado.inbox_floor (
+    id bigint PRIMARY KEY,
+    xid xid8 NOT NULL
+);
+
 CREATE TABLE tornado.stream_status (
     relation regclass PRIMARY KEY,
     bad_coordinates bigint NOT NULL

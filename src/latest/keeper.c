@@ -19,6 +19,7 @@
 #include "latest/keeper.h"
 #include "latest/lookup.h"
 #include "latest/store.h"
+#include "stream/floor.h"
 #include "stream/globe.h"
 
 /* A stream whose last rows come to more has no store. */
@@ -265,6 +266,7 @@ latest_pass(const Record *record, const LayoutSet *layouts)
 	MemoryContext caller;
 	bool is_followed;
 
+	floor_count(record);
 	globe_count(record);
 	if (record->kind == RECORD_STREAM)
 	{
@@ -364,6 +366,7 @@ latest_end(void)
 	TimestampTz now = state.keepers || state.streams_changed ? GetCurrentTimestamp() : 0;
 	ListCell *cell;
 
+	floor_raise();
 	globe_store_counts();
 	if (state.streams_changed)
 		follow_streams();

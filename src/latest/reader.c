@@ -18,6 +18,7 @@
 #include "latest/keeper.h"
 #include "latest/lookup.h"
 #include "latest/reader.h"
+#include "stream/floor.h"
 #include "stream/journal.h"
 
 typedef struct Replay
@@ -158,7 +159,7 @@ load(LatestReader *reader, const Stream *stream)
 
 	reader->recent->find_earlier = find_earlier;
 	reader->recent->arg = reader;
-	inbox_visit(reader->snapshot, NULL, stream->relation, replay_committed, &replay);
+	floor_visit_inbox(reader->snapshot, stream->relation, replay_committed, &replay);
 	journal_visit(stream->relation, replay_own, &replay);
 	if (replay.has_failed)
 		return false;

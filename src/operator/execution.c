@@ -15,6 +15,7 @@
 #include "operator/execution.h"
 #include "operator/output.h"
 #include "query/masters.h"
+#include "query/rebind.h"
 #include "query/setting_values.h"
 
 typedef struct KeptPlan
@@ -119,6 +120,7 @@ find_plan(Execution *execution, const Bitmapset *tables, ParamListInfo params)
 			return ((KeptPlan *) lfirst(cell))->plan;
 
 	caller = MemoryContextSwitchTo(execution->context);
+	rebind_lock_views(shape);
 	query = rewrite_for_shape(shape, shape->query);
 	if (!shape->changes && !equal(masters_replace(query, shape->masters, tables),
 								  execution->join->pipeline->plan->readings))

@@ -18,6 +18,7 @@
 #include "catalog/pg_depend.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
 #include "storage/lmgr.h"
@@ -28,6 +29,7 @@
 #include "utils/ruleutils.h"
 
 #include "base/catalog.h"
+#include "base/registry.h"
 #include "base/version.h"
 #include "query/rebind.h"
 #include "query/shape.h"
@@ -194,6 +196,13 @@ rebind_command_started(Node *command)
 	CommandCounterIncrement();
 }
 
+static void
+name_stream(void *stream)
+{
+	errcontext("carrying a continuous query over to the new views of stream \"%s\"",
+			   get_rel_name(((Stream *) stream)->relation));
+}
+
 /* A list of aliases goes by position, and may now name other columns. */
 static void
 bind_again(const Released *released, const Stream *stream)
@@ -226,11 +235,40 @@ bind_again(const Released *released, const Stream *stream)
 void
 rebind_command_ended(const Node *command)
 {
+	ErrorContextCallback callback = {error_context_stack, name_stream};
 	ListCell *cell;
 
 	if (command != pending.command)
 		return;
 	pending.command = NULL;
+	callback.arg = stream_get(pending.relation);
+	error_context_stack = &callback;
 	foreach(cell, pending.shapes)
-		bind_again(lfirst(cell), stream_get(pending.relation));
+		bind_again(lfirst(cell), callback.arg);
+	error_context_stack = callback.previous;
+}
+
+/* Lock the views that a query names.  True if one of them is gone. */
+static bool
+lacks_view(Node *node, void *arg)
+{
+	const RangeTblEntry *rte = (RangeTblEntry *) node;
+
+	if (node && IsA(node, Query))
+		return query_tree_walker((Query *) node, lacks_view, arg, QTW_EXAMINE_RTES_BEFORE);
+	if (!node || !IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, lacks_view, arg);
+	if (rte->rtekind != RTE_RELATION || rte->relkind != RELKIND_VIEW)
+		return false;
+	LockRelationOid(rte->relid, AccessShareLock);
+	return !get_rel_name(rte->relid);
+}
+
+void
+rebind_lock_views(const Shape *shape)
+{
+	const Shape *fresh = lacks_view((Node *) shape->query, NULL) ? shape_load(shape->id) : NULL;
+
+	if (fresh && !equal(fresh->query, shape->query))
+		registry_start_over("a view that a query reads was made anew");
 }

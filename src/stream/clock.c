@@ -17,6 +17,7 @@
 
 #include "base/arguments.h"
 #include "stream/clock.h"
+#include "stream/floor.h"
 #include "stream/journal.h"
 #include "stream/valid.h"
 #include "stream/views.h"
@@ -159,7 +160,7 @@ seen_by_now(Oid relation, Snapshot snapshot)
 	{
 		require_privilege(relation, ACL_SELECT);
 		reading.seen = clock_load(relation, snapshot);
-		inbox_visit(snapshot, NULL, relation, read_record, &reading);
+		floor_visit_inbox(snapshot, relation, read_record, &reading);
 		journal_visit(relation, read_record, &reading);
 	}
 	return reading.seen;

@@ -102,13 +102,13 @@ run(qq{
 	CREATE TABLE vans (id int, x int, t timestamptz) PARTITION BY LIST (id);
 	${\ partition_sql('vans', 'east', 'IN (1)') }
 	SELECT tornado.create_stream('vans', object_column => 'id', valid => 'x > 0', previous => '{x}')});
-run(q{SELECT tornado.register_query('steps', 'SELECT previous_x, x FROM vans_moves')});
+run(q{SELECT tornado.register_query('hops', 'SELECT previous_x, x FROM vans_moves')});
 run(q{INSERT INTO vans VALUES (1, 1, '2024-01-01'), (1, -2, '2024-01-02'), (1, 3, '2024-01-03')});
 is_deeply(
-	news('steps'),
+	news('hops'),
 	[ 'add {"x": 1, "previous_x": null}', 'add {"x": 3, "previous_x": 1}' ],
 	'a node knows which reports count, and what a move remembers');
-run("SELECT tornado.unregister_query('steps')");
+run("SELECT tornado.unregister_query('hops'); DROP TABLE vans");
 
 news('occupied');
 run('UPDATE zones SET high = 0 WHERE zone = 1');

@@ -53,12 +53,20 @@ my $before = rows_read();
 $node->safe_psql('postgres', "SELECT tornado.sync(); $query");
 cmp_ok(rows_read() - $before, '<', 100, 'neither a start of the engine nor a read goes through the history');
 
+# The floor of the inbox must wait for a transaction that commits long after it has begun.
+$node->safe_psql('postgres', "BEGIN; INSERT INTO cars (id, geom) VALUES (777, ST_Point(0, 0, 4326)); PREPARE TRANSACTION 'slow'");
+$node->safe_psql(
+	'postgres', q{SET synchronous_commit = off;
+	SELECT 'INSERT INTO cars (id) VALUES (2)' FROM generate_series(1, 300) \gexec
+	SELECT tornado.sync()});
+is($node->safe_psql('postgres', 'SELECT count(*) FROM tornado.inbox_floor'), 1, 'the inbox gets a floor');
 write_some(0.1);
 crash_and_restart($node);
 reads($node, 'last rows', 'after a crash');
 
 restart_with('max_worker_processes = 0');
 write_some(0.2);
+$node->safe_psql('postgres', "COMMIT PREPARED 'slow'");
 reads($node, 'last rows', 'without workers');
 restart_with('max_worker_processes = 32');
 is_deeply([ summed(feed($node, 'last')) ], [ selected($node, $query) ], 'a query starts from the store, behind that backlog');

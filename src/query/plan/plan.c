@@ -19,6 +19,7 @@
 #include "query/plan/planner.h"
 #include "query/plan/translate.h"
 #include "query/setting_values.h"
+#include "query/rebind.h"
 #include "query/shard.h"
 
 const char *const STATE_TOO_LARGE =
@@ -120,8 +121,10 @@ plan_shape(const Shape *shape)
 ShapePlan *
 plan_to_run(const Shape *shape)
 {
-	ShapePlan *plan = plan_shape(shape);
+	ShapePlan *plan;
 
+	rebind_lock_views(shape);
+	plan = plan_shape(shape);
 	if (shape->sharded)
 	{
 		shard_check(plan);
