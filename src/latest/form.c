@@ -148,6 +148,8 @@ describe_object(LatestForm *form, const SortGroupClause *clause, const Var *colu
 	form->object = column->varattno - 1;
 	form->object_family = type->btree_opf;
 	form->object_type = type->btree_opintype;
+	form->object_is_integer =
+		type->typbyval && (form->object_type == INT4OID || form->object_type == INT8OID);
 	return true;
 }
 

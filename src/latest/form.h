@@ -31,8 +31,9 @@ typedef struct LatestForm
 	int object; /* the place of that column */
 	SortSupportData object_order;
 	FmgrInfo object_hash;
-	Oid object_family; /* of B-tree operators */
-	Oid object_type;   /* that those take */
+	bool object_is_integer; /* so that equal objects are equal Datums */
+	Oid object_family;		/* of B-tree operators */
+	Oid object_type;		/* that those take */
 
 	/* the rest of the view's ORDER BY, by which the last row comes first */
 	int nkeys;

@@ -341,14 +341,14 @@ static void
 write_changes(Keeper *keeper, TimestampTz now)
 {
 	LatestSet *set = keeper->set;
-	Size log_bytes = keeper->store.log_bytes +
-					 list_length(set->changed) * set->bytes / Max(latest_set_count(set), 1);
+	Size log_bytes =
+		keeper->store.log_bytes + set->nchanged * set->bytes / Max(latest_set_count(set), 1);
 	TimestampTz start;
 
 	if (!keeper->is_dropped && (log_bytes < Max(MIN_LOG_BYTES, set->bytes / SHORT_LOG) ||
 								(now < keeper->next_rewrite && log_bytes < set->bytes * LONG_LOG)))
 	{
-		if (set->changed)
+		if (set->nchanged > 0)
 			latest_store_append(&keeper->store, set);
 		return;
 	}

@@ -18,11 +18,13 @@
 #include "latest/reader.h"
 #include "latest/scan.h"
 
-/* The first circle, in degrees and in metres; and how the radius grows. */
+/* The first circle, in degrees and in metres; and how the radius grows, until a row is found and
+ * after. */
 #define FIRST_RADIUS 0.01
 #define FIRST_METRES 1000
-#define GROWTH 5
-#define MAX_CIRCLES 20
+#define FAST_GROWTH 4
+#define GROWTH 2
+#define MAX_CIRCLES 32
 
 typedef struct Neighbour
 {
@@ -222,7 +224,7 @@ widen(LatestScan *scan)
 	LatestSearch search = scan->search;
 
 	if (scan->circles++ > 0)
-		scan->radius *= GROWTH;
+		scan->radius *= pairingheap_is_empty(scan->neighbours) ? FAST_GROWTH : GROWTH;
 	else if (list_nth_int(list_nth(scan->private, LATEST_FRAMES), number) == GEO_PLANAR)
 		scan->radius = FIRST_RADIUS;
 	else

@@ -4,19 +4,33 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "latest/set.h"
 
-static uint32
+/* Once this share of the objects has changed, going through all is quicker than a list. */
+#define MANY_CHANGED 8
+
+static inline uint32
 hash_object(LatestForm *form, NullableDatum object)
 {
-	return object.isnull
-			   ? 0
-			   : DatumGetUInt32(FunctionCall1Coll(&form->object_hash,
-												  form->object_order.ssup_collation, object.value));
+	if (object.isnull)
+		return 0;
+	if (form->object_is_integer)
+		return murmurhash32((uint32) (object.value ^ (uint64) object.value >> 32));
+	return DatumGetUInt32(
+		FunctionCall1Coll(&form->object_hash, form->object_order.ssup_collation, object.value));
+}
+
+static inline bool
+same_object(LatestForm *form, NullableDatum a, NullableDatum b)
+{
+	if (form->object_is_integer && !a.isnull && !b.isnull)
+		return a.value == b.value;
+	return form_compare_objects(form, a, b) == 0;
 }
 
 #define SH_PREFIX last
@@ -24,7 +38,7 @@ hash_object(LatestForm *form, NullableDatum object)
 #define SH_KEY_TYPE NullableDatum
 #define SH_KEY object
 #define SH_HASH_KEY(table, key) hash_object((table)->private_data, key)
-#define SH_EQUAL(table, a, b) (form_compare_objects((table)->private_data, a, b) == 0)
+#define SH_EQUAL(table, a, b) same_object((table)->private_data, a, b)
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, last) (last)->hash
 #define SH_SCOPE static inline
@@ -100,7 +114,7 @@ latest_set_prune(LatestSet *set)
 	last_iterator iterator;
 	LastRow *last;
 
-	Assert(set->changed == NIL);
+	Assert(set->nchanged == 0);
 	last_start_iterate(set->table, &iterator);
 	while ((last = last_iterate(set->table, &iterator)))
 	{
@@ -130,13 +144,16 @@ latest_set_take_changed(LatestSet *set)
 	List *rows = NIL;
 	ListCell *cell;
 
-	foreach(cell, set->changed)
-	{
-		LastRow *last = last_lookup(set->table, *(NullableDatum *) lfirst(cell));
-
-		last->is_changed = false;
-		rows = lappend(rows, last);
-	}
+	if (list_length(set->changed) == set->nchanged)
+		foreach(cell, set->changed)
+			rows = lappend(rows, last_lookup(set->table, *(NullableDatum *) lfirst(cell)));
+	else
+		for (LastRow **last = latest_set_all(set); *last; last++)
+			if ((*last)->is_changed)
+				rows = lappend(rows, *last);
+	foreach(cell, rows)
+		((LastRow *) lfirst(cell))->is_changed = false;
+	set->nchanged = 0;
 	list_free_deep(set->changed);
 	set->changed = NIL;
 	return rows;
@@ -159,12 +176,16 @@ latest_set_sort(LatestSet *set, LastRow **rows, int64 count)
 static void
 note_change(LatestSet *set, LastRow *last)
 {
-	MemoryContext caller = MemoryContextSwitchTo(set->context);
-	NullableDatum *object = palloc(sizeof(NullableDatum));
+	MemoryContext caller;
+	NullableDatum *object;
 
+	last->is_changed = true;
+	if (++set->nchanged > set->table->members / MANY_CHANGED)
+		return;
+	caller = MemoryContextSwitchTo(set->context);
+	object = palloc(sizeof(NullableDatum));
 	*object = last->object;
 	set->changed = lappend(set->changed, object);
-	last->is_changed = true;
 	MemoryContextSwitchTo(caller);
 }
 

@@ -34,7 +34,8 @@ typedef struct LatestSet
 	Row *row;		/* free for any call */
 	Size bytes;		/* of the images */
 	int64 nunknown; /* objects */
-	List *changed;	/* pointers to copies of the objects with is_changed, if tracks_changes */
+	int64 nchanged; /* objects with is_changed, which is set only if it tracks_changes */
+	List *changed;	/* pointers to those objects, while they are few */
 	bool tracks_changes;
 
 	/* Gives the last row of an object that the set does not have yet, or NULL.  Optional. */
