@@ -5,6 +5,12 @@
 #ifndef TORNADO_COMPAT_H
 #define TORNADO_COMPAT_H
 
+#if PG_VERSION_NUM >= 170000
+#define lock_is_mine(tag, mode) LockHeldByMe(tag, mode, false)
+#else
+#define lock_is_mine(tag, mode) LockHeldByMe(tag, mode)
+#endif
+
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 #endif

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_proc.h"
@@ -31,6 +32,9 @@ deed_create(const char *kind, int64 id)
 	ObjectAddress deed;
 	ObjectAddress extension;
 
+	/* A dump of the schema alone has the functions, but starts the ids afresh. */
+	deed_drop(deed_find(kind, id));
+	CommandCounterIncrement();
 	catalog_execute_as(catalog_owner(),
 					   psprintf("CREATE FUNCTION %s RETURNS void LANGUAGE sql AS '';"
 								"ALTER FUNCTION %s OWNER TO %s",

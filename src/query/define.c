@@ -177,6 +177,19 @@ try_general(const ShapePlan *plan, List *values)
 				   NULL);
 }
 
+Request
+request_like(const Shape *shape, Lifted lifted)
+{
+	return (Request){
+		.lifted = lifted,
+		.emit = shape->changes ? EMIT_CHANGES : EMIT_MATCHES,
+		.action = shape->action.kind,
+		.masters = shape->masters,
+		.settings = shape->settings,
+		.stepwise = shape->stepwise,
+	};
+}
+
 ShapePlan *
 define_plan(const Request *request)
 {
@@ -234,6 +247,16 @@ follow_tables(const Shape *shape)
 					errhint("Have its owner grant the TRIGGER privilege."));
 		follow_start(relation);
 	}
+}
+
+void
+define_in_place(const Request *request, int64 id)
+{
+	Shape *shape = unconstify(Shape *, define_plan(request)->shape);
+
+	follow_tables(shape);
+	shape->id = id;
+	shape_store(shape);
 }
 
 static void

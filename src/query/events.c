@@ -14,10 +14,12 @@
 #include "fusion/fusion.h"
 #include "base/deed.h"
 #include "model/model.h"
+#include "query/blockers.h"
 #include "query/events.h"
 #include "query/rebind.h"
 #include "query/register.h"
 #include "query/shape.h"
+#include "query/suspend.h"
 #include "stream/ddl.h"
 
 PG_FUNCTION_INFO_V1(tornado_follow_ddl);
@@ -102,6 +104,7 @@ tornado_follow_ddl(PG_FUNCTION_ARGS)
 	else
 	{
 		rebind_command_started(trigger->parsetree);
+		blockers_command_started(trigger->parsetree);
 		ddl_command_started(trigger->parsetree);
 		fusion_command_started(trigger->parsetree);
 	}
@@ -125,4 +128,6 @@ events_install(void)
 {
 	next_access_hook = object_access_hook;
 	object_access_hook = on_object_access;
+	blockers_install();
+	suspend_install();
 }

@@ -5,7 +5,7 @@
 #ifndef TORNADO_EVENTS_H
 #define TORNADO_EVENTS_H
 
-/* Set up the object access hook; once, when the library is loaded. */
+/* Set up the hooks; once, when the library is loaded. */
 extern void events_install(void);
 
 #endif

@@ -46,15 +46,7 @@ static Node *lift_expression(Lifter *lifter, Node *node, bool everywhere);
 static Node *
 parameter_for(int index, const Const *value)
 {
-	Param *param = makeNode(Param);
-
-	param->paramkind = PARAM_EXTERN;
-	param->paramid = index + 1;
-	param->paramtype = value->consttype;
-	param->paramtypmod = -1;
-	param->paramcollid = get_typcollation(value->consttype);
-	param->location = -1;
-	return (Node *) param;
+	return parameter_of_type(index + 1, value->consttype);
 }
 
 /* All mentions of a name that came to the same type are one argument. */

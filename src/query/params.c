@@ -17,6 +17,18 @@
 
 #include "query/params.h"
 
+const Shape *
+query_shape(const CatalogScan *row)
+{
+	const Shape *shape = shape_load(DatumGetInt64(row->values[QUERY_SHAPE]));
+
+	if (!shape)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the definition of the query is gone"),
+				errhint("Register it again, with replace => true."));
+	return shape;
+}
+
 List *
 query_arguments(const Shape *shape, Datum texts)
 {
@@ -58,13 +70,20 @@ still_parses_to(const Shape *shape, const char *source, Jsonb *params)
 	return same;
 }
 
+/* Is it a string, or an array of strings, whose type its place decides? */
+static bool
+is_untyped(const Const *value)
+{
+	return value && (value->consttype == UNKNOWNOID || value->consttype == TEXTARRAYOID);
+}
+
 /* The shape does not show the cast, written or not, that gave an untyped value its type. */
 static Const *
 like_old(Const *value, const Const *written, const Const *old)
 {
 	Node *cast;
 
-	if (value->consttype != UNKNOWNOID && (!written || written->consttype != UNKNOWNOID))
+	if (!is_untyped(value) && !is_untyped(written))
 		return value;
 	cast = coerce_to_target_type(NULL, (Node *) value, value->consttype, old->consttype, -1,
 								 COERCION_EXPLICIT, COERCE_IMPLICIT_CAST, -1);

@@ -9,6 +9,9 @@
 #include "query/lift.h"
 #include "query/shape.h"
 
+/* That of the query at hand; an error if nothing is left of it. */
+extern const Shape *query_shape(const CatalogScan *row);
+
 /* As Consts, from the query's column in the catalog. */
 extern List *query_arguments(const Shape *shape, Datum texts);
 

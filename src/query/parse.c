@@ -21,8 +21,10 @@
 #include "parser/scansup.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "base/attempt.h"
 #include "base/compat.h"
 #include "geo/geo.h"
 #include "query/limits.h"
@@ -34,6 +36,10 @@ typedef struct Parser
 	List *mentions;
 	List *names; /* of $1, $2, ... */
 	List *values;
+	List *types; /* of $1, $2, ..., if they have no values */
+	Jsonb *params;
+	const char *numbered; /* the text with $1 for each @name */
+	Query *query;
 } Parser;
 
 static Const *json_twin(JsonbValue *value);
@@ -238,6 +244,20 @@ mention_at(List *mentions, int location)
 	return cell ? lfirst(cell) : NULL;
 }
 
+Node *
+parameter_of_type(int number, Oid type)
+{
+	Param *param = makeNode(Param);
+
+	param->paramkind = PARAM_EXTERN;
+	param->paramid = number;
+	param->paramtype = type;
+	param->paramtypmod = -1;
+	param->paramcollid = get_typcollation(type);
+	param->location = -1;
+	return (Node *) param;
+}
+
 /* NULL makes the parser say that there is no such parameter. */
 static Node *
 resolve_parameter(ParseState *state, ParamRef *reference)
@@ -246,6 +266,8 @@ resolve_parameter(ParseState *state, ParamRef *reference)
 	int index = reference->number - 1;
 	Const *value;
 
+	if (index >= 0 && index < list_length(parser->types))
+		return parameter_of_type(reference->number, list_nth_oid(parser->types, index));
 	if (index >= 0 && index < list_length(parser->values))
 	{
 		value = list_nth(parser->values, index);
@@ -272,6 +294,19 @@ set_up_parser(ParseState *state, void *parser)
 	state->p_ref_hook_state = parser;
 }
 
+/* Is this an operator that has swallowed the @ of a parameter, as in price>@price? */
+static bool
+runs_into_parameter(const Parser *parser, const char *operator)
+{
+	const char *name = operator+ strspn(operator, "+-*/<>=~!@#%^&|`?");
+	int length = 0;
+
+	while (is_name_start(name[length]) || (name[length] >= '0' && name[length] <= '9'))
+		length++;
+	return parser->params && name > operator&& name[-1] == '@' &&
+								 member(&parser->params->root, pnstrdup(name, length));
+}
+
 /* A position is one in the query, not in the statement that passed it. */
 static void
 point_into_query(void *arg)
@@ -287,7 +322,8 @@ point_into_query(void *arg)
 	internalerrquery(source);
 	for (int i = 1; i < position && *at; i++)
 		at += pg_mblen(at);
-	if (geterrcode() == ERRCODE_UNDEFINED_COLUMN && at > source && at[-1] == '@')
+	if ((geterrcode() == ERRCODE_UNDEFINED_COLUMN && at > source && at[-1] == '@') ||
+		(geterrcode() == ERRCODE_UNDEFINED_FUNCTION && runs_into_parameter(arg, at)))
 		errhint("If this is a parameter, put a space before the @.");
 }
 
@@ -327,23 +363,95 @@ check_select(const Query *query)
 	}
 }
 
+static void
+analyse(void *arg)
+{
+	Parser *parser = arg;
+
+	parser->query =
+		parse_analyze_withcb(only_select(raw_parser(parser->numbered, RAW_PARSE_DEFAULT)),
+							 parser->numbered, set_up_parser, parser, NULL);
+}
+
+/* The mentions whose values are arrays of strings. */
+static List *
+string_arrays(const Parser *parser)
+{
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach(cell, parser->mentions)
+		if (((Mention *) lfirst(cell))->value->consttype == TEXTARRAYOID)
+			found = lappend(found, lfirst(cell));
+	return found;
+}
+
+/*
+ * Make one of the arrays a literal without a type, if that gets the parser past an error.  Then the
+ * array leaves the list, and *error is the next error or NULL.
+ */
+static bool
+untype_one(Parser *parser, List **arrays, ErrorData **error)
+{
+	ListCell *cell;
+
+	foreach(cell, *arrays)
+	{
+		Mention *mention = lfirst(cell);
+		Const *typed = mention->value;
+		ErrorData *next;
+
+		mention->value = untyped(OidOutputFunctionCall(F_ARRAY_OUT, typed->constvalue));
+		next = attempt(analyse, parser);
+		if (!next || (next->internalpos != (*error)->internalpos && next->internalpos > 0 &&
+					  next->sqlerrcode != ERRCODE_AMBIGUOUS_FUNCTION))
+		{
+			*arrays = foreach_delete_current(*arrays, cell);
+			*error = next;
+			return true;
+		}
+		mention->value = typed;
+	}
+	return false;
+}
+
+/*
+ * An array of strings is text[] wherever that will do, since unnest() and its like need a type.
+ * Elsewhere it takes its type from its place, as '{...}' would.
+ */
+static void
+analyse_with_arrays(Parser *parser, List *arrays)
+{
+	ErrorData *error = attempt(analyse, parser);
+
+	while (error)
+		if ((error->sqlerrcode != ERRCODE_UNDEFINED_FUNCTION &&
+			 error->sqlerrcode != ERRCODE_DATATYPE_MISMATCH &&
+			 error->sqlerrcode != ERRCODE_CANNOT_COERCE) ||
+			!untype_one(parser, &arrays, &error))
+			ReThrowError(error);
+}
+
 static Parsed
 parse(Parser *parser, Jsonb *params)
 {
 	ErrorContextCallback context = {error_context_stack, point_into_query, parser};
-	const char *text = parser->text;
-	Query *query;
+	List *arrays;
 
 	error_context_stack = &context;
-	if (params && strchr(text, '@'))
-		text = find_mentions(parser, params);
-	query = parse_analyze_withcb(only_select(raw_parser(text, RAW_PARSE_DEFAULT)), text,
-								 set_up_parser, parser, NULL);
+	parser->params = params;
+	parser->numbered =
+		params && strchr(parser->text, '@') ? find_mentions(parser, params) : parser->text;
+	arrays = string_arrays(parser);
+	if (arrays)
+		analyse_with_arrays(parser, arrays);
+	else
+		analyse(parser);
 	error_context_stack = context.previous;
-	check_select(query);
-	limits_check_tree(query);
+	check_select(parser->query);
+	limits_check_tree(parser->query);
 	list_sort(parser->mentions, compare_mentions);
-	return (Parsed){query, parser->mentions};
+	return (Parsed){parser->query, parser->mentions};
 }
 
 Parsed
@@ -359,6 +467,14 @@ Parsed
 parse_numbered(const char *text, List *names, List *values)
 {
 	Parser parser = {.text = text, .names = names, .values = values};
+
+	return parse(&parser, NULL);
+}
+
+Parsed
+parse_with_types(const char *text, List *types)
+{
+	Parser parser = {.text = text, .types = types};
 
 	return parse(&parser, NULL);
 }

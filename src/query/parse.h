@@ -28,6 +28,12 @@ extern Parsed parse_select(const char *text, Jsonb *params);
 /* Likewise for a text that has $1, $2, ...: the first of them with names, all with Const values. */
 extern Parsed parse_numbered(const char *text, List *names, List *values);
 
+/* Likewise, but $1, $2, ... stay parameters, of these types. */
+extern Parsed parse_with_types(const char *text, List *types);
+
+/* The Param for $number. */
+extern Node *parameter_of_type(int number, Oid type);
+
 /* The SQL twin of params->name; of type unknown for a string or null.  NULL if it is missing. */
 extern Const *parameter_value(Jsonb *params, const char *name);
 

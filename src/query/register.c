@@ -36,9 +36,9 @@
 #include "query/plan/advice.h"
 #include "query/register.h"
 #include "query/setting_values.h"
+#include "query/waiting.h"
 #include "stream/capture.h"
 
-#define MAX_NAME_BYTES 255
 #define LON_LAT 4326
 
 enum
@@ -104,6 +104,8 @@ advise(const text *name, const ShapePlan *plan, const Lifted *lifted)
 	else
 		advise_of_joins(text_to_cstring(name), plan, lifted->values);
 	setting_values_advise(text_to_cstring(name), plan->shape);
+	if (plan->survey->unsteady)
+		advise_of_waiting(text_to_cstring(name), plan->shape);
 	if (measures_degrees((Node *) lifted->query, lifted->values))
 		ereport(NOTICE,
 				errmsg("query \"%s\" measures a distance in degrees", text_to_cstring(name)),
@@ -260,7 +262,7 @@ check_registration(FunctionCallInfo fcinfo)
 	require_argument(fcinfo, ARG_QUERY, "query");
 	registry_require_workers();
 	PreventCommandIfReadOnly("register_query()");
-	require_name_length(PG_GETARG_TEXT_PP(ARG_NAME), "query name", MAX_NAME_BYTES);
+	require_name_length(PG_GETARG_TEXT_PP(ARG_NAME), "query name", MAX_QUERY_NAME_BYTES);
 	if (!PG_ARGISNULL(ARG_CHANNEL))
 		require_name_length(PG_GETARG_TEXT_PP(ARG_CHANNEL), "channel name", NAMEDATALEN - 1);
 }
@@ -323,6 +325,36 @@ tornado_register_query(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(channel);
 }
 
+/* Of the first member of params that is not among the names of the query's parameters. */
+static void
+advise_of_unused(const text *query, Jsonb *params, List *names)
+{
+	JsonbIterator *iterator = JsonbIteratorInit(&params->root);
+	JsonbIteratorToken token;
+	JsonbValue value;
+	List *known = NIL;
+	StringInfoData list;
+	ListCell *cell;
+
+	foreach(cell, names)
+		known = list_append_unique(known, makeString(lfirst(cell)));
+	while ((token = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE)
+	{
+		char *key = token == WJB_KEY ? pnstrdup(value.val.string.val, value.val.string.len) : NULL;
+
+		if (!key || list_member(known, makeString(key)))
+			continue;
+		initStringInfo(&list);
+		foreach(cell, known)
+			appendStringInfo(&list, "%s\"%s\"", list.len ? ", " : "", strVal(lfirst(cell)));
+		ereport(NOTICE, errcode(ERRCODE_UNDEFINED_PARAMETER),
+				errmsg("query \"%s\" has no parameter @%s", text_to_cstring(query), key),
+				known ? errhint("The keys that it uses are %s.", list.data)
+					  : errhint("To change a constant, register it with replace => true."));
+		return;
+	}
+}
+
 Datum
 tornado_set_params(PG_FUNCTION_ARGS)
 {
@@ -339,24 +371,16 @@ tornado_set_params(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("set_params()");
 	if (!query_open(&row, PG_GETARG_TEXT_PP(0), true))
 		query_report_missing(PG_GETARG_TEXT_PP(0));
-	shape = shape_load(DatumGetInt64(row.values[QUERY_SHAPE]));
-	if (!shape)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("the definition of the query is gone"),
-				errhint("Register it again, with replace => true."));
+	shape = query_shape(&row);
 
 	merged = DirectFunctionCall2(jsonb_concat, row.values[QUERY_PARAMS], JsonbPGetDatum(params));
 	limits_check_length("", DatumGetJsonbP(merged));
 	caller = act_as(shape->owner, shape->settings);
-	request.lifted = params_apply(shape, &row, params, DatumGetJsonbP(merged));
-	request.emit = shape->changes ? EMIT_CHANGES : EMIT_MATCHES;
-	request.action = shape->action.kind;
-	request.masters = shape->masters;
-	request.settings = shape->settings;
-	request.stepwise = shape->stepwise;
+	request = request_like(shape, params_apply(shape, &row, params, DatumGetJsonbP(merged)));
 	plan = define_and_store(&request);
 	stop_acting(&caller);
 
+	advise_of_unused(PG_GETARG_TEXT_PP(0), params, request.lifted.names);
 	row.values[QUERY_PARAMS] = merged;
 	query_store(&row, plan, &request.lifted);
 	catalog_end(&row);

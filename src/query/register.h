@@ -9,6 +9,8 @@
 #include "query/lift.h"
 #include "query/plan.h"
 
+#define MAX_QUERY_NAME_BYTES 255
+
 /* Write a query's row, in place of the scan's if that is at one.  The plan completes its values. */
 extern void query_store(CatalogScan *row, const ShapePlan *plan, const Lifted *lifted);
 

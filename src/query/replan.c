@@ -32,14 +32,7 @@ plan_anew(void *arg)
 {
 	Replanning *replanning = arg;
 	const Shape *shape = replanning->stored;
-	Request request = {
-		.lifted = {.query = shape->query, .names = shape->names},
-		.emit = shape->changes ? EMIT_CHANGES : EMIT_MATCHES,
-		.action = shape->action.kind,
-		.masters = shape->masters,
-		.settings = shape->settings,
-		.stepwise = shape->stepwise,
-	};
+	Request request = request_like(shape, (Lifted){shape->query, shape->names});
 	ListCell *cell;
 
 	blame_check((Suspect){SUSPECT_SHAPE, shape->id});

@@ -74,6 +74,33 @@ find_function(int64 id)
 }
 
 Oid
+shape_function(int64 id)
+{
+	HeapTuple function = find_function(id);
+
+	return function ? ((Form_pg_proc) GETSTRUCT(function))->oid : InvalidOid;
+}
+
+bool
+shape_lock_alone(int64 id)
+{
+	Oid function = shape_function(id);
+
+	if (OidIsValid(function))
+		LockDatabaseObject(ProcedureRelationId, function, 0, AccessExclusiveLock);
+	return OidIsValid(function) && shape_function(id) == function;
+}
+
+void
+shape_drop_function(int64 id)
+{
+	if (!shape_lock_alone(id))
+		return;
+	deed_drop(shape_function(id));
+	CommandCounterIncrement();
+}
+
+Oid
 shape_owner(int64 id)
 {
 	HeapTuple function = find_function(id);
@@ -254,6 +281,9 @@ create_function(Shape *shape)
 	ObjectAddress function;
 	ObjectAddress extension;
 
+	/* A dump of the schema alone has the functions, but starts the ids afresh. */
+	if (!OidIsValid(shape->function))
+		shape_drop_function(shape->id);
 	for (int i = 0; i < types->dim1; i++)
 		types->values[i] = list_nth_oid(shape->types, i);
 	function = ProcedureCreate(
@@ -283,9 +313,12 @@ shape_store(Shape *shape)
 	Datum values[SHAPE_COLUMNS];
 	bool nulls[SHAPE_COLUMNS] = {[SHAPE_RETIRED] = true};
 
-	if (adopt_equal(shape, key))
+	if (shape->id != 0)
+		catalog_remove("shape_catalog", Int64GetDatum(shape->id));
+	else if (adopt_equal(shape, key))
 		return;
-	shape->id = catalog_next_id();
+	else
+		shape->id = catalog_next_id();
 	create_function(shape);
 	values[SHAPE_ID] = Int64GetDatum(shape->id);
 	values[SHAPE_KEY] = Int64GetDatum(key);

@@ -38,7 +38,7 @@ extern Identity shape_identity(const Shape *shape);
 
 /*
  * Set id and function, to those of an equal shape if there is one.  It cannot be retired until
- * commit.
+ * commit.  A shape that has an id already takes the place of the suspended one of that id.
  */
 extern void shape_store(Shape *shape);
 
@@ -47,6 +47,15 @@ extern void shape_redefine(Shape *shape);
 
 /* Keep a shape from being retired until commit.  It may have been so already. */
 extern void shape_lock(const Shape *shape);
+
+/* InvalidOid if the shape is retired or suspended. */
+extern Oid shape_function(int64 id);
+
+/* Wait until nobody is giving the shape a query, and keep it so.  False if it has no function. */
+extern bool shape_lock_alone(int64 id);
+
+/* Drop the function, if there is one, and leave the shape's row and queries as they are. */
+extern void shape_drop_function(int64 id);
 
 /* As of now, retired or not; NULL if nothing is left of it. */
 extern Shape *shape_load(int64 id);

@@ -135,6 +135,17 @@ journal_begin_retention(void)
 }
 
 void
+journal_warn_if_unseen(void)
+{
+	if (journal && spool_size(journal->spool) > 0)
+		ereport(
+			WARNING, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+			errmsg("sync() cannot wait for the changes of its own transaction"),
+			errdetail("Continuous queries see rows and registrations once they are committed."),
+			errhint("Commit first.  A test must not run in a transaction that is rolled back."));
+}
+
+void
 journal_unwrite(void)
 {
 	spool_truncate(journal->spool, journal->last_record);

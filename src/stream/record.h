@@ -189,14 +189,19 @@ extern void record_write_rows(Spool *spool, const Record *header, HeapTuple old_
 extern void layout_set_add(LayoutSet *set, const LayoutRecord *record);
 extern Row *layout_set_read(const LayoutSet *set, const Image *image);
 
-/* False for NULL, and for a column that the row did not have, or had with another type. */
+/* From varchar to text, integer to bigint and the like; false for other pairs of types. */
+extern bool widen_value(Datum old, Oid from, Oid to, Datum *value);
+
+/* False for NULL, and for a column that the row did not have, or had with an unrelated type. */
 static inline bool
 row_value(const Row *row, AttrNumber attnum, Oid type, Datum *value)
 {
 	int place = attnum - 1;
 
-	if (place < 0 || place >= row->width || row->types[place] != type || row->nulls[place])
+	if (place < 0 || place >= row->width || row->nulls[place])
 		return false;
+	if (unlikely(row->types[place] != type))
+		return widen_value(row->values[place], row->types[place], type, value);
 	*value = row->values[place];
 	return true;
 }

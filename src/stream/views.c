@@ -17,10 +17,12 @@
 #include "miscadmin.h"
 #include "parser/parsetree.h"
 #include "parser/scansup.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/ruleutils.h"
 
 #include "base/catalog.h"
 #include "base/compat.h"
@@ -161,6 +163,49 @@ view_name(const Stream *stream, const char *suffix)
 	return makeObjectName(get_rel_name(stream->relation), NULL, suffix);
 }
 
+/* A view like ours that has the name already, as after a dump of the schema alone; or InvalidOid.
+ */
+static Oid
+leftover_view(const Stream *stream, const char *suffix)
+{
+	Oid view = get_relname_relid(view_name(stream, suffix), get_rel_namespace(stream->relation));
+	Relation relation;
+	bool is_like;
+
+	if (get_rel_relkind(view) != RELKIND_VIEW ||
+		relation_owner(view) != relation_owner(stream->relation))
+		return InvalidOid;
+	relation = table_open(view, AccessShareLock);
+	is_like = RelationHasSecurityInvoker(relation);
+	table_close(relation, NoLock);
+	return is_like ? view : InvalidOid;
+}
+
+static char *
+view_text(Oid view)
+{
+	Relation relation = table_open(view, AccessShareLock);
+	char *text = pg_get_querydef(copyObjectImpl(get_view_query(relation)), false);
+
+	table_close(relation, NoLock);
+	return text;
+}
+
+/* Take a view over if defining it anew changes nothing.  Otherwise the error undoes that. */
+static void
+adopt_view(const Stream *stream, Oid view, const char *suffix, const char *select)
+{
+	const char *before = view_text(view);
+
+	views_define_one(stream, &view, suffix, select);
+	if (strcmp(before, view_text(view)) != 0)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("view \"%s\" already exists, with another definition", get_rel_name(view)),
+				errhint("Drop it, or give it another name."));
+	recordDependencyOn(&(ObjectAddress){RelationRelationId, view},
+					   &(ObjectAddress){ExtensionRelationId, catalog_extension()}, DEPENDENCY_AUTO);
+}
+
 /* The view belongs to the table's owner.  Reading it takes the reader's privileges on the table. */
 void
 views_define_one(const Stream *stream, Oid *view, const char *suffix, const char *select)
@@ -174,6 +219,12 @@ views_define_one(const Stream *stream, Oid *view, const char *suffix, const char
 		catalog_execute_as(GetUserId(),
 						   psprintf("CREATE OR REPLACE VIEW %s WITH (security_invoker) AS %s",
 									catalog_qualified_name(*view), select));
+		return;
+	}
+	*view = leftover_view(stream, suffix);
+	if (OidIsValid(*view))
+	{
+		adopt_view(stream, *view, suffix, select);
 		return;
 	}
 	name = quote_qualified_identifier(get_namespace_name(namespace), view_name(stream, suffix));
@@ -235,15 +286,17 @@ views_define(Stream *stream)
 		psprintf("%s s%s", catalog_qualified_name(stream->relation), valid_where_clause(stream));
 	const char *object = quoted_column(stream, &stream->object);
 	List *additions = additions_of_moves(stream);
+	Oid moves =
+		OidIsValid(stream->moves_view) ? stream->moves_view : leftover_view(stream, "moves");
 
 	views_define_one(stream, &stream->latest_view, "latest",
 					 psprintf("SELECT DISTINCT ON (s.%s) %s FROM %s ORDER BY s.%s, %s", object,
 							  view_columns(stream, stream->latest_view, NIL), rows, object,
 							  row_order(stream, " DESC")));
 	if (additions)
-		views_define_one(stream, &stream->moves_view, "moves",
-						 psprintf("SELECT %s FROM %s",
-								  view_columns(stream, stream->moves_view, additions), rows));
+		views_define_one(
+			stream, &stream->moves_view, "moves",
+			psprintf("SELECT %s FROM %s", view_columns(stream, moves, additions), rows));
 }
 
 RangeTblEntry *

@@ -21,6 +21,7 @@
 #include "query/setting_values.h"
 #include "query/rebind.h"
 #include "query/shard.h"
+#include "query/suspend.h"
 
 const char *const STATE_TOO_LARGE =
 	"What it would have to hold does not fit in tornado.worker_memory.";
@@ -123,6 +124,7 @@ plan_to_run(const Shape *shape)
 {
 	ShapePlan *plan;
 
+	suspend_outwait(unconstify(Shape *, shape));
 	rebind_lock_views(shape);
 	plan = plan_shape(shape);
 	if (shape->sharded)
