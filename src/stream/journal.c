@@ -134,14 +134,26 @@ journal_begin_retention(void)
 	journal->is_retention = true;
 }
 
+static bool
+has_written_rows(void)
+{
+	uint64 position = 0;
+	const Record *record;
+
+	while (journal && (record = spool_read(journal->spool, &position)))
+		if (record_is_write(record) && record->relation != QUERY_RELATION)
+			return true;
+	return false;
+}
+
 void
 journal_warn_if_unseen(void)
 {
-	if (journal && spool_size(journal->spool) > 0)
+	if (has_written_rows())
 		ereport(
 			WARNING, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-			errmsg("sync() cannot wait for the changes of its own transaction"),
-			errdetail("Continuous queries see rows and registrations once they are committed."),
+			errmsg("sync() cannot wait for rows that its own transaction has written"),
+			errdetail("Continuous queries see a row once it is committed."),
 			errhint("Commit first.  A test must not run in a transaction that is rolled back."));
 }
 

@@ -34,7 +34,7 @@ extern void journal_begin_retention(void);
 /* Tells whether anything was recorded or taken back in between two calls. */
 extern uint64 journal_count;
 
-/* For sync(): warn if this transaction has changes, which no worker sees before the commit. */
+/* For sync(): warn if this transaction has written rows, which no worker sees before the commit. */
 extern void journal_warn_if_unseen(void);
 
 /* Take back the last record, which must be of the current subtransaction. */
