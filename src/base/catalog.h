@@ -7,8 +7,8 @@
 #define TORNADO_CATALOG_H
 
 #include "access/genam.h"
-#include "access/skey.h"
 #include "access/htup.h"
+#include "access/skey.h"
 #include "nodes/pg_list.h"
 #include "storage/buf.h"
 #include "storage/lockdefs.h"
@@ -49,6 +49,19 @@ enum
 	INBOX_AT,
 	INBOX_BATCH,
 	INBOX_COLUMNS
+};
+
+enum
+{
+	LANE_ID,
+	LANE_FORMAT,
+	LANE_CURSOR,
+	LANE_WALL,
+	LANE_STREAMS,
+	LANE_SEEN,
+	LANE_SYNCED,
+	LANE_REJOIN_AT,
+	LANE_COLUMNS
 };
 
 enum

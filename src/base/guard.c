@@ -178,6 +178,13 @@ report_overrun(void)
 	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg_internal("%s", watchdog_message()));
 }
 
+void
+guard_give_up(void)
+{
+	watchdog.yield = YIELD_OUTDATED;
+	report_overrun();
+}
+
 /* Note the error at hand and begin again, or raise it on. */
 static void
 recover(MemoryContext context, bool is_nested)
@@ -198,7 +205,7 @@ recover(MemoryContext context, bool is_nested)
 	guard_error.code = error->sqlerrcode;
 	guard_error.fatal = watchdog.overrun || error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE;
 	FreeErrorData(error);
-	QueryCancelPending &= !watchdog.overrun;
+	QueryCancelPending &= !watchdog.overrun && !watchdog.yield;
 	roll_back(context);
 	begin();
 	if (!watchdog_relent() && is_nested)
@@ -219,7 +226,7 @@ guard_run(void (*call)(void *), void *arg)
 		call(arg);
 
 		/* It may have caught the cancel. */
-		if (unlikely(watchdog.overrun))
+		if (unlikely(watchdog.overrun || watchdog.yield))
 			report_overrun();
 	}
 	PG_CATCH();

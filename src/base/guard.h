@@ -60,6 +60,9 @@ extern bool error_is_transient(const ErrorData *error);
 /* A worker's handler of SIGINT. */
 extern void guard_on_cancel(SIGNAL_ARGS);
 
+/* In a pipeline: raise an error that no nested guard stops, and have the shape loaded anew. */
+extern void guard_give_up(void);
+
 /* Start the time limit anew. */
 extern void guard_progress(void);
 

@@ -52,8 +52,14 @@ attach_memory(void)
 	{
 		memset(registry, 0, registry_size());
 		registry->lock = &GetNamedLWLockTranche("tornado")->lock;
+
+		/* Lanes store tickets, so those must not start again where the server does. */
+		registry->tickets = GetCurrentTimestamp();
 		for (int i = 0; i < MAX_DATABASES; i++)
+		{
 			ConditionVariableInit(&registry->databases[i].delivered);
+			ConditionVariableInit(&registry->databases[i].logged);
+		}
 	}
 	LWLockRelease(AddinShmemInitLock);
 }
@@ -112,15 +118,17 @@ registry_find(Oid database, bool create)
 		vacant->database = database;
 		vacant->wanted = vacant->has_streams = false;
 		vacant->due = 0;
-		vacant->setbacks = vacant->yields = 0;
+		vacant->setbacks = vacant->lane_setbacks = (Setbacks){0};
+		vacant->reached = (Reached){0};
+		vacant->is_lent = vacant->lanes_lack_slot = false;
 		vacant->sync_asked = vacant->sync_done = 0;
 		vacant->rebalance_asked = vacant->rebalance_done = vacant->rebalance_moved = 0;
 	}
 	return vacant;
 }
 
-void
-registry_wake(Oid database)
+static void
+wake(Oid database, bool has_changes, bool has_queries)
 {
 	DatabaseEntry *entry;
 	Latch *latch = NULL;
@@ -141,10 +149,26 @@ registry_wake(Oid database)
 		else
 			registry->rescan = true;
 	}
+	if (entry && has_changes && !entry->has_new_changes)
+		entry->has_new_changes = true;
+	if (entry && has_queries)
+		entry->has_new_queries = true;
 	latch = entry && entry->latch ? entry->latch : registry->launcher;
 	LWLockRelease(registry->lock);
 	if (latch)
 		SetLatch(latch);
+}
+
+void
+registry_wake(Oid database)
+{
+	wake(database, false, false);
+}
+
+void
+registry_announce(bool has_queries)
+{
+	wake(MyDatabaseId, true, has_queries);
 }
 
 void

@@ -15,6 +15,23 @@
 /* Databases in which Tornado can be at work at one time. */
 #define MAX_DATABASES 1024
 
+/* Rounds in a row that have not committed; see engine/setback.c. */
+typedef struct Setbacks
+{
+	int64 lane;	   /* whose rounds they were */
+	int errors;	   /* those that an error has ended */
+	int yields;	   /* and that have given way to a command */
+	int64 culprit; /* the query that the errors were laid to, or 0 */
+} Setbacks;
+
+/* How far the coordinator has committed, for its lanes. */
+typedef struct Reached
+{
+	uint64 backlog; /* where that ends */
+	TimestampTz wall;
+	uint64 ticket; /* of the last sync() that waits for no change beyond this */
+} Reached;
+
 typedef struct DatabaseEntry
 {
 	Oid database;	   /* InvalidOid if the entry is free */
@@ -29,19 +46,33 @@ typedef struct DatabaseEntry
 	uint64 sync_done;
 	uint64 rebalance_asked; /* likewise */
 	uint64 rebalance_done;
-	uint64 rebalance_moved;		 /* the last that led to a step */
-	int setbacks;				 /* rounds in a row that an error has ended; see engine/setback.c */
-	int yields;					 /* and that have given way to a command */
-	int64 culprit;				 /* the query that those were laid to, or 0 */
+	uint64 rebalance_moved; /* the last that led to a step */
+	Setbacks setbacks;
+	Setbacks lane_setbacks;
+	TimestampTz first_expiry;	 /* unless 0, of the results since the coordinator last looked */
 	dsm_handle partitions;		 /* what the coordinator publishes of them */
 	ConditionVariable delivered; /* broadcast after each round */
+
+	/* Read and written without the lock.  The first two have committed since the round began. */
+	bool has_new_changes;
+	bool has_new_queries;
+	bool lanes_have_news;
+	bool lanes_lack_slot;
+
+	/* The next coordinator runs this lane for a turn instead; see engine/crew.c. */
+	bool is_lent;
+	int64 borrower;
+
+	Reached reached;
+	ConditionVariable logged; /* broadcast when that changes */
 } DatabaseEntry;
 
 typedef enum EvaluatorRole
 {
 	ROLE_ACTIVE,
 	ROLE_AUXILIARY,
-	ROLE_LEAVING
+	ROLE_LEAVING,
+	ROLE_LANE
 } EvaluatorRole;
 
 /* What the view "evaluators" shows.  Its process writes the counts without the lock. */
@@ -51,7 +82,7 @@ typedef struct EvaluatorEntry
 	Oid database;
 	int slot;
 	EvaluatorRole role;
-	int64 shape; /* that it is at, or was at last */
+	dsm_handle accounts; /* see engine/accounts.c */
 	int64 rows;
 	int64 work;
 	int64 memory;
@@ -85,6 +116,9 @@ extern DatabaseEntry *registry_find(Oid database, bool create);
 
 /* Have a database's coordinator look for work, starting it if need be.  Cannot fail. */
 extern void registry_wake(Oid database);
+
+/* Likewise, for a transaction that has put changes in the inbox, of queries or only of rows. */
+extern void registry_announce(bool has_queries);
 
 /* For a worker: exit, and have the database's engine start anew from what has committed. */
 extern void registry_start_over(const char *reason);

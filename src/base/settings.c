@@ -24,6 +24,7 @@ int tornado_max_query_length;
 int tornado_max_query_depth;
 int tornado_max_keywords;
 int tornado_max_lag;
+int tornado_max_backlog;
 double tornado_notify_queue_share;
 
 /* Half the cores, leaving the rest to writers, but not all of a default server's worker slots. */
@@ -60,8 +61,11 @@ define_limits(void)
 				 "Longest time that one evaluation of a continuous query may take.",
 				 &tornado_query_timeout, 60 * 1000, PGC_SIGHUP, GUC_UNIT_MS);
 	define_limit("tornado.lock_patience",
-				 "Longest time that all queries wait for a table that some need.",
+				 "Longest time that all queries wait for one that is slow or locked out.",
 				 &tornado_lock_patience, 1000, PGC_SIGHUP, GUC_UNIT_MS);
+	define_limit("tornado.max_backlog",
+				 "Most changes that are kept for a query that has fallen behind.",
+				 &tornado_max_backlog, 16 * 1024, PGC_SIGHUP, GUC_UNIT_MB);
 	define_limit("tornado.worker_memory",
 				 "Most memory that a worker may hold for continuous queries.",
 				 &tornado_worker_memory, default_worker_memory(), PGC_SIGHUP, GUC_UNIT_MB);

@@ -21,7 +21,8 @@ extern int tornado_max_queries_per_role;
 extern int tornado_max_query_length;
 extern int tornado_max_query_depth;
 extern int tornado_max_keywords;
-extern int tornado_max_lag; /* seconds */
+extern int tornado_max_lag;		/* seconds */
+extern int tornado_max_backlog; /* megabytes */
 
 extern double tornado_notify_queue_share;
 

@@ -24,6 +24,7 @@
 #include "base/watchdog.h"
 
 #define TICK_MS 50
+#define HASTY_TICK_MS 2
 
 /* From the cancel to the exit. */
 #define GRACE_MS 2000
@@ -32,10 +33,14 @@
 #define TASK_TIMEOUTS 60
 
 volatile Watchdog watchdog;
+Yield (*volatile watchdog_arbiter)(int run_ms, int lock_ms);
+bool watchdog_is_hasty;
 
 static TimeoutId ticker = MAX_TIMEOUTS;
 static volatile sig_atomic_t overdue_ticks;
 static volatile sig_atomic_t is_patient;
+static volatile sig_atomic_t run_ms;
+static volatile sig_atomic_t lock_ms;
 static int64 page_size;
 
 /* At the first tick, so that the many guards that never see one pay nothing. */
@@ -99,6 +104,17 @@ is_out_of_hand(void)
 	return overdue_ticks * TICK_MS >= GRACE_MS || has_outgrown(2);
 }
 
+/* A call that catches the cancel is still subject to its limits. */
+static bool
+must_yield(void)
+{
+	run_ms += run_ms < INT_MAX - TICK_MS ? TICK_MS : 0;
+	lock_ms = MyProc->waitLock ? Min(lock_ms, INT_MAX - TICK_MS) + TICK_MS : 0;
+	if (watchdog.yield == YIELD_NONE && watchdog_arbiter)
+		watchdog.yield = watchdog_arbiter(run_ms, lock_ms);
+	return watchdog.yield != YIELD_NONE;
+}
+
 /*
  * In a signal handler.  A process that exits in the midst of a call goes on ticking after it has
  * given up its PGPROC.
@@ -112,7 +128,7 @@ tick(void)
 	{
 		overdue_ticks = 0;
 		watchdog.overrun = find_overrun();
-		if (watchdog.overrun == OVERRUN_NONE)
+		if (watchdog.overrun == OVERRUN_NONE && !must_yield())
 			return;
 	}
 	else if (is_out_of_hand())
@@ -138,7 +154,10 @@ watchdog_start(bool may_block)
 	is_patient = may_block;
 	first_memory = 0;
 	watchdog_begin_task(false);
-	enable_timeout_every(ticker, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), TICK_MS),
+	run_ms = lock_ms = 0;
+	enable_timeout_every(ticker,
+						 TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+													 watchdog_is_hasty ? HASTY_TICK_MS : TICK_MS),
 						 TICK_MS);
 }
 
@@ -146,9 +165,10 @@ void
 watchdog_stop(void)
 {
 	disable_timeout(ticker, false);
-	if (watchdog.overrun != OVERRUN_NONE)
+	if (watchdog.overrun != OVERRUN_NONE || watchdog.yield != YIELD_NONE)
 		QueryCancelPending = false;
 	watchdog.overrun = OVERRUN_NONE;
+	watchdog.yield = YIELD_NONE;
 }
 
 const char *
@@ -164,14 +184,14 @@ watchdog_message(void)
 bool
 watchdog_relent(void)
 {
-	if (watchdog.overrun == OVERRUN_NONE)
+	if (watchdog.overrun == OVERRUN_NONE && watchdog.yield == YIELD_NONE)
 		return true;
 	QueryCancelPending = false;
 #ifdef __GLIBC__
 	if (watchdog.overrun == OVERRUN_MEMORY)
 		malloc_trim(0);
 #endif
-	if (watchdog.overrun == OVERRUN_TASK || has_outgrown(1))
+	if (watchdog.overrun == OVERRUN_TASK || watchdog.yield != YIELD_NONE || has_outgrown(1))
 		return false;
 	watchdog.overrun = OVERRUN_NONE;
 	return true;

@@ -15,6 +15,16 @@ typedef enum Overrun
 	OVERRUN_MEMORY /* the process has grown by tornado.worker_memory */
 } Overrun;
 
+/* Why a pipeline is given up, for another process to go on with.  It is not at fault. */
+typedef enum Yield
+{
+	YIELD_NONE,
+	YIELD_SLOW,
+	YIELD_LOCKED,
+	YIELD_OUTDATED, /* what it holds is of no use any more */
+	YIELD_KINDS
+} Yield;
+
 /* Shared with a signal handler. */
 typedef struct Watchdog
 {
@@ -22,9 +32,16 @@ typedef struct Watchdog
 	sig_atomic_t call_ticks;
 	sig_atomic_t task_ticks; /* -1 if there is no task */
 	sig_atomic_t overrun;
+	sig_atomic_t yield; /* lasts until watchdog_stop() */
 } Watchdog;
 
 extern volatile Watchdog watchdog;
+
+/* If set, each tick asks it, with the time since the start and that of the present lock wait. */
+extern Yield (*volatile watchdog_arbiter)(int run_ms, int lock_ms);
+
+/* Have the first tick come at once. */
+extern bool watchdog_is_hasty;
 
 /* If calls may block, one that cannot see the cancel is waited for. */
 extern void watchdog_start(bool may_block);

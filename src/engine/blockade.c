@@ -67,3 +67,20 @@ blockade_must_yield(List *workers, int patience)
 	pfree(locks);
 	return (worker_waits && blocks) || blocks_too_long;
 }
+
+bool
+blockade_is_caused_by(int worker, int patience)
+{
+	LockData *locks = GetLockStatusData();
+	List *workers = list_make1_int(worker);
+	bool blocks = false;
+
+	for (const LockInstanceData *lock = locks->locks; lock < locks->locks + locks->nelements;
+		 lock++)
+		blocks |= lock->waitLockMode != NoLock && lock->pid != worker &&
+				  is_overdue(lock, patience) && is_blocked(locks, lock, workers);
+	list_free(workers);
+	pfree(locks->locks);
+	pfree(locks);
+	return blocks;
+}

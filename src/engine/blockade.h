@@ -13,4 +13,7 @@
  */
 extern bool blockade_must_yield(List *workers, int patience);
 
+/* Has a command waited for so long for a table that the worker of a lane holds? */
+extern bool blockade_is_caused_by(int worker, int patience);
+
 #endif

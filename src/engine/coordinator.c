@@ -2,49 +2,38 @@
  * coordinator.c
  *	  The worker that turns a database's inbox into its feeds, a round at a time.
  *
- * A round is one transaction: it takes batches out of the inbox, has them evaluated, writes the
- * results and notifies.  Either all of that commits or none, which is what makes a feed
- * exactly-once. Any error ends the process; the launcher starts another, which begins from what
- * has committed.
+ * It takes batches out of the inbox, has its evaluators work on them, and delivers the results; see
+ * round.c.  If it ends, the launcher starts another.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "catalog/pg_extension.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/ipc.h"
-#include "storage/lmgr.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "base/blame.h"
 #include "base/compat.h"
 #include "base/registry.h"
 #include "base/settings.h"
 #include "base/version.h"
-#include "cluster/hub.h"
-#include "cluster/node.h"
 #include "engine/adapt.h"
-#include "engine/held.h"
 #include "engine/intake.h"
+#include "engine/lane_worker.h"
+#include "engine/lanes.h"
 #include "engine/migration.h"
-#include "engine/parking.h"
 #include "engine/partitions.h"
 #include "engine/pool.h"
+#include "engine/round.h"
+#include "engine/services.h"
 #include "engine/setback.h"
-#include "engine/sources.h"
 #include "engine/startup.h"
-#include "engine/steward.h"
 #include "engine/tracker.h"
 #include "engine/turns.h"
 #include "engine/worker.h"
 #include "feed/feed.h"
-#include "feed/notify.h"
-#include "fusion/fuser.h"
 #include "query/replan.h"
 #include "source/roster.h"
 #include "stream/clock.h"
@@ -58,17 +47,15 @@ typedef struct Sync
 	uint64 ticket;	/* 0 if there is none */
 	XLogRecPtr lsn; /* what had committed is numbered below this */
 	TimestampTz at;
-	bool cleaned; /* it is the deletions of retention that remain to be evaluated */
-	bool fused;	  /* it has waited a round for the news of fusions */
+	bool cleaned;	 /* it is the deletions of retention that remain to be evaluated */
+	bool has_waited; /* a round, for the news of services */
 } Sync;
 
 static struct
 {
-	DatabaseEntry *entry;
-	Oid extension;
 	int evaluators; /* that were asked for */
 	Sync sync;
-	uint64 served;	 /* the last ticket that waits for nothing but a hub's nodes */
+	uint64 served;	 /* the last ticket that waits for nothing but lanes and services */
 	uint64 reported; /* and the last that is done */
 	TimestampTz next_trim;
 	XLogRecPtr start_lsn; /* 0 once all that was waiting at the start has passed */
@@ -79,7 +66,7 @@ static struct
 static void
 sign_off(int code, Datum arg)
 {
-	DatabaseEntry *entry = coordinator.entry;
+	DatabaseEntry *entry = own_entry;
 
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
 	entry->coordinator = 0;
@@ -101,32 +88,35 @@ sign_on(Oid database)
 	{
 		entry->coordinator = MyProcPid;
 		entry->latch = MyLatch;
-		coordinator.entry = entry;
+		own_entry = entry;
 	}
 	LWLockRelease(registry->lock);
-	if (!coordinator.entry)
+	if (!own_entry)
 		proc_exit(0);
 	on_shmem_exit(sign_off, (Datum) 0);
 }
 
-/* With the lock held.  While shapes are parked it has to wait. */
+/* With the lock held. */
 static bool
 is_asked_to_sync(void)
 {
-	return !any_parked &&
-		   coordinator.entry->sync_asked > Max(coordinator.entry->sync_done, coordinator.served);
+	return own_entry->sync_asked > Max(own_entry->sync_done, coordinator.served);
 }
 
 /* Whatever wakes us after this is not missed; it comes before the round's snapshot. */
 static void
 take_requests(void)
 {
-	DatabaseEntry *entry = coordinator.entry;
+	DatabaseEntry *entry = own_entry;
 	uint64 ticket;
 
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
 	entry->wanted = false;
-	if (node_wants_sync() && !any_parked)
+	entry->has_new_changes = entry->has_new_queries = false;
+	if (entry->first_expiry != 0)
+		coordinator.next_trim = Min(coordinator.next_trim, entry->first_expiry);
+	entry->first_expiry = 0;
+	if (services_want_sync())
 		entry->sync_asked = ++registry->tickets;
 	ticket = is_asked_to_sync() ? entry->sync_asked : 0;
 	if (entry->rebalance_asked > entry->rebalance_done)
@@ -135,13 +125,7 @@ take_requests(void)
 	if (ticket == 0 || coordinator.sync.ticket != 0)
 		return;
 	coordinator.sync = (Sync){ticket, GetXLogInsertRecPtr(), GetCurrentTimestamp()};
-	node_sync_begun();
-}
-
-static bool
-is_other_version(void)
-{
-	return version_state() == VERSION_OUTDATED || version_state() == VERSION_TOO_NEW;
+	services_sync_begun();
 }
 
 /*
@@ -157,7 +141,7 @@ await_version(void)
 
 		SetCurrentStatementStartTimestamp();
 		StartTransactionCommand();
-		must_wait = is_other_version();
+		must_wait = round_is_other_version();
 		if (is_first)
 			version_report(LOG);
 		CommitTransactionCommand();
@@ -169,49 +153,8 @@ await_version(void)
 			turns_begin(GetCurrentTimestamp());
 		worker_sleep(POLL_MS);
 		worker_check_signals();
-		turns_offer(coordinator.entry, DT_NOEND);
+		turns_offer(own_entry, DT_NOEND);
 	}
-}
-
-/* DROP EXTENSION takes this lock first, and so waits for the transaction rather than deadlock. */
-static void
-begin_transaction(const char *activity)
-{
-	Oid extension;
-
-	SetCurrentStatementStartTimestamp();
-	StartTransactionCommand();
-	pgstat_report_activity(STATE_RUNNING, activity);
-	if (!OidIsValid(coordinator.extension))
-		coordinator.extension = catalog_extension();
-	if (OidIsValid(coordinator.extension))
-		LockDatabaseObject(ExtensionRelationId, coordinator.extension, 0, AccessShareLock);
-	extension = catalog_extension();
-	if (!OidIsValid(extension))
-	{
-		LWLockAcquire(registry->lock, LW_EXCLUSIVE);
-		coordinator.entry->sync_done = coordinator.entry->sync_asked;
-		LWLockRelease(registry->lock);
-		proc_exit(0);
-	}
-	if (extension != coordinator.extension || is_other_version())
-		registry_start_over("the extension was created anew, or updated");
-	PushActiveSnapshot(GetTransactionSnapshot());
-}
-
-/* A client must never see a result that a crash takes back.  Anything else can be done again. */
-static void
-commit_transaction(bool has_results)
-{
-	if (has_results)
-		ForceSyncCommit();
-	else
-		set_config_option("synchronous_commit", "off", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
-						  true, 0, false);
-	PopActiveSnapshot();
-	CommitTransactionCommand();
-	MemoryContextSwitchTo(TopMemoryContext);
-	pgstat_report_activity(STATE_IDLE, NULL);
 }
 
 static void
@@ -220,16 +163,8 @@ finish_round(Dispatch *dispatch, bool is_progress)
 	MergeOutcome outcome = dispatch_end(dispatch);
 
 	coordinator.next_trim = Min(coordinator.next_trim, outcome.first_expiry);
-	commit_transaction(outcome.wrote);
-	setback_round_ended(is_progress);
-	if (outcome.wrote)
-		ConditionVariableBroadcast(&coordinator.entry->delivered);
-	while (notify_has_overflow())
-	{
-		begin_transaction("notifying");
-		notify_send_overflow();
-		commit_transaction(false);
-	}
+	round_commit(&outcome, is_progress);
+	lanes_publish();
 }
 
 /* Windows cannot go back, and the timers of sources and sinks would be as late as the clock was. */
@@ -254,14 +189,12 @@ run_round(void)
 	int64 result_bytes = pool_result_bytes();
 	Dispatch dispatch;
 
-	begin_transaction("delivering");
+	round_begin_transaction("delivering");
 	check_clock();
-	if (parking_may_end())
-		registry_start_over("queries that were set aside can go on");
 	intake_discover();
 	dispatch_begin(&dispatch);
 	migration_begin_round(&dispatch);
-	dispatch_fusion_news(&dispatch);
+	services_open(&dispatch);
 	intake_dispatch(&dispatch);
 	dispatch_exchange(&dispatch, intake_first() ? dispatch_wall : now,
 					  coordinator.sync.ticket != 0 || adapt_is_asked());
@@ -276,6 +209,18 @@ evaluators_wanted(void)
 	return tracker_count() > 0 || coordinator.evaluators > 0 ? tornado_evaluators : 0;
 }
 
+/* Given the time of the first change that waits. */
+static TimestampTz
+first_wall(TimestampTz first)
+{
+	TimestampTz reached = clock_load(WALL_CLOCK, NULL);
+
+	if (!clock_was_set_back(reached))
+		return Max(reached, first);
+	clock_store(WALL_CLOCK, first);
+	return first;
+}
+
 static void
 start_engine(void)
 {
@@ -285,28 +230,16 @@ start_engine(void)
 	intake_start(setback_is_retry());
 	coordinator.next_trim = DT_NOBEGIN;
 	coordinator.start_lsn = GetXLogInsertRecPtr();
-	begin_transaction("starting");
+	round_begin_transaction("starting");
 	(void) tracker_load();
-	hub_load();
-	node_load();
 	coordinator.evaluators = evaluators_wanted();
-	partitions_load(pool_start(
-		tracker_count() > 0 ? turns_share(coordinator.entry, coordinator.evaluators) : 0));
-	parking_load();
-	if (any_parked)
-		coordinator.sync.ticket = 0;
+	partitions_load(
+		pool_start(tracker_count() > 0 ? turns_share(own_entry, coordinator.evaluators) : 0));
+	lanes_load();
 	intake_discover();
 	dispatch_begin(&dispatch);
-	if (parking_may_end())
-	{
-		held_replay(&dispatch);
-		finish_round(&dispatch, true);
-		coordinator.entry->healthy = true;
-		registry_start_over("queries that were set aside have caught up");
-	}
-	startup_brief(&dispatch, intake_first() ? intake_first()->at : now);
+	startup_brief(&dispatch, first_wall(intake_first() ? intake_first()->at : now));
 	finish_round(&dispatch, false);
-	parking_note_start(now);
 	turns_begin(now);
 }
 
@@ -317,8 +250,7 @@ forgive_shapes(void)
 	if (coordinator.start_lsn == 0 ||
 		(intake_first() && intake_first()->position.lsn <= coordinator.start_lsn))
 		return;
-	blame_forgive_all(SUSPECT_SHAPE);
-	setback_forgive();
+	round_forgive();
 	coordinator.start_lsn = 0;
 }
 
@@ -331,11 +263,11 @@ replan(void)
 {
 	bool has_changed;
 
-	if (coordinator.has_replanned || intake_first() || fuser_has_news() || any_parked)
+	if (coordinator.has_replanned || intake_first() || services_have_news() || lane_members)
 		return;
-	begin_transaction("planning queries anew");
+	round_begin_transaction("planning queries anew");
 	has_changed = replan_shapes();
-	commit_transaction(false);
+	round_commit_transaction(false);
 	coordinator.has_replanned = true;
 	if (has_changed)
 		registry_start_over("queries of an earlier version were planned anew");
@@ -349,12 +281,12 @@ clean_up(TimestampTz now, bool urgent)
 
 	if (!tracked && coordinator.next_trim > now)
 		return false;
-	begin_transaction("deleting what is no longer kept");
+	round_begin_transaction("deleting what is no longer kept");
 	if (coordinator.next_trim <= now)
 		coordinator.next_trim = feed_trim(coordinator.next_trim, now);
 	if (tracked)
 		tracker_retain(tracked, now);
-	commit_transaction(false);
+	round_commit_transaction(false);
 	return true;
 }
 
@@ -380,9 +312,9 @@ serve_sync(void)
 	if (sync->ticket == 0 ||
 		(intake_first() && (intake_first()->position.lsn <= sync->lsn || dispatch_wall < sync->at)))
 		return;
-	if (!sync->fused && fuser_has_news())
+	if (!sync->has_waited && services_have_news())
 	{
-		sync->fused = true;
+		sync->has_waited = true;
 		return;
 	}
 	while (!sync->cleaned && clean_up(sync->at, true))
@@ -393,21 +325,23 @@ serve_sync(void)
 		return;
 	}
 	coordinator.served = sync->ticket;
-	hub_sync_served(sync->ticket);
-	node_sync_served();
+	lanes_ask_to_sync(sync->ticket);
+	services_sync_served(sync->ticket);
 	sync->ticket = 0;
 }
 
 static void
 report_sync(void)
 {
-	if (hub_synced() <= coordinator.reported)
+	uint64 ticket = Min(coordinator.served, services_synced());
+
+	if (ticket <= coordinator.reported)
 		return;
-	coordinator.reported = hub_synced();
+	coordinator.reported = ticket;
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
-	coordinator.entry->sync_done = coordinator.reported;
+	own_entry->sync_done = coordinator.reported;
 	LWLockRelease(registry->lock);
-	ConditionVariableBroadcast(&coordinator.entry->delivered);
+	ConditionVariableBroadcast(&own_entry->delivered);
 }
 
 static bool
@@ -416,16 +350,22 @@ is_wanted(void)
 	bool wanted;
 
 	LWLockAcquire(registry->lock, LW_SHARED);
-	wanted = coordinator.entry->wanted || is_asked_to_sync();
+	wanted = own_entry->wanted || is_asked_to_sync();
 	LWLockRelease(registry->lock);
-	return wanted || (node_wants_sync() && !any_parked) || node_owes_answer();
+	return wanted || services_want_sync();
+}
+
+static TimestampTz
+round_due(void)
+{
+	return Min(Min(pool_due(), dispatch_due()), services_due());
 }
 
 /* When there is something to do without any write. */
 static TimestampTz
 next_due(void)
 {
-	return Min(Min(pool_due(), dispatch_due()), Min(hub_due(), coordinator.next_trim));
+	return Min(round_due(), coordinator.next_trim);
 }
 
 /* Sleep until there is work, or for a while; false if nothing came. */
@@ -434,14 +374,13 @@ await_work(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz began = now;
-	TimestampTz until = TimestampTzPlusMilliseconds(now, any_parked ? PARKED_POLL_MS : POLL_MS);
+	TimestampTz until = Min(TimestampTzPlusMilliseconds(now, POLL_MS), round_due());
 
-	until = Min(Min(until, pool_due()), Min(dispatch_due(), hub_due()));
 	while (!is_wanted() && !migration_is_due())
 	{
-		if (now >= until || now < began)
+		if (now >= until || now < began || lanes_due() <= now)
 			return false;
-		worker_sleep(TimestampDifferenceMilliseconds(now, until));
+		worker_sleep(TimestampDifferenceMilliseconds(now, Min(until, lanes_due())));
 		worker_check_signals();
 		pool_check();
 		if (evaluators_wanted() != coordinator.evaluators)
@@ -469,36 +408,36 @@ let_writes_gather(TimestampTz start)
 static void
 coordinate(void)
 {
+	bool is_busy = true;
+
 	take_requests();
 	start_engine();
 	for (;;)
 	{
 		TimestampTz start = GetCurrentTimestamp();
-		bool is_busy;
 
 		worker_check_signals();
+		lanes_tend(!is_busy && !is_wanted());
 		migration_await();
 		take_requests();
 		run_round();
-		coordinator.entry->healthy = true;
+		own_entry->healthy = true;
 		if (evaluators_wanted() != coordinator.evaluators)
 			registry_start_over("another number of evaluators is wanted");
 		forgive_shapes();
 		replan();
-		sources_tend();
-		stewards_tend();
-		adapt(coordinator.entry, coordinator.sync.ticket != 0);
+		services_tend();
+		adapt(own_entry, coordinator.sync.ticket != 0);
 		serve_sync();
 		report_sync();
-		is_busy = keep_up(start) || intake_first() || fuser_has_news();
+		is_busy = keep_up(start) || intake_first() || services_have_news();
 		pgstat_report_stat(false);
 		if (!is_busy)
 			let_writes_gather(start);
 		if (!is_busy && !await_work() && tracker_count() == 0 &&
-			coordinator.next_trim == DT_NOEND && !hub_nodes && !any_parked)
+			coordinator.next_trim == DT_NOEND && !services_are_in_use() && !lane_members)
 			proc_exit(0);
-		turns_offer(coordinator.entry,
-					is_busy || any_parked || is_wanted() ? DT_NOBEGIN : next_due());
+		turns_offer(own_entry, is_busy || lane_members || is_wanted() ? DT_NOBEGIN : next_due());
 	}
 }
 
@@ -508,5 +447,11 @@ tornado_coordinator_main(Datum database)
 	sign_on(DatumGetObjectId(database));
 	worker_connect(DatumGetObjectId(database));
 	await_version();
-	setback_run(coordinator.entry, coordinate);
+	if (own_entry->is_lent)
+	{
+		own_entry->is_lent = false;
+		own_entry->healthy = own_entry->wanted = true;
+		lane_worker_run(own_entry->borrower, true);
+	}
+	setback_run(&own_entry->setbacks, coordinate);
 }

@@ -11,34 +11,50 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/settings.h"
 #include "cluster/hub.h"
-#include "cluster/node.h"
 #include "cluster/runs.h"
+#include "engine/crew.h"
 #include "engine/dispatch.h"
 #include "engine/expiry.h"
-#include "engine/held.h"
+#include "engine/lanes.h"
 #include "engine/leftovers.h"
-#include "engine/parking.h"
 #include "engine/pool.h"
+#include "engine/services.h"
 #include "engine/setback.h"
 #include "engine/tracker.h"
 #include "event/events.h"
 #include "feed/status.h"
-#include "fusion/fuser.h"
-#include "latest/keeper.h"
-#include "model/model.h"
 #include "operator/join/queries.h"
 #include "stream/clock.h"
 
 TimestampTz dispatch_wall = DT_NOBEGIN;
 
-/* QueryRefs of the queries that failed in the last round, in one evaluator and not in all. */
-static List *failed;
+/*
+ * QueryRefs of what the evaluators still run, or some of them, though it has failed or has gone to
+ * a lane.  One without an id stands for its shape.
+ */
+static List *dropped;
 
 TimestampTz
 dispatch_due(void)
 {
-	return failed ? DT_NOBEGIN : Min(expiry_due(), events_due());
+	return dropped ? DT_NOBEGIN : Min(expiry_due(), events_due());
+}
+
+void
+dispatch_drop_query(const QueryRef *query)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	dropped = lappend(dropped, memcpy(palloc(sizeof(QueryRef)), query, sizeof(QueryRef)));
+	MemoryContextSwitchTo(caller);
+}
+
+void
+dispatch_drop_shape(int64 shape)
+{
+	dispatch_drop_query(&(QueryRef){.shape = shape});
 }
 
 static void dispatch_change(Dispatch *dispatch, const Record *record);
@@ -74,6 +90,8 @@ send_part(Dispatch *dispatch, Position position, TimestampTz wall)
 	PartRecord record = {{sizeof(PartRecord), ++dispatch->number, RECORD_PART}, {position, wall}};
 
 	dispatch_wall = record.part.at = Max(dispatch_wall, wall);
+	if (dispatch->first_wall == DT_NOBEGIN)
+		dispatch->first_wall = dispatch_wall;
 	events_note_clock(dispatch->number, WALL_CLOCK, dispatch_wall);
 	pool_send(EVERY_SLOT, &record);
 }
@@ -86,18 +104,29 @@ send_ended(Dispatch *dispatch, int64 query, int32 version)
 	send_record(dispatch, EVERY_SLOT, &record);
 }
 
+static void
+send_dropped(Dispatch *dispatch, const QueryRef *query)
+{
+	if (query->id != 0)
+		send_ended(dispatch, query->id, query->version);
+	else
+		send_record(dispatch, EVERY_SLOT,
+					&(ValueRecord){{sizeof(ValueRecord), ++dispatch->number, RECORD_DROPPED},
+								   query->shape});
+}
+
 /* What ends by this time does so in a stretch of its own, at the position that was reached. */
 static void
 end_queries(Dispatch *dispatch, TimestampTz now)
 {
 	ListCell *cell;
 
-	if (failed)
+	if (dropped)
 		send_part(dispatch, dispatch->position, dispatch_wall);
-	foreach(cell, failed)
-		send_ended(dispatch, ((QueryRef *) lfirst(cell))->id, ((QueryRef *) lfirst(cell))->version);
-	list_free_deep(failed);
-	failed = NIL;
+	foreach(cell, dropped)
+		send_dropped(dispatch, lfirst(cell));
+	list_free_deep(dropped);
+	dropped = NIL;
 	while (expiry_due() <= Max(now, dispatch_wall))
 	{
 		const QueryRef *query = expiry_first();
@@ -120,13 +149,11 @@ send_layout(Dispatch *dispatch, const Record *record)
 	pool_send(EVERY_SLOT, record);
 }
 
-/* What a fusion makes of a change has that change's number. */
-static void
-send_fused(Record *record, void *arg)
+void
+dispatch_derived(Dispatch *dispatch, Record *record)
 {
-	Dispatch *dispatch = arg;
-
 	record->order = dispatch->number;
+	recording_add(&dispatch->recording, NO_ORIGIN, dispatch_wall, record);
 	events_note_record(dispatch->number, record, &dispatch->layouts);
 	if (record->kind == RECORD_LAYOUT)
 		send_layout(dispatch, record);
@@ -139,19 +166,16 @@ dispatch_begin(Dispatch *dispatch)
 {
 	*dispatch = (Dispatch){.merge = merge_begin(&event_stage),
 						   .scratch = spool_create(),
+						   .first_wall = dispatch_wall,
 						   .context = CurrentMemoryContext};
-	latest_begin();
-	fuser_begin(send_fused, dispatch);
+	services_begin(dispatch);
 }
 
 void
-dispatch_fusion_news(Dispatch *dispatch)
+dispatch_interlude(Dispatch *dispatch)
 {
-	if (!fuser_has_news())
-		return;
 	send_part(dispatch, dispatch->position, dispatch_wall);
 	dispatch->number++;
-	fuser_send_news();
 }
 
 void
@@ -172,12 +196,6 @@ dispatch_moved(Dispatch *dispatch)
 	send_record(dispatch, EVERY_SLOT, &record);
 }
 
-static bool
-is_holding(const Dispatch *dispatch)
-{
-	return any_parked && !dispatch->replays;
-}
-
 static void
 send_clock(Dispatch *dispatch, const Tracked *tracked)
 {
@@ -194,11 +212,7 @@ dispatch_streams(Dispatch *dispatch)
 	ListCell *cell;
 
 	foreach(cell, tracker_load())
-	{
 		send_clock(dispatch, lfirst(cell));
-		if (is_holding(dispatch))
-			held_add_clock(dispatch, lfirst(cell));
-	}
 }
 
 /* New parameters do not bring back a query that has ended. */
@@ -210,15 +224,45 @@ has_ended(const Row *row, const QueryRef *query)
 		   status_read(query->id, NULL).ended_version >= query->version;
 }
 
-/* In place of the record, and under its number, so that the evaluators never run the query. */
+/* In place of the record, and under its number, so that the evaluators do not run the query. */
 static void
-fail_query(Dispatch *dispatch, const QueryRef *query, const char *message)
+withhold_query(Dispatch *dispatch, const QueryRef *query)
 {
 	EndedRecord record = {
 		{sizeof(EndedRecord), dispatch->number, RECORD_ENDED}, query->id, query->version};
 
-	add_message(dispatch, query, RESULT_FAILED, message);
 	send_record(dispatch, EVERY_SLOT, &record);
+}
+
+static void
+fail_query(Dispatch *dispatch, const QueryRef *query, const char *message)
+{
+	add_message(dispatch, query, RESULT_FAILED, message);
+	withhold_query(dispatch, query);
+}
+
+/* A lane must not deliver after the end, so its worker goes first.  The next one sees the status.
+ */
+static void
+cancel_query(Dispatch *dispatch, const Record *record)
+{
+	QueryRef query = query_of_row(layout_set_read(&dispatch->layouts, record_new_image(record)));
+	int64 lane = lane_of_query(&query);
+
+	if (lane != MAIN_LANE)
+	{
+		crew_stop(lane);
+		lane_lock(lane);
+	}
+	query.shape = ANY_LANE;
+	fail_query(dispatch, &query, "the query was cancelled");
+}
+
+/* In a lane, any version may have been cancelled ahead of its registration. */
+static bool
+was_cancelled(const QueryRef *query)
+{
+	return own_lane != MAIN_LANE && status_read(query->id, NULL).ended_version >= query->version;
 }
 
 static void
@@ -228,13 +272,20 @@ dispatch_query(Dispatch *dispatch, const Record *record)
 	const Row *new_row = layout_set_read(&dispatch->layouts, record_new_image(record));
 	QueryRef old = old_row ? query_of_row(old_row) : (QueryRef){0};
 	QueryRef new = new_row ? query_of_row(new_row) : (QueryRef){0};
+	bool comes = new_row && lane_serves(&new);
 
-	if (old_row && shape_of_row(old_row) != shape_of_row(new_row))
-		leftovers_note_lost(shape_of_row(old_row));
+	if (own_lane == MAIN_LANE && old_row && old.shape != new.shape)
+	{
+		leftovers_note_lost(old.shape);
+		if (new_row)
+			lanes_note_move(&old, &new);
+	}
+	if (new.version != old.version)
+		expiry_remove(new_row ? new.id : old.id);
+	if (!comes && !(old_row && lane_serves(&old)))
+		return;
 	if (old.changes && !new.changes)
 		add_result(dispatch, &old, RESULT_FORGET);
-	if (old_row && new.version != old.version)
-		expiry_remove(old.id);
 	if (!new_row)
 		add_result(dispatch, &old, RESULT_UNREGISTERED);
 	else if (new.version != old.version && !new_row->nulls[QUERY_EXPIRES])
@@ -247,8 +298,12 @@ dispatch_query(Dispatch *dispatch, const Record *record)
 	if (relay_follow_query(&dispatch->relay, old_row, new_row, &new, record->kind == RECORD_KNOWN))
 		add_result(dispatch, &new, RESULT_RESET);
 	dispatch->broadcast = true;
-	if (new_row && setback_verdict(new.id))
+	if (new_row && !comes)
+		withhold_query(dispatch, &old);
+	else if (comes && setback_verdict(new.id))
 		fail_query(dispatch, &new, setback_verdict(new.id));
+	else if (comes && record->kind != RECORD_KNOWN && was_cancelled(&new))
+		fail_query(dispatch, &new, "");
 	else
 		send_record(dispatch, EVERY_SLOT, record);
 }
@@ -266,11 +321,7 @@ dispatch_change(Dispatch *dispatch, const Record *record)
 	SlotSet slots = EVERY_SLOT;
 
 	if (tracked && tracker_pass(tracked, record, new_row))
-	{
 		send_clock(dispatch, tracked);
-		if (is_holding(dispatch) && !parking_follows(record->relation))
-			held_add_clock(dispatch, tracked);
-	}
 	if (record->kind == RECORD_CLOCK || record->kind == RECORD_CLOCK_RESET)
 		return;
 	if (!dispatch->broadcast && record->relation != QUERY_RELATION)
@@ -288,28 +339,20 @@ dispatch_by_kind(Dispatch *dispatch, const Record *record)
 		case RECORD_LAYOUT:
 			send_layout(dispatch, record);
 			break;
-		case RECORD_WIPED:
-			break;
 		case RECORD_STREAM:
 			dispatch_streams(dispatch);
-			hub_outdate_layout();
 			break;
-		case RECORD_NODES:
-			hub_load();
-			node_load();
-			if (((const ValueRecord *) record)->value)
-				hub_outdate_layout();
-			break;
-		case RECORD_MESSAGE:
-			relay_add_message(&dispatch->relay, (const MessageRecord *) record, dispatch_wall);
-			dispatch->sent = true; /* so that a query whose owner has lost a privilege ends first */
+		case RECORD_CANCEL:
+			cancel_query(dispatch, record);
 			break;
 		case RECORD_MODEL:
-			model_change_passed(((const ValueRecord *) record)->value);
+		case RECORD_LOAD:
 			send_record(dispatch, EVERY_SLOT, record);
 			break;
+		case RECORD_WIPED:
+		case RECORD_NODES:
+		case RECORD_MESSAGE:
 		case RECORD_RETIRED:
-			leftovers_note_retired(((const ValueRecord *) record)->value);
 			break;
 		default:
 			if (record->relation == QUERY_RELATION && record->kind != RECORD_RELOAD)
@@ -326,24 +369,8 @@ dispatch_record(Dispatch *dispatch, const Record *record)
 {
 	events_note_record(++dispatch->number, record, &dispatch->layouts);
 	unconstify(Record *, record)->order = dispatch->number;
-	if (!is_holding(dispatch) || !held_take(dispatch, record))
-		dispatch_by_kind(dispatch, record);
-	if (!dispatch->replays)
-		fuser_pass(record, &dispatch->position, &dispatch->layouts);
-	if (!dispatch->replays)
-		latest_pass(record, &dispatch->layouts);
-	dispatch->position.record++;
-}
-
-void
-dispatch_clock(Dispatch *dispatch, Oid relation, TimestampTz seen)
-{
-	Tracked *tracked = tracker_find(relation);
-
-	if (tracked)
-		tracked->seen = seen;
-	dispatch->number++;
-	send_clock(dispatch, &(Tracked){relation, .seen = seen});
+	dispatch_by_kind(dispatch, record);
+	services_pass(dispatch, record);
 	dispatch->position.record++;
 }
 
@@ -353,7 +380,9 @@ dispatch_send(Dispatch *dispatch, TimestampTz now, bool forced)
 	end_queries(dispatch, now);
 	send_part(dispatch, dispatch->position, now);
 	if (dispatch->sent || forced || pool_due() <= dispatch_wall)
-		pool_brief(dispatch->merge, (Briefing){.forced = forced, .replays = dispatch->replays});
+		pool_brief(dispatch->merge, (Briefing){.forced = forced,
+											   .patience = hub_nodes ? 0 : tornado_lock_patience,
+											   .must_finish = dispatch->must_finish});
 	pool_discard();
 	dispatch->sent = false;
 }
@@ -368,26 +397,20 @@ dispatch_exchange(Dispatch *dispatch, TimestampTz now, bool forced)
 MergeOutcome
 dispatch_end(Dispatch *dispatch)
 {
-	MergeOutcome outcome = merge_end(dispatch->merge);
+	MergeOutcome outcome;
 	ListCell *cell;
 
-	relay_deliver(&dispatch->relay, &outcome);
+	if (own_lane == MAIN_LANE)
+		lanes_settle(dispatch);
+	outcome = merge_end(dispatch->merge);
+	services_deliver(dispatch, &outcome);
 	events_end_round(&outcome);
-	node_answer();
-	fuser_end();
-	latest_end();
-	held_flush(dispatch);
-	if (!dispatch->replays)
+	services_end();
+	if (own_lane == MAIN_LANE)
 		tracker_store();
-	if (outcome.wrote && pool_is_timed() && !dispatch->replays)
+	if (own_lane == MAIN_LANE && outcome.wrote && pool_is_timed())
 		clock_store(WALL_CLOCK, dispatch_wall);
-	leftovers_clear();
 	foreach(cell, outcome.failed)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-		failed = lappend(failed, memcpy(palloc(sizeof(QueryRef)), lfirst(cell), sizeof(QueryRef)));
-		MemoryContextSwitchTo(caller);
-	}
+		dispatch_drop_query(lfirst(cell));
 	return outcome;
 }

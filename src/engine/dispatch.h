@@ -6,6 +6,7 @@
 #define TORNADO_DISPATCH_H
 
 #include "cluster/relay.h"
+#include "engine/recording.h"
 #include "feed/merge.h"
 #include "stream/inbox.h"
 
@@ -18,10 +19,11 @@ typedef struct Dispatch
 	uint32 number;	   /* of the last change */
 	Position position; /* of the last record */
 	LayoutSet layouts;
-	InboxWriter held; /* see held.c */
-	bool replays;
-	bool sent;		/* anything that an evaluator must see */
-	bool broadcast; /* queries have changed, so what evaluators need is not known */
+	Recording recording;
+	TimestampTz first_wall;
+	bool must_finish; /* see Briefing */
+	bool sent;		  /* anything that an evaluator must see */
+	bool broadcast;	  /* queries have changed, so what evaluators need is not known */
 	MemoryContext context;
 } Dispatch;
 
@@ -30,15 +32,19 @@ extern TimestampTz dispatch_wall;
 
 extern void dispatch_begin(Dispatch *dispatch);
 
-/* Before the round's first change: what the last round's fusions have left to be told. */
-extern void dispatch_fusion_news(Dispatch *dispatch);
+/* Between parts: have a number for records that no change of the inbox has caused. */
+extern void dispatch_interlude(Dispatch *dispatch);
+
+/* A record that a service has made of the last one, under that one's number. */
+extern void dispatch_derived(Dispatch *dispatch, Record *record);
 
 /* Records from this position on follow, written at this time. */
 extern void dispatch_part(Dispatch *dispatch, const Pending *part);
 extern void dispatch_record(Dispatch *dispatch, const Record *record);
 
-/* As a record of its own: put a stream's clock back to where it was, for a replay. */
-extern void dispatch_clock(Dispatch *dispatch, Oid relation, TimestampTz seen);
+/* These have gone to a lane: tell the evaluators before the next part. */
+extern void dispatch_drop_shape(int64 shape);
+extern void dispatch_drop_query(const QueryRef *query);
 
 /* Before anything else of the round: the pool has adopted another map. */
 extern void dispatch_moved(Dispatch *dispatch);

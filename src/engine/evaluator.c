@@ -10,22 +10,30 @@
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "base/settings.h"
+#include "engine/accounts.h"
 #include "engine/evaluator.h"
 #include "engine/known.h"
 #include "engine/monitor.h"
-#include "engine/parking.h"
+#include "engine/patience.h"
 #include "engine/setback.h"
 #include "operator/join/queries.h"
+#include "operator/sieve.h"
 
 /* Results go out in messages of about this size. */
 #define REPLY_SIZE (64 * 1024)
 
 /* What a round of ordinary size needs is kept from one to the next. */
 #define ROUND_MEMORY ((Size) 4 * 1024 * 1024)
+
+/* Of pipelines.  Fewer are quicker each by itself than behind a sieve. */
+#define CROWD 3
+
+#define ACCOUNTS_MS 1000
 
 /* At most so many go with a reply. */
 #define WORK_SAMPLES 256
@@ -49,6 +57,9 @@ static struct
 	SampleSet entries;
 	Suspect heaviest; /* the shape with the most results in this round */
 	int64 heaviest_bytes;
+	const Briefing *briefing; /* that is being answered */
+	TimestampTz accounted;
+	List *yields; /* Replies, of this round */
 } evaluator;
 
 /* With a relation, or else with a function's hash value. */
@@ -102,6 +113,16 @@ evaluator_start(int slot, bool is_auxiliary)
 	MemoryContextSwitchTo(caller);
 }
 
+static void
+stop_running(int64 shape)
+{
+	const Running *running = hash_search(evaluator.running, &shape, HASH_REMOVE, NULL);
+
+	if (running && running->pipeline)
+		pipeline_destroy(running->pipeline);
+	evaluator.interests_changed = true;
+}
+
 /* Have a pipeline for a shape that a query comes to; one that it only leaves needs none. */
 static void
 summon(int64 shape, bool comes)
@@ -127,7 +148,8 @@ read_change(const Record *record, const LayoutSet *layouts, const PartRecord *pa
 		change.value = part->part.at;
 	else
 		change.position.record += record->order - part->header.order - 1;
-	if (record->kind == RECORD_CLOCK || record->kind == RECORD_MODEL)
+	if (record->kind == RECORD_CLOCK || record->kind == RECORD_MODEL ||
+		record->kind == RECORD_DROPPED)
 		change.value = ((const ValueRecord *) record)->value;
 	if (record->kind == RECORD_ENDED)
 	{
@@ -177,6 +199,8 @@ read_changes(Round *round, const char *records, Size size)
 			summon(shape_of_row(change->old_row), false);
 			summon(shape_of_row(change->new_row), true);
 		}
+		else if (record->kind == RECORD_DROPPED)
+			stop_running(change->value);
 		else if (record->kind != RECORD_PART)
 		{
 			round->relations = list_append_unique_oid(round->relations, change->relation);
@@ -226,14 +250,16 @@ all_running(void)
 	return all;
 }
 
+/* What a muted evaluator gives up, the active ones may well go on with. */
 static void
-stop_running(Running *running)
+note_yield(const Pipeline *pipeline, Reply *reply)
 {
-	Pipeline *pipeline = running->pipeline;
+	Reply *notice = palloc(sizeof(Reply));
 
-	(void) hash_search(evaluator.running, &running->shape, HASH_REMOVE, NULL);
-	pipeline_destroy(pipeline);
-	evaluator.interests_changed = true;
+	*notice = (Reply){.yielded = pipeline->id, .yield = pipeline->yield};
+	evaluator.yields = lappend(evaluator.yields, notice);
+	reply->has_failed |= evaluator.round.muted;
+	patience_note_yield(pipeline->yield);
 }
 
 static void
@@ -242,7 +268,6 @@ run_pipeline(Running *running, const Round *round, Reply *reply)
 	Pipeline *pipeline = running->pipeline;
 	int64 bytes = -(int64) spool_size(round->results);
 
-	monitor_note_shape(running->shape);
 	if (!pipeline)
 	{
 		uint64 invalidations = evaluator.invalidations;
@@ -260,12 +285,15 @@ run_pipeline(Running *running, const Round *round, Reply *reply)
 		evaluator.heaviest = (Suspect){SUSPECT_SHAPE, running->shape};
 		evaluator.heaviest_bytes = bytes;
 	}
+	if (pipeline->yield)
+		note_yield(pipeline, reply);
 	if (pipeline_is_empty(pipeline))
 	{
-		stop_running(running);
+		stop_running(running->shape);
 		return;
 	}
 	reply->due = Min(reply->due, pipeline_due(pipeline));
+	reply->shape = shapes_together(reply->shape, running->shape);
 	reply->is_timed |= pipeline_is_timed(pipeline);
 }
 
@@ -305,9 +333,17 @@ run_round(const char *records, Size size, Reply *reply)
 	round->results = spool_create();
 	reply->due = DT_NOEND;
 	reply->is_timed = false;
+	reply->shape = NO_SHAPE;
+	evaluator.yields = NIL;
 	limit_memory();
+	round->is_crowded = hash_get_num_entries(evaluator.running) >= CROWD;
+	sieve_round(round);
+	patience_begin(evaluator.briefing,
+				   evaluator.briefing->is_shared || hash_get_num_entries(evaluator.running) > 1,
+				   nrows > 0);
 	foreach(cell, all_running())
 		run_pipeline(lfirst(cell), round, reply);
+	patience_end();
 	pass_clocks(round);
 	reply->has_failed |= round->muted && spool_size(round->results) > 0;
 	return nrows;
@@ -337,12 +373,12 @@ load_share(TimestampTz wall, const EventClock *clocks, Size nclocks, Reply *repl
 	ListCell *cell;
 
 	foreach(cell, all_running())
-		stop_running(lfirst(cell));
+		stop_running(((Running *) lfirst(cell))->shape);
 	evaluator.round.wall = wall;
 	for (Size i = 0; i < nclocks; i++)
 		set_clock(&evaluator.round, clocks[i]);
-	parking_load();
-	known_queries(NOT_PARKED, run_beforehand, reply);
+	lane_members_load(GetActiveSnapshot());
+	known_queries(NIL, run_beforehand, reply);
 	run_beforehand((char *) &reload, sizeof(reload), reply);
 }
 
@@ -417,6 +453,18 @@ send_last(Reply *reply, ReplySender sender, void *arg)
 	sender(reply, body.data, body.len, arg);
 }
 
+static void
+publish_accounts(TimestampTz now)
+{
+	List *pipelines = all_running();
+	ListCell *cell;
+
+	foreach(cell, pipelines)
+		lfirst(cell) = ((Running *) lfirst(cell))->pipeline;
+	accounts_publish(pipelines);
+	evaluator.accounted = now;
+}
+
 void
 evaluator_answer(const Briefing *briefing, const PartitionMap *map, const char *body, Size size,
 				 ReplySender sender, void *arg)
@@ -426,11 +474,12 @@ evaluator_answer(const Briefing *briefing, const PartitionMap *map, const char *
 	TimestampTz start = GetCurrentTimestamp();
 	Reply reply = {.is_last = true};
 	int nrows = 0;
+	ListCell *cell;
 
 	if (map)
 		evaluator.map = *map;
 	round->forced = briefing->forced;
-	round->replays = briefing->replays;
+	evaluator.briefing = briefing;
 	round->muted = briefing->muted;
 	round->nslots = briefing->nslots;
 	evaluator.meter = (Meter){evaluator.meter.placed};
@@ -445,8 +494,13 @@ evaluator_answer(const Briefing *briefing, const PartitionMap *map, const char *
 	else
 	{
 		monitor_count(nrows, evaluator.meter.total + (int64) evaluator.meter.pinned, start);
+		foreach(cell, evaluator.yields)
+			sender(lfirst(cell), NULL, 0, arg);
 		send_results(round->results, sender, arg);
 	}
+	if (round->forced || own_lane != MAIN_LANE ||
+		TimestampDifferenceExceeds(evaluator.accounted, start, ACCOUNTS_MS))
+		publish_accounts(start);
 	send_last(&reply, sender, arg);
 	evaluator.heaviest_bytes = 0;
 	MemoryContextSwitchTo(caller);

@@ -12,7 +12,7 @@
 
 #include "base/compat.h"
 #include "engine/intake.h"
-#include "fusion/fuser.h"
+#include "engine/services.h"
 
 /* Of batches.  Enough to spread a commit's cost thin, and little enough to stay in the caches. */
 #define ROUND_SIZE ((Size) 2 * 1024 * 1024)
@@ -125,7 +125,7 @@ consume(Dispatch *dispatch, Size room)
 	{
 		const Record *record;
 
-		if (size >= room || fuser_ends_round())
+		if (size >= room || services_cut_round_short())
 		{
 			pending->position.part = reader.part.position.part;
 			is_whole = false;
@@ -133,7 +133,10 @@ consume(Dispatch *dispatch, Size room)
 		}
 		dispatch_part(dispatch, &(Pending){reader.part.position, pending->at});
 		while ((record = inbox_next_record(&reader)))
+		{
+			recording_add(&dispatch->recording, pending->position.xid, dispatch_wall, record);
 			dispatch_record(dispatch, record);
+		}
 		size += VARSIZE(reader.batch);
 		catalog_delete(&reader.scan);
 	}
@@ -146,7 +149,7 @@ void
 intake_dispatch(Dispatch *dispatch)
 {
 	intake.taken = 0;
-	while (intake.taken < intake.room && intake_first() && !fuser_ends_round())
+	while (intake.taken < intake.room && intake_first() && !services_cut_round_short())
 		intake.taken += consume(dispatch, intake.room - intake.taken);
 }
 

@@ -6,14 +6,17 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "utils/fmgroids.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "engine/known.h"
-#include "engine/parking.h"
+#include "feed/lane.h"
+#include "feed/status.h"
 #include "operator/join/queries.h"
+#include "stream/backlog.h"
 #include "stream/capture.h"
 
 #define QUERIES_PER_BATCH 5000
@@ -24,13 +27,13 @@ typedef struct Exception
 {
 	int64 query;
 	int32 ended_version;
-	bool is_waiting; /* a change of it is in the inbox */
+	bool is_waiting; /* a change of it has yet to pass */
 	HeapTuple then;	 /* what it was before that; NULL if it was not registered */
 } Exception;
 
 typedef struct Census
 {
-	int32 first_missed;
+	List *members;
 	KnownVisitor visitor;
 	void *arg;
 	Relation catalog;
@@ -59,7 +62,8 @@ note_waiting(const Record *record, const Position *position, const LayoutSet *la
 	Census *census = arg;
 	const Row *old_row = layout_set_read(layouts, record_old_image(record));
 	const Row *row = old_row ? old_row : layout_set_read(layouts, record_new_image(record));
-	Exception *exception = row ? exception_for(census, query_of_row(row).id) : NULL;
+	Exception *exception =
+		row && record_is_write(record) ? exception_for(census, query_of_row(row).id) : NULL;
 	MemoryContext caller;
 
 	if (!exception || exception->is_waiting)
@@ -100,19 +104,48 @@ add_record(Census *census, const void *record)
 	appendBinaryStringInfo(&census->batch, record, (int) ITEM_SIZE(record));
 }
 
+static bool
+is_member(const QueryRef *query, List *members)
+{
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		const LaneMember *member = lfirst(cell);
+
+		if (member->shape == query->shape && (member->query == 0 || member->query == query->id))
+			return true;
+	}
+	return false;
+}
+
+/* The statuses of a lane's few queries are looked up; those of all have been read at once. */
+static bool
+is_wanted(const Census *census, HeapTuple tuple, const Exception *exception)
+{
+	TupleDesc desc = RelationGetDescr(census->catalog);
+	bool is_null;
+	QueryRef query = {DatumGetInt64(heap_getattr(tuple, QUERY_ID + 1, desc, &is_null)),
+					  DatumGetInt64(heap_getattr(tuple, QUERY_SHAPE + 1, desc, &is_null)),
+					  .version =
+						  DatumGetInt32(heap_getattr(tuple, QUERY_VERSION + 1, desc, &is_null))};
+
+	if (!lane_serves(&query))
+		return false;
+	if (!census->members)
+		return !exception || exception->ended_version < query.version;
+	return is_member(&query, census->members) &&
+		   status_read(query.id, NULL).ended_version < query.version;
+}
+
 static void
 send_query(Census *census, HeapTuple tuple, const Exception *exception)
 {
 	const Record header = {.kind = RECORD_KNOWN, .relation = QUERY_RELATION};
 	uint64 start = 0;
 	MemoryContext caller;
-	bool is_null;
-	Datum version =
-		heap_getattr(tuple, QUERY_VERSION + 1, RelationGetDescr(census->catalog), &is_null);
-	Datum shape = heap_getattr(tuple, QUERY_SHAPE + 1, RelationGetDescr(census->catalog), &is_null);
 
-	if ((exception && exception->ended_version >= DatumGetInt32(version)) ||
-		parking_first_missed(DatumGetInt64(shape)) != census->first_missed)
+	if (!is_wanted(census, tuple, exception))
 		return;
 	caller = MemoryContextSwitchTo(census->scratch);
 	if (census->count == 0)
@@ -127,26 +160,52 @@ send_query(Census *census, HeapTuple tuple, const Exception *exception)
 		send_batch(census);
 }
 
+/* Those of a shape, or with 0 all, that the catalog shows as they were. */
+static void
+send_unchanged(Census *census, int64 shape)
+{
+	CatalogScan scan;
+
+	catalog_scan(&scan, "query_catalog", shape ? "query_catalog_shape" : NULL, GetActiveSnapshot());
+	if (shape)
+		catalog_where(&scan, QUERY_SHAPE, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(shape));
+	while (catalog_next(&scan))
+	{
+		int64 id = DatumGetInt64(scan.values[QUERY_ID]);
+		const Exception *exception = hash_search(census->exceptions, &id, HASH_FIND, NULL);
+
+		if (!exception || !exception->is_waiting)
+			send_query(census, scan.tuple, exception);
+	}
+	catalog_end(&scan);
+}
+
+static bool
+is_first_of_shape(List *members, int index)
+{
+	for (int i = 0; i < index; i++)
+		if (((LaneMember *) list_nth(members, i))->shape ==
+			((LaneMember *) list_nth(members, index))->shape)
+			return false;
+	return true;
+}
+
 static void
 send_queries(Census *census)
 {
-	CatalogScan scan;
 	HASH_SEQ_STATUS waiting;
 	const Exception *exception;
 	List *earlier = NIL;
 	ListCell *cell;
 
-	catalog_scan(&scan, "query_catalog", NULL, GetActiveSnapshot());
-	while (catalog_next(&scan))
+	if (!census->members)
 	{
-		int64 id = DatumGetInt64(scan.values[QUERY_ID]);
-
-		exception = hash_search(census->exceptions, &id, HASH_FIND, NULL);
-		if (!exception || !exception->is_waiting)
-			send_query(census, scan.tuple, exception);
+		note_ended(census);
+		send_unchanged(census, 0);
 	}
-	catalog_end(&scan);
-
+	foreach(cell, census->members)
+		if (is_first_of_shape(census->members, foreach_current_index(cell)))
+			send_unchanged(census, ((LaneMember *) lfirst(cell))->shape);
 	hash_seq_init(&waiting, census->exceptions);
 	while ((exception = hash_seq_search(&waiting)))
 		if (exception->then)
@@ -156,14 +215,14 @@ send_queries(Census *census)
 }
 
 void
-known_queries(int32 first_missed, KnownVisitor visitor, void *arg)
+known_queries(List *members, KnownVisitor visitor, void *arg)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "tornado known", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	HASHCTL control = {.keysize = sizeof(int64), .entrysize = sizeof(Exception), .hcxt = context};
 	Census census = {
-		.first_missed = first_missed,
+		.members = members,
 		.visitor = visitor,
 		.arg = arg,
 		.catalog = table_open(catalog_relation("query_catalog"), AccessShareLock),
@@ -175,9 +234,7 @@ known_queries(int32 first_missed, KnownVisitor visitor, void *arg)
 	};
 
 	initStringInfo(&census.batch);
-	inbox_visit(GetActiveSnapshot(), &(Horizon){context, .sees_held = first_missed != NOT_PARKED},
-				QUERY_RELATION, note_waiting, &census);
-	note_ended(&census);
+	pending_visit(GetActiveSnapshot(), NULL, QUERY_RELATION, note_waiting, &census);
 	send_queries(&census);
 	send_batch(&census);
 	table_close(census.catalog, NoLock);

@@ -13,6 +13,7 @@
 
 #include "base/catalog.h"
 #include "engine/leftovers.h"
+#include "feed/lane.h"
 #include "query/shape.h"
 #include "stream/follow.h"
 
@@ -49,6 +50,12 @@ leftovers_note_retired(int64 shape)
 }
 
 void
+leftovers_retry(void)
+{
+	next_try = DT_NOBEGIN;
+}
+
+void
 leftovers_note_all(void)
 {
 	CatalogScan scan;
@@ -68,14 +75,18 @@ leftovers_clear(void)
 		return;
 	foreach(cell, retired)
 	{
-		List *followed = shape_forget(*(int64 *) lfirst(cell));
-		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+		List *followed;
+		MemoryContext caller;
 
+		if (lane_needs_shape(*(int64 *) lfirst(cell)))
+			continue;
+		followed = shape_forget(*(int64 *) lfirst(cell));
+		caller = MemoryContextSwitchTo(TopMemoryContext);
 		tables = list_concat_unique_oid(tables, followed);
 		MemoryContextSwitchTo(caller);
+		pfree(lfirst(cell));
+		retired = foreach_delete_current(retired, cell);
 	}
-	list_free_deep(retired);
-	retired = NIL;
 	foreach(cell, tables)
 		if (follow_release(lfirst_oid(cell), true))
 			tables = foreach_delete_current(tables, cell);

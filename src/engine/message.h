@@ -19,8 +19,12 @@ typedef struct Briefing
 	uint32 map_size; /* 0 if the map is as before */
 	uint32 snapshot_size;
 	bool forced;
-	bool replays;
 	bool muted;
+
+	/* See patience.c.  Milliseconds; 0 if no pipeline is to yield for the time that it takes. */
+	int32 patience;
+	bool is_shared;	  /* the evaluators run more than one shape */
+	bool must_finish; /* it is a start, or else too small to be cut down */
 
 	/* The body is records; or EventClocks, to begin anew from the tables at this time. */
 	bool loads;
@@ -35,6 +39,7 @@ typedef struct Reply
 {
 	TimestampTz due; /* when it has work without any change */
 	bool is_last;
+	int64 shape;	 /* the only one that it runs; else NO_SHAPE or MANY_SHAPES */
 	bool is_timed;	 /* an answer depends on the wall clock */
 	bool has_failed; /* a query has, while it was muted */
 	int32 nsamples;
@@ -45,7 +50,22 @@ typedef struct Reply
 	/* Ahead of a large result, which the coordinator may lack the memory even to receive. */
 	int64 next_query;
 	int64 next_size;
+
+	/* Ahead of all results: the evaluator has given this shape up, for a reason of enum Yield. */
+	int64 yielded;
+	int32 yield;
 } Reply;
+
+#define NO_SHAPE 0
+#define MANY_SHAPES PG_INT64_MIN
+
+static inline int64
+shapes_together(int64 a, int64 b)
+{
+	if (a == NO_SHAPE || b == NO_SHAPE)
+		return a == NO_SHAPE ? b : a;
+	return a == b ? a : MANY_SHAPES;
+}
 
 /* At the start of the shared segment of one evaluator; its two queues follow. */
 typedef struct Mailbox

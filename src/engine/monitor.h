@@ -6,6 +6,7 @@
 #define TORNADO_MONITOR_H
 
 #include "datatype/timestamp.h"
+#include "storage/dsm.h"
 
 /* Appear in the view until this process exits. */
 extern void monitor_join(int slot, bool is_auxiliary);
@@ -15,15 +16,13 @@ extern void monitor_join(int slot, bool is_auxiliary);
  */
 extern void monitor_succeed(pid_t leaving, pid_t auxiliary);
 
-extern void monitor_note_shape(int64 shape);
-
-/* 0 unless the process is an active evaluator of this database. */
-extern int64 monitor_shape_of(pid_t pid);
-
 /* A round that began at this time has ended. */
 extern void monitor_count(int rows, int64 work, TimestampTz start);
 
 /* The bytes that this process had allocated then. */
 extern int64 monitor_memory(void);
+
+/* The segment in which this evaluator publishes them. */
+extern void monitor_note_accounts(dsm_handle accounts);
 
 #endif

@@ -191,7 +191,7 @@ partitions_publish(DatabaseEntry *entry, const PartitionMap *map, const Load *lo
 	static dsm_segment *segment;
 	Partition *partitions = palloc(sizeof(Partition) * MAX_PARTITIONS);
 	Board *board = palloc(board_size(map->npartitions));
-	Tally *tally = palloc(sizeof(Tally));
+	LoadTally *tally = palloc(sizeof(LoadTally));
 
 	if (!segment)
 		segment = dsm_create(sizeof(Board), 0);

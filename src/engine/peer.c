@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "engine/evaluator.h"
+#include "engine/lanes.h"
 #include "engine/peer.h"
 #include "engine/setback.h"
 #include "engine/worker.h"
@@ -172,6 +173,8 @@ take_reply(const Reply *reply, const void *body, Size size, void *arg)
 		take_last(peer, reply, body);
 		return;
 	}
+	if (reply->yielded != 0)
+		lanes_note_yield(reply->yielded, reply->yield);
 	setback_weigh(reply->next_query, reply->next_size);
 	caller = MemoryContextSwitchTo(peer->harvest->context);
 	for (Size offset = 0; offset < size; offset += ITEM_SIZE((const char *) body + offset))

@@ -12,7 +12,6 @@
 #include "base/compat.h"
 #include "base/registry.h"
 #include "engine/blockade.h"
-#include "engine/parking.h"
 #include "engine/pool.h"
 #include "engine/setback.h"
 #include "engine/worker.h"
@@ -246,15 +245,13 @@ yield_if_in_the_way(void)
 void
 pool_await(void)
 {
-	TimestampTz start = GetCurrentTimestamp();
-	TimestampTz looked = start;
+	TimestampTz looked = GetCurrentTimestamp();
 
 	while (pump())
 	{
 		TimestampTz now;
 
 		worker_sleep(LOOK_MS);
-		parking_consider(start);
 		now = GetCurrentTimestamp();
 		if (now >= looked && !TimestampDifferenceExceeds(looked, now, LOOK_MS))
 			continue;
@@ -271,6 +268,7 @@ pool_brief(Merge *merge, Briefing briefing)
 {
 	pool_await();
 	briefing.nslots = pool.nslots;
+	briefing.is_shared = pool_shapes() == MANY_SHAPES;
 	pool.harvest = (Harvest){merge, CurrentMemoryContext, &pool.load, &pool.result_bytes};
 	for (int slot = 0; slot < pool.nslots; slot++)
 	{
@@ -305,4 +303,14 @@ pool_is_timed(void)
 	for (int i = 0; i < pool.nslots; i++)
 		is_timed |= pool.peers[i]->last.is_timed;
 	return is_timed;
+}
+
+int64
+pool_shapes(void)
+{
+	int64 shapes = NO_SHAPE;
+
+	for (int i = 0; i < pool.nslots; i++)
+		shapes = shapes_together(shapes, pool.peers[i]->last.shape);
+	return shapes;
 }

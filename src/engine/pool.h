@@ -51,6 +51,9 @@ extern void pool_await(void);
 extern TimestampTz pool_due(void);
 extern bool pool_is_timed(void);
 
+/* Likewise: the only shape that they run; else NO_SHAPE or MANY_SHAPES. */
+extern int64 pool_shapes(void);
+
 /* Of all the results that the evaluators have sent since they started. */
 extern int64 pool_result_bytes(void);
 

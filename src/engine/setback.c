@@ -13,6 +13,7 @@
 
 #include "base/blame.h"
 #include "engine/setback.h"
+#include "feed/lane.h"
 #include "feed/merge.h"
 
 #define TRIES 3
@@ -23,8 +24,10 @@
 
 static struct
 {
-	DatabaseEntry *entry;
-	List *verdicts; /* the Notes that earlier coordinators have left */
+	Setbacks *counts;
+	List *verdicts; /* the Notes that earlier workers have left */
+	List *enforced; /* those of them that were against a query of this process */
+	const char *against_all;
 
 	/* Boyer and Moore's vote for the query that has most of the bytes of the round's results */
 	int64 heaviest;
@@ -65,12 +68,13 @@ find_culprit(int code)
 static void
 count_error(const ErrorData *error)
 {
-	DatabaseEntry *entry = setback.entry;
+	Setbacks *counts = setback.counts;
 	Suspect suspect = {SUSPECT_QUERY, find_culprit(error->sqlerrcode)};
 
-	entry->setbacks = suspect.id == entry->culprit ? Min(entry->setbacks + 1, TRIES) : 1;
-	entry->culprit = suspect.id;
-	if (suspect.id == 0 || entry->setbacks < TRIES)
+	counts->errors = suspect.id == counts->culprit ? Min(counts->errors + 1, TRIES) : 1;
+	counts->culprit = suspect.id;
+	counts->lane = own_lane;
+	if (suspect.id == 0 || counts->errors < TRIES)
 		return;
 	blame_watch(&suspect);
 	blame_note(psprintf("its results could not be delivered: %s", error->message));
@@ -78,7 +82,7 @@ count_error(const ErrorData *error)
 }
 
 void
-setback_run(DatabaseEntry *entry, void (*work)(void))
+setback_run(Setbacks *counts, void (*work)(void))
 {
 	/* The error may be that there is no memory. */
 	MemoryContext reserve =
@@ -86,7 +90,7 @@ setback_run(DatabaseEntry *entry, void (*work)(void))
 							  ALLOCSET_DEFAULT_INITSIZE, ALLOCSET_DEFAULT_INITSIZE);
 
 	MemoryContextSwitchTo(TopMemoryContext);
-	setback.entry = entry;
+	setback.counts = counts;
 	setback.verdicts = blame_list(SUSPECT_QUERY);
 	PG_TRY();
 	{
@@ -104,28 +108,28 @@ setback_run(DatabaseEntry *entry, void (*work)(void))
 void
 setback_yield(void)
 {
-	setback.entry->yields++;
+	setback.counts->yields++;
 	registry_start_over("a command waits for a lock that the round holds");
 }
 
 int
 setback_patience(void)
 {
-	return PATIENCE_MS * (1 + setback.entry->yields);
+	return PATIENCE_MS * (1 + setback.counts->yields);
 }
 
 bool
 setback_is_retry(void)
 {
-	return setback.entry->setbacks > 0 || setback.entry->yields > 0;
+	return setback.counts->errors > 0 || setback.counts->yields > 0;
 }
 
 void
 setback_round_ended(bool is_progress)
 {
 	setback.lead = 0;
-	if (is_progress)
-		setback.entry->setbacks = setback.entry->yields = 0;
+	if (is_progress && setback.counts->lane == own_lane)
+		setback.counts->errors = setback.counts->yields = 0;
 }
 
 const char *
@@ -135,14 +139,31 @@ setback_verdict(int64 query)
 
 	foreach(cell, setback.verdicts)
 		if (((const Note *) lfirst(cell))->id == query)
+		{
+			MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+			setback.enforced = list_append_unique_ptr(setback.enforced, lfirst(cell));
+			MemoryContextSwitchTo(caller);
 			return ((const Note *) lfirst(cell))->message;
-	return NULL;
+		}
+	return setback.against_all;
+}
+
+void
+setback_condemn_all(const char *message)
+{
+	setback.against_all = message;
 }
 
 void
 setback_forgive(void)
 {
-	blame_forgive_all(SUSPECT_QUERY);
+	ListCell *cell;
+
+	foreach(cell, lane_members ? setback.enforced : setback.verdicts)
+		blame_forgive((Suspect){SUSPECT_QUERY, ((const Note *) lfirst(cell))->id});
+	list_free(setback.enforced);
 	list_free_deep(setback.verdicts);
-	setback.verdicts = NIL;
+	setback.verdicts = setback.enforced = NIL;
+	setback.against_all = NULL;
 }

@@ -10,8 +10,8 @@
 /* Want of memory is laid only to whoever has at least so many bytes of a round's results. */
 #define HEAVY_BYTES ((int64) 1024 * 1024)
 
-/* Run the coordinator's work, which never returns, and count the error that ends it. */
-extern void setback_run(DatabaseEntry *entry, void (*work)(void));
+/* Run a coordinator's or a lane's work, which never returns, and count the error that ends it. */
+extern void setback_run(Setbacks *counts, void (*work)(void));
 
 /* Give the round up for a command that waits, and say how long the next such must wait first. */
 extern void setback_yield(void);
@@ -28,6 +28,9 @@ extern void setback_round_ended(bool is_progress);
 
 /* The error for which a query is to fail without being run; NULL for nearly all. */
 extern const char *setback_verdict(int64 query);
+
+/* Have that be the verdict on every query of this process, until setback_forgive(). */
+extern void setback_condemn_all(const char *message);
 
 /* Once all that was waiting at the start has passed, so that a replacement gets its chance. */
 extern void setback_forgive(void);

@@ -9,12 +9,9 @@
 #include "postgres.h"
 
 #include "engine/known.h"
-#include "engine/leftovers.h"
-#include "engine/parking.h"
 #include "engine/pool.h"
+#include "engine/services.h"
 #include "engine/startup.h"
-#include "fusion/fuser.h"
-#include "stream/clock.h"
 
 typedef struct Startup
 {
@@ -37,29 +34,25 @@ send_batch(char *records, Size size, void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
+/* A shape that yields while it is told of its queries must be dropped before the others load. */
 void
-startup_introduce(Dispatch *dispatch, const Pending *part, int32 first_missed)
+startup_introduce(Dispatch *dispatch, List *members)
 {
-	known_queries(first_missed, send_batch, &(Startup){dispatch, *part, CurrentMemoryContext});
+	Startup startup = {dispatch, {.at = dispatch_wall}, CurrentMemoryContext};
+	Record load = {sizeof(Record), 0, RECORD_LOAD, QUERY_RELATION};
+
+	known_queries(members, send_batch, &startup);
+	pool_await();
+	send_batch((char *) &load, sizeof(load), &startup);
+	pool_await();
 }
 
 void
-startup_brief(Dispatch *dispatch, TimestampTz first)
+startup_brief(Dispatch *dispatch, TimestampTz wall)
 {
-	ValueRecord reload = {{sizeof(ValueRecord), 0, RECORD_RELOAD, QUERY_RELATION}};
-	TimestampTz reached = clock_load(WALL_CLOCK, NULL);
-	Pending part = {.at = Max(reached, first)};
-
-	if (clock_was_set_back(reached))
-	{
-		part.at = first;
-		clock_store(WALL_CLOCK, first);
-	}
-	leftovers_note_all();
-	dispatch_part(dispatch, &part);
+	dispatch->must_finish = true;
+	dispatch_part(dispatch, &(Pending){.at = wall});
 	dispatch_streams(dispatch);
-	fuser_load(&dispatch->position);
-	startup_introduce(dispatch, &part, NOT_PARKED);
-	send_batch((char *) &reload, sizeof(reload), &(Startup){dispatch, part, CurrentMemoryContext});
-	pool_await();
+	services_start(dispatch);
+	startup_introduce(dispatch, own_lane == MAIN_LANE ? NIL : lane_members_of(own_lane));
 }

@@ -7,12 +7,10 @@
 
 #include "engine/dispatch.h"
 
-/*
- * As a round of its own, which consumes nothing.  The time is that of the first change that waits.
- */
-extern void startup_brief(Dispatch *dispatch, TimestampTz first);
+/* As a round of its own, which consumes nothing, with the wall clock at this time. */
+extern void startup_brief(Dispatch *dispatch, TimestampTz wall);
 
-/* Tell the evaluators of some queries, as known_queries() chooses them.  A reload must follow. */
-extern void startup_introduce(Dispatch *dispatch, const Pending *part, int32 first_missed);
+/* Have the evaluators load some queries, as known_queries() chooses them. */
+extern void startup_introduce(Dispatch *dispatch, List *members);
 
 #endif

@@ -92,6 +92,31 @@ tracker_pass(Tracked *tracked, const Record *record, const Row *row)
 	return tracked->seen != before;
 }
 
+List *
+tracker_clocks(void)
+{
+	List *clocks = tracker_all();
+	ListCell *cell;
+
+	foreach(cell, clocks)
+	{
+		const Tracked *tracked = lfirst(cell);
+		EventClock *clock = lfirst(cell) = palloc(sizeof(EventClock));
+
+		*clock = (EventClock){tracked->relation, tracked->seen};
+	}
+	return clocks;
+}
+
+void
+tracker_set_clock(const EventClock *clock)
+{
+	Tracked *tracked = tracker_find(clock->relation);
+
+	if (tracked && tracked->stream.event_clock && clock->seen != DT_NOEND)
+		tracked->seen = clock->seen;
+}
+
 /* A dropped stream is tracked to the end of the round, for its rows that were still waiting. */
 void
 tracker_store(void)

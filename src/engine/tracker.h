@@ -5,6 +5,7 @@
 #ifndef TORNADO_TRACKER_H
 #define TORNADO_TRACKER_H
 
+#include "feed/lane.h"
 #include "stream/retention.h"
 
 typedef struct Tracked
@@ -29,6 +30,10 @@ extern Tracked *tracker_find(Oid relation);
 
 /* A record of the stream passes, with its new row or NULL; has its clock moved? */
 extern bool tracker_pass(Tracked *tracked, const Record *record, const Row *row);
+
+/* For a lane, which keeps its own EventClocks. */
+extern List *tracker_clocks(void);
+extern void tracker_set_clock(const EventClock *clock);
 
 /* Write the clocks that have moved. */
 extern void tracker_store(void);

@@ -76,21 +76,25 @@ turns_begin(TimestampTz start)
 	start_cost = turn_start - start;
 }
 
+bool
+turns_is_over(TimestampTz since, bool is_idle)
+{
+	return TimestampDifferenceExceeds(Max(since, turn_start) + STARTS_PER_TURN * start_cost,
+									  GetCurrentTimestamp(),
+									  is_idle ? IDLE_PATIENCE_MS : BUSY_PATIENCE_MS);
+}
+
 /* Whoever gives way starts the wait anew, so that the others stay. */
 void
 turns_offer(DatabaseEntry *entry, TimestampTz due)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	int patience = due <= now ? BUSY_PATIENCE_MS : IDLE_PATIENCE_MS;
 	bool gives_way;
 
 	if (registry->short_since == 0)
 		return;
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
-	gives_way =
-		registry->short_since != 0 &&
-		TimestampDifferenceExceeds(
-			Max(registry->short_since, turn_start) + STARTS_PER_TURN * start_cost, now, patience);
+	gives_way = registry->short_since != 0 && turns_is_over(registry->short_since, due > now);
 	if (gives_way)
 	{
 		registry->short_since = now;

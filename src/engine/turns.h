@@ -16,6 +16,9 @@ extern int turns_share(DatabaseEntry *entry, int wanted);
 /* It has loaded its queries, having begun with that at this time. */
 extern void turns_begin(TimestampTz start);
 
+/* Has this process had its slot for long enough, if another has waited for one since then? */
+extern bool turns_is_over(TimestampTz since, bool is_idle);
+
 /* Exit if it is another database's turn, to be started again by this time, or by a write. */
 extern void turns_offer(DatabaseEntry *entry, TimestampTz due);
 

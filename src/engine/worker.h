@@ -7,7 +7,7 @@
 
 #include "postmaster/bgworker.h"
 
-/* The role is "launcher", "coordinator", "evaluator", "receiver", "poller" or "steward". */
+/* The role is "launcher", "coordinator", "evaluator", "lane", "receiver", "poller" or "steward". */
 extern void worker_describe(BackgroundWorker *worker, const char *role, Datum argument);
 
 /* Connect, with the settings that the engine relies on whatever the database's owner has set. */

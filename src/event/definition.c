@@ -12,6 +12,7 @@
 #include "base/compat.h"
 #include "event/definition.h"
 #include "event/events.h"
+#include "feed/lane.h"
 #include "stream/clock.h"
 
 typedef enum DefinitionKind
@@ -66,15 +67,17 @@ any_keys_are_stored(void)
 }
 
 static bool
-is_served(const QueryChange *change, const Row *row)
+is_served(const Row *row)
 {
-	return row && (!change->serves || change->serves(DatumGetInt64(row->values[QUERY_SHAPE])));
+	return row && lane_serves(&(QueryRef){DatumGetInt64(row->values[QUERY_ID]),
+										  DatumGetInt64(row->values[QUERY_SHAPE]),
+										  .version = DatumGetInt32(row->values[QUERY_VERSION])});
 }
 
 static DefinitionKind
 kind_of(const QueryChange *change)
 {
-	if (!is_served(change, change->new_row))
+	if (!is_served(change->new_row))
 		return change->new_row ? DEFINITION_MOVED : DEFINITION_REMOVED;
 	if (!change->old_row)
 		return change->kind == RECORD_KNOWN ? DEFINITION_KNOWN : DEFINITION_NEW;
@@ -107,8 +110,8 @@ events_note_query(const QueryChange *change)
 	Rule *old_rule = rule_acquire(change->old_row);
 	Rule *rule = rule_acquire(change->new_row);
 	bool is_rekeyed = change->old_row && change->new_row && !rule_same_key(old_rule, rule);
-	bool is_ours = is_served(change, change->old_row) || is_served(change, change->new_row);
-	bool may_have_keys = kind != DEFINITION_NEW && is_served(change, change->new_row) &&
+	bool is_ours = is_served(change->old_row) || is_served(change->new_row);
+	bool may_have_keys = kind != DEFINITION_NEW && is_served(change->new_row) &&
 						 change->query->changes && !rule && any_keys_are_stored();
 
 	if (is_ours && (rule || old_rule || may_have_keys))
@@ -210,11 +213,14 @@ definition_apply(Publisher *publisher, const Mark *mark)
 	ref.channel = (const text *) (definition->texts + INTALIGN(VARSIZE_ANY(ref.name)));
 	if (entry && entry->loaded)
 		event_query_advance(publisher, entry->loaded, clock, clock);
-	if (definition->kind == DEFINITION_REMOVED || definition->kind == DEFINITION_MOVED)
+
+	/* The query may have gone to a lane since the change was noted. */
+	if (definition->kind == DEFINITION_REMOVED || definition->kind == DEFINITION_MOVED ||
+		!lane_serves(&ref))
 	{
 		if (entry)
 			query_entry_remove(entry);
-		if (definition->kind == DEFINITION_REMOVED)
+		if (definition->kind == DEFINITION_REMOVED && lane_serves(&ref))
 			log_delete(&key_log, ref.id, &(LogExtent){0});
 		rule_release(definition->rule);
 		return;

@@ -18,9 +18,6 @@ static Group group;
 /* The keys of the group's query have passed the limit on memory, so it takes no more rows. */
 static bool is_too_large;
 
-/* Queries have been introduced in this round, as at a start. */
-static bool has_introductions;
-
 /* Without a query that needs them, no marks are kept. */
 static bool
 is_in_use(void)
@@ -28,16 +25,13 @@ is_in_use(void)
 	return query_entries_exist() || !timeline_is_empty();
 }
 
-/* What is new in the reload that follows a start is what time has done meanwhile. */
+/* A RECORD_LOAD is no cause: what is new in it is what time has done meanwhile. */
 void
 events_note_record(uint32 change, const Record *record, const LayoutSet *layouts)
 {
 	if (record->kind == RECORD_STREAM)
 		timeline_forget_streams();
-	else if (record->kind == RECORD_KNOWN)
-		has_introductions = true;
-	else if (is_in_use() && !(has_introductions && record->kind == RECORD_RELOAD &&
-							  record->relation == QUERY_RELATION))
+	else if (is_in_use())
 		timeline_add_cause(change, record, layouts);
 }
 
@@ -292,7 +286,6 @@ events_end_round(MergeOutcome *outcome)
 	}
 	timeline_end_round();
 	definitions_end_round();
-	has_introductions = false;
 }
 
 TimestampTz
@@ -307,7 +300,6 @@ events_drop_shape(int64 shape)
 	List *entries = query_entries();
 	ListCell *cell;
 
-	Assert(timeline_is_empty());
 	foreach(cell, entries)
 		if (((QueryEntry *) lfirst(cell))->rule->of.shape == shape)
 			query_entry_remove(lfirst(cell));

@@ -26,9 +26,6 @@ typedef struct QueryChange
 	const Row *old_row; /* either may be NULL */
 	const Row *new_row;
 	const QueryRef *query; /* of the new row, or else of the old */
-
-	/* Does this process run the rounds of a shape?  NULL stands for true. */
-	bool (*serves)(int64 shape);
 } QueryChange;
 
 /* Likewise.  Returns true if the query gets another key, so that its answer must begin anew. */
@@ -48,7 +45,7 @@ extern void events_end_round(MergeOutcome *outcome);
 /* The wall clock's time at which a round is needed though nothing is written, or DT_NOEND. */
 extern TimestampTz events_due(void);
 
-/* Between rounds: another process goes on with the shape.  Its queries come back as RECORD_KNOWN.
+/* Before the round's merge: a lane goes on with the shape.  Its queries come back as RECORD_KNOWN.
  */
 extern void events_drop_shape(int64 shape);
 

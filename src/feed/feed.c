@@ -54,6 +54,7 @@ typedef struct Chunk
 #define SH_SCOPE static inline
 #define SH_DECLARE
 #define SH_DEFINE
+#include "feed/seq.h"
 #include "lib/simplehash.h"
 
 struct FeedWriter
@@ -66,7 +67,7 @@ struct FeedWriter
 	int nrows; /* in those, and not in the table yet */
 	Notifier notifier;
 	bool is_observed;
-	int64 next_seq;
+	SeqBlock seqs;
 	TimestampTz at;
 	TimestampTz first_expiry;
 };
@@ -84,7 +85,6 @@ feed_begin(void)
 	writer->chunks = chunks_create(CurrentMemoryContext, 16, NULL);
 	notifier_init(&writer->notifier);
 	writer->is_observed = feed_observer && feed_observer->begin_writing();
-	writer->next_seq = nextval_internal(catalog_relation("result_seq"), false);
 	writer->at = GetCurrentTimestamp();
 	writer->first_expiry = DT_NOEND;
 	return writer;
@@ -190,7 +190,7 @@ feed_append(FeedWriter *writer, const QueryRef *query, FeedEntry *entry)
 	if (!chunk->audience.wants_exact)
 		entry->exact_length = 0;
 	make_room(writer, chunk, feed_line_size(entry));
-	entry->seq = chunk->last_seq = writer->next_seq++;
+	entry->seq = chunk->last_seq = seq_next(&writer->seqs);
 	entry->at = writer->at;
 	chunk->count++;
 	chunk->size = (int) (feed_line_write(chunk->text + chunk->size, entry) - chunk->text);
@@ -216,8 +216,7 @@ feed_end(FeedWriter *writer)
 	table_close(writer->table, NoLock);
 	if (writer->is_observed)
 		feed_observer->end_writing();
-	DirectFunctionCall2(setval_oid, ObjectIdGetDatum(catalog_relation("result_seq")),
-						Int64GetDatum(writer->next_seq - 1));
+	seq_give_back(&writer->seqs);
 	return writer->first_expiry;
 }
 

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "feed/lane.h"
 #include "feed/merge.h"
 #include "feed/publish.h"
 #include "feed/sorter.h"
@@ -58,15 +59,22 @@ sorted_add(Sorted *sorted, const void *item)
 	sorter_add(sorted->sorter, result_key(item));
 }
 
-/* Step on.  Returns the key that was at hand, for the caller to free. */
+/*
+ * Step on, past the results of queries that have gone to a lane in this round.  Returns the key
+ * that was at hand, for the caller to free.
+ */
 static bytea *
 sorted_advance(Sorted *sorted)
 {
 	bytea *passed = sorted->key;
 
-	sorted->key = sorter_next(sorted->sorter);
-	if (sorted->key)
+	while ((sorted->key = sorter_next(sorted->sorter)))
+	{
 		result_read(sorted->key, &sorted->result);
+		if (sorted->result.query.shape == ANY_LANE || lane_serves(&sorted->result.query))
+			break;
+		pfree(sorted->key);
+	}
 	return passed;
 }
 

@@ -47,6 +47,7 @@ status_of(Publisher *publisher, int64 query)
 		HASHCTL control = {
 			.keysize = sizeof(int64), .entrysize = sizeof(Status), .hcxt = CurrentMemoryContext};
 
+		status_lock_some();
 		publisher->statuses =
 			hash_create("tornado statuses", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	}

@@ -26,6 +26,7 @@ typedef struct Head
 /* After the data, unaligned.  Any exact values, the name, the channel and any action follow. */
 typedef struct Tail
 {
+	int64 shape;
 	int64 keep;
 	int32 version;
 	int32 exact_length;
@@ -70,7 +71,7 @@ write_item(Spool *spool, const QueryResult *result)
 		.rank = pg_hton32(result->rank),
 		.length = pg_hton32(result->length),
 	};
-	Tail tail = {query->keep,  query->version, result->exact_length,
+	Tail tail = {query->shape, query->keep,	   query->version,		 result->exact_length,
 				 result->kind, query->changes, query->action != NULL};
 	Size size =
 		INTALIGN(VARHDRSZ + sizeof(Head) + result->length + sizeof(Tail) + result->exact_length) +
@@ -136,6 +137,7 @@ result_read(const bytea *key, QueryResult *result)
 	memcpy(&tail, result->data + result->length, sizeof(Tail));
 	result->kind = tail.kind;
 	query->id = result_query(key);
+	query->shape = tail.shape;
 	query->keep = tail.keep;
 	query->version = tail.version;
 	query->changes = tail.changes;

@@ -10,10 +10,13 @@
 #include "base/spool.h"
 #include "source/action.h"
 
+#define ANY_LANE 0
+
 /* All that delivery needs to know of a query, so that the coordinator holds nothing for each. */
 typedef struct QueryRef
 {
 	int64 id;
+	int64 shape; /* ANY_LANE for a result that the coordinator delivers wherever the query runs */
 	int64 keep;
 	int32 version;
 	bool changes;

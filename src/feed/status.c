@@ -4,6 +4,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+
 #include "base/catalog.h"
 #include "feed/status.h"
 
@@ -48,4 +52,19 @@ void
 status_delete(int64 query)
 {
 	catalog_remove("query_status", Int64GetDatum(query));
+}
+
+void
+status_lock_some(void)
+{
+	LockDatabaseObject(RelationRelationId, catalog_relation("query_status"), 0, ShareLock);
+}
+
+bool
+status_try_lock_all(void)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, catalog_relation("query_status"), 0);
+	return LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
 }

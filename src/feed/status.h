@@ -23,4 +23,11 @@ extern Status status_read(int64 query, Snapshot snapshot);
 extern void status_write(const Status *status);
 extern void status_delete(int64 query);
 
+/*
+ * Rounds write the rows of different queries, but trimming writes those of any.  So a round locks
+ * before it reads a row to write it, and trimming waits for another time if one has.
+ */
+extern void status_lock_some(void);
+extern bool status_try_lock_all(void);
+
 #endif

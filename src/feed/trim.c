@@ -122,6 +122,8 @@ feed_trim(TimestampTz from, TimestampTz now)
 	const Trimmed *sum;
 	CatalogScan scan;
 
+	if (!status_try_lock_all())
+		return from;
 	catalog_scan(&scan, "feed", "feed_expires", NULL);
 	catalog_where(&scan, FEED_EXPIRES, BTGreaterEqualStrategyNumber, F_TIMESTAMPTZ_GE,
 				  TimestampTzGetDatum(from));

@@ -15,9 +15,11 @@
 #include "base/watchdog.h"
 #include "meaning/meaning.h"
 #include "operator/drive.h"
+#include "operator/join/filing.h"
 #include "operator/join/meter.h"
 #include "operator/join/queries.h"
 #include "operator/output.h"
+#include "operator/sieve.h"
 
 static bool
 goes_by_stretches(const Pipeline *pipeline)
@@ -183,11 +185,11 @@ change_query(Pipeline *pipeline, const Change *change)
 	if (leaves)
 		queries_remove(pipeline->queries, query_of_row(change->old_row).id, ANY_VERSION);
 	binding = comes ? queries_add(pipeline->queries, change->new_row) : NO_MEMBER;
-	if (binding != NO_MEMBER && change->kind != RECORD_KNOWN)
+	if (binding != NO_MEMBER && (change->kind != RECORD_KNOWN || pipeline->is_loaded))
 	{
 		if (!pipeline->is_loaded)
 			reload_nodes(pipeline, QUERY_RELATION);
-		if (change->old_row)
+		if (change->old_row || change->kind == RECORD_KNOWN)
 			queries_tell(pipeline->queries, binding, RESULT_RESET, NULL);
 		op_open(pipeline->root, binding);
 	}
@@ -217,6 +219,7 @@ change_rows(Pipeline *pipeline, const Change *change)
 	if (is_match)
 		settle(pipeline);
 	pipeline->announces |= is_match;
+	pipeline->account.rows += list_member_oid(pipeline->shape->followed, change->relation);
 	foreach(cell, pipeline->readers)
 		((OpNode *) lfirst(cell))->methods->apply(lfirst(cell), change);
 	if (is_match)
@@ -322,6 +325,12 @@ apply(Pipeline *pipeline, const Change *change)
 		case RECORD_MOVED:
 			regroup(pipeline);
 			break;
+		case RECORD_LOAD:
+			if (!pipeline->is_loaded)
+				reload(pipeline, QUERY_RELATION);
+			break;
+		case RECORD_DROPPED:
+			break;
 		case RECORD_RELOAD:
 			reload(pipeline, change->relation);
 			break;
@@ -369,6 +378,8 @@ end_change(Pipeline *pipeline, bool is_last)
 		queries_remove_doomed(pipeline->queries);
 		settle(pipeline);
 	}
+	if (is_last && pipeline->is_loaded && !pipeline->is_filed && pipeline->round->is_crowded)
+		filing_renew(pipeline);
 	MemoryContextReset(pipeline->scratch);
 }
 
@@ -391,7 +402,8 @@ drive_changes(Pipeline *pipeline, const Change *first, bool is_new)
 		if (first->relation == QUERY_RELATION && first->new_row)
 			queries_remove(pipeline->queries, query_of_row(first->new_row).id, ANY_VERSION);
 	}
-	for (const Change *change = first; change <= last; change++)
+	for (const Change *change = first; change <= last;
+		 change = pipeline->is_sieved && change < last ? sieve_next(pipeline, change) : change + 1)
 	{
 		begin_change(pipeline, change, false);
 		apply(pipeline, change);

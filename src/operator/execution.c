@@ -11,7 +11,6 @@
 #include "utils/tuplestore.h"
 
 #include "base/execute.h"
-#include "base/registry.h"
 #include "operator/execution.h"
 #include "operator/output.h"
 #include "query/masters.h"
@@ -124,7 +123,7 @@ find_plan(Execution *execution, const Bitmapset *tables, ParamListInfo params)
 	query = rewrite_for_shape(shape, shape->query);
 	if (!shape->changes && !equal(masters_replace(query, shape->masters, tables),
 								  execution->join->pipeline->plan->readings))
-		registry_start_over("the plan of a query has changed");
+		guard_give_up();
 	kept = palloc(sizeof(KeptPlan));
 	*kept = (KeptPlan){bms_copy(tables), pg_plan_query(query, NULL, 0, params)};
 	execution->plans = lappend(execution->plans, kept);

@@ -82,7 +82,10 @@ write_result(Pipeline *pipeline, QueryResult result)
 	result.change = pipeline->number;
 	result.moment = pipeline->moment;
 	if (!pipeline->round->muted || result.kind == RESULT_FAILED)
+	{
+		pipeline->account.results += result.kind == RESULT_ADD || result.kind == RESULT_REMOVE;
 		result_write(pipeline->round->results, &result);
+	}
 	output_of(pipeline)->removed_binding = NO_BINDING;
 }
 

@@ -11,7 +11,6 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "base/registry.h"
 #include "base/settings.h"
 #include "meaning/meaning.h"
 #include "operator/drive.h"
@@ -19,6 +18,7 @@
 #include "operator/join/placement.h"
 #include "operator/join/queries.h"
 #include "operator/output.h"
+#include "operator/sieve.h"
 #include "operator/watch.h"
 
 /* Make the tree for a plan, which is in CurrentMemoryContext. */
@@ -28,6 +28,7 @@ plant(Pipeline *pipeline, const ShapePlan *plan)
 	int nattributes = list_length(plan->attributes) + 1;
 	ListCell *cell;
 
+	sieve_remove(pipeline);
 	pipeline->tree_context = CurrentMemoryContext;
 	pipeline->plan = plan;
 	pipeline->nodes = pipeline->readers = NIL;
@@ -85,7 +86,8 @@ pipeline_create(int64 shape)
 		if (!guard_run(build, pipeline))
 		{
 			pipeline->plan = NULL;
-			if (OidIsValid(pipeline->shape->function))
+			pipeline->yield = watchdog.yield;
+			if (!pipeline->yield && OidIsValid(pipeline->shape->function))
 				pipeline->failure = pstrdup(guard_error.message);
 		}
 		guard_leave();
@@ -97,6 +99,7 @@ pipeline_create(int64 shape)
 void
 pipeline_destroy(Pipeline *pipeline)
 {
+	sieve_remove(pipeline);
 	MemoryContextDelete(pipeline->context);
 }
 
@@ -149,7 +152,7 @@ pipeline_add_entries(const Pipeline *pipeline, SampleSet *entries)
 	samples_add(entries, pipeline->queries->survey.entries, pipeline->queries->survey.count);
 }
 
-/* Another plan may put the queries on other evaluators; so then all start anew. */
+/* Another plan may put the queries on other evaluators, so this one cannot go on by itself. */
 static void
 run_changes(void *arg)
 {
@@ -160,7 +163,8 @@ run_changes(void *arg)
 	if (watch_is_stale(pipeline->watch))
 	{
 		if (!watch_confirm(pipeline))
-			registry_start_over("the plan of a query has changed");
+			guard_give_up();
+		sieve_remove(pipeline);
 		if (pipeline->plan->general)
 			general_outdate(op_child(pipeline->root, 0));
 	}
@@ -172,7 +176,7 @@ run_changes(void *arg)
 static bool
 can_fall_back(const Pipeline *pipeline)
 {
-	return !pipeline->plan->general && !plan_is_single_join(pipeline->plan) &&
+	return !pipeline->yield && !pipeline->plan->general && !plan_is_single_join(pipeline->plan) &&
 		   !pipeline->round->muted && strcmp(guard_error.message, WORKER_MEMORY_MESSAGE) == 0;
 }
 
@@ -216,6 +220,9 @@ refuse_queries(const Pipeline *pipeline, const Round *round, const Change *first
 static bool
 is_concerned(const Pipeline *pipeline, const Round *round)
 {
+	List *relations = pipeline->is_sieved && sieve_found_none(pipeline) && !pipeline->plan->clocks
+						  ? round->unsieved
+						  : round->relations;
 	ListCell *cell;
 
 	if (pipeline->is_evicted || watch_is_stale(pipeline->watch) ||
@@ -224,7 +231,7 @@ is_concerned(const Pipeline *pipeline, const Round *round)
 		pipeline_due(pipeline) <= round->changes[round->nchanges - 1].value)
 		return true;
 	foreach(cell, pipeline->shape->followed)
-		if (list_member_oid(round->relations, lfirst_oid(cell)))
+		if (list_member_oid(relations, lfirst_oid(cell)))
 			return true;
 	return false;
 }
@@ -236,14 +243,29 @@ try_to_run(Pipeline *pipeline, void (*run)(void *))
 
 	if (guard_run(run, pipeline))
 		return true;
+	pipeline->yield = watchdog.yield;
 	spool_truncate(results, Min(pipeline->mark, spool_size(results)));
 	return false;
+}
+
+/* In a new guard, since the old one would go on cancelling until the old tree's memory is free. */
+static bool
+try_to_fall_back(Pipeline *pipeline)
+{
+	guard_leave();
+	guard_enter(&pipeline->identity);
+	return try_to_run(pipeline, fall_back);
 }
 
 /* The queries of a retired shape are about to end anyway, and their tables may be gone. */
 static void
 fail(Pipeline *pipeline)
 {
+	if (pipeline->yield)
+	{
+		pipeline->plan = NULL;
+		return;
+	}
 	if (!shape_is_retired(pipeline->id))
 		pipeline->failure = MemoryContextStrdup(pipeline->context, guard_error.message);
 	pipeline->number = pipeline->change->number;
@@ -260,9 +282,11 @@ pipeline_run(Pipeline *pipeline, const Round *round, bool has_queries)
 {
 	MemoryContext caller;
 	TimestampTz start;
+	int64 usecs;
 
 	if (!pipeline->plan)
 		refuse_queries(pipeline, round, round->changes);
+	pipeline->is_sieved = pipeline->plan && sieve_begin(pipeline, round);
 	if (!pipeline->plan || !(has_queries || is_concerned(pipeline, round)))
 		return;
 	caller = MemoryContextSwitchTo(pipeline->scratch);
@@ -273,11 +297,13 @@ pipeline_run(Pipeline *pipeline, const Round *round, bool has_queries)
 	meaning_rewind();
 	guard_enter(&pipeline->identity);
 	if (!try_to_run(pipeline, run_changes) &&
-		!(can_fall_back(pipeline) && try_to_run(pipeline, fall_back)))
+		!(can_fall_back(pipeline) && try_to_fall_back(pipeline)))
 		fail(pipeline);
 	guard_leave();
 	pipeline->reads_models |= meaning_was_consulted();
+	usecs = Max(GetCurrentTimestamp() - start, 0);
+	pipeline->account.usecs += usecs;
 	if (!pipeline_is_empty(pipeline) && pipeline->queries->plan->placement == PLACED_WHOLE)
-		round->meter->pinned += (double) (GetCurrentTimestamp() - start);
+		round->meter->pinned += (double) usecs;
 	MemoryContextSwitchTo(caller);
 }

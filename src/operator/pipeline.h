@@ -6,12 +6,23 @@
 #define TORNADO_PIPELINE_H
 
 #include "base/guard.h"
+#include "base/watchdog.h"
 #include "operator/round.h"
 #include "query/plan.h"
 
 typedef struct OpNode OpNode;
 typedef struct MatchJoin MatchJoin;
 typedef struct Watch Watch;
+typedef struct Filing Filing;
+
+/* Since a pipeline was made. */
+typedef struct Account
+{
+	int64 rows;
+	int64 candidates; /* rows that a search has found, and that are then checked */
+	int64 results;
+	int64 usecs;
+} Account;
 
 /* Only the operators look inside, and they for little else than where in a round it is. */
 typedef struct Pipeline
@@ -23,8 +34,18 @@ typedef struct Pipeline
 	Identity identity;
 	char *failure; /* why there is no plan, unless that is of no interest to anyone */
 	Watch *watch;
+	Yield
+		yield; /* unless YIELD_NONE, it is of no use any more, nor are its results of this round */
 	bool is_evicted;
 	bool reads_models; /* it has consulted one, so what it holds may depend on that */
+
+	Account account;
+
+	/* see sieve.c */
+	Filing *filing;
+	bool is_filed;		   /* that is up to date, or there is nothing to file */
+	bool is_sieved;		   /* it passes over rows just now */
+	Position undone_until; /* the last change that it has undone in reading a table */
 
 	/* the tree */
 	MemoryContext tree_context;

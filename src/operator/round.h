@@ -5,6 +5,7 @@
 #ifndef TORNADO_ROUND_H
 #define TORNADO_ROUND_H
 
+#include "feed/lane.h"
 #include "geo/geo.h"
 #include "partition/sample.h"
 #include "stream/inbox.h"
@@ -22,14 +23,11 @@ typedef struct Change
 	int64 value;		/* of a ValueRecord; for RECORD_PART, the wall clock */
 	int32 version;		/* of the query that has ended */
 	bool is_metered;
-} Change;
 
-/* What a stream on event time has seen. */
-typedef struct EventClock
-{
-	Oid relation;
-	TimestampTz seen;
-} EventClock;
+	/* If the round has sieved rows: the next change that is none, and is no clock's either. */
+	int32 next_unsieved;
+	int32 next_timeless;
+} Change;
 
 /* The work of a round. */
 typedef struct Meter
@@ -48,8 +46,13 @@ typedef struct Round
 	int nchanges;
 	List *relations; /* that they concern; QUERY_RELATION if that may be any pipeline */
 	bool forced;	 /* someone waits for everything that is due */
-	bool replays;	 /* the changes that parked shapes have missed */
 	bool muted;		 /* another evaluator gives the results; only failures are kept */
+
+	/* See sieve.c.  The relations whose rows it has looked at, and those with other changes. */
+	bool is_crowded; /* there are enough pipelines for that to pay */
+	List *sieved;
+	List *unsieved;
+	Position first_sieved;
 
 	/* at the start */
 	TimestampTz wall;

@@ -41,8 +41,8 @@ typedef struct Balancer
 	const PartitionMap *map;
 	Partition partitions[MAX_PARTITIONS];
 	int npartitions;
-	Tally recent;
-	Tally lasting;
+	LoadTally recent;
+	LoadTally lasting;
 	int gainer;
 	bool gainer_owns; /* any partition */
 
@@ -88,7 +88,7 @@ costliest_slot(const Balancer *balancer, SlotSet others)
 }
 
 static bool
-is_overloaded(const Tally *tally, int slot)
+is_overloaded(const LoadTally *tally, int slot)
 {
 	return tally->of_slot[slot] >
 		   TOLERANCE * tally->mean + STANDARD_ERRORS * sqrt(tally->variance[slot]);
@@ -239,7 +239,7 @@ cost_of_step(const Load *load, const PartitionMap *map)
 static bool
 relieve(Balancer *balancer, int donor, bool is_asked)
 {
-	const Tally *recent = &balancer->recent;
+	const LoadTally *recent = &balancer->recent;
 	double from = recent->of_slot[donor];
 	double to = recent->of_slot[balancer->gainer];
 	bool is_idle = to < NEGLIGIBLE * recent->mean;

@@ -49,9 +49,9 @@ load_age(Load *load, double seconds)
 }
 
 void
-load_tally(const Load *load, const Work *work, const PartitionMap *map, Tally *tally)
+load_tally(const Load *load, const Work *work, const PartitionMap *map, LoadTally *tally)
 {
-	memset(tally, 0, sizeof(Tally));
+	memset(tally, 0, sizeof(LoadTally));
 	for (int i = 0; i < work->placed.count; i++)
 	{
 		const Sample *sample = &work->placed.items[i];

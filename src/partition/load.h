@@ -33,14 +33,14 @@ typedef struct Load
 } Load;
 
 /* Work, counted up. */
-typedef struct Tally
+typedef struct LoadTally
 {
 	double work[MAX_MAP_NODES]; /* by partition */
 	double rows[MAX_MAP_NODES];
 	double of_slot[MAX_SLOTS];
 	double variance[MAX_SLOTS]; /* of that estimate */
 	double mean;
-} Tally;
+} LoadTally;
 
 /* In CurrentMemoryContext. */
 extern void load_init(Load *load, int nslots);
@@ -49,7 +49,8 @@ extern void load_add(Load *load, int slot, const Sample *samples, int count, dou
 /* Time has passed.  What is recent stays so until there is something newer. */
 extern void load_age(Load *load, double seconds);
 
-extern void load_tally(const Load *load, const Work *work, const PartitionMap *map, Tally *tally);
+extern void load_tally(const Load *load, const Work *work, const PartitionMap *map,
+					   LoadTally *tally);
 
 /* How many of a slot's entries touch a region. */
 extern double load_entries_in(const Load *load, int slot, int32 srid, const Rect *region);

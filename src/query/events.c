@@ -11,8 +11,8 @@
 #include "commands/event_trigger.h"
 #include "executor/spi.h"
 
-#include "fusion/fusion.h"
 #include "base/deed.h"
+#include "fusion/fusion.h"
 #include "model/model.h"
 #include "query/blockers.h"
 #include "query/events.h"

@@ -336,13 +336,12 @@ capture_query_tuple(Relation catalog, HeapTuple tuple)
 	return image_prepare_tuple(heap_form_tuple(desc, values, nulls), desc);
 }
 
-void
-capture_query(Relation catalog, HeapTuple old_tuple, HeapTuple new_tuple)
+static void
+record_query(Relation catalog, RecordKind kind, HeapTuple old_tuple, HeapTuple new_tuple)
 {
 	static uint64 serial;
 	static uint32 layout;
-	Record header = {0, GetCurrentCommandId(false), kind_of_change(old_tuple, new_tuple),
-					 QUERY_RELATION};
+	Record header = {0, GetCurrentCommandId(false), kind, QUERY_RELATION};
 
 	if (serial != journal_serial)
 	{
@@ -351,4 +350,16 @@ capture_query(Relation catalog, HeapTuple old_tuple, HeapTuple new_tuple)
 	}
 	journal_rows(&header, old_tuple ? capture_query_tuple(catalog, old_tuple) : NULL, layout,
 				 new_tuple ? capture_query_tuple(catalog, new_tuple) : NULL, layout);
+}
+
+void
+capture_query(Relation catalog, HeapTuple old_tuple, HeapTuple new_tuple)
+{
+	record_query(catalog, kind_of_change(old_tuple, new_tuple), old_tuple, new_tuple);
+}
+
+void
+capture_cancel(Relation catalog, HeapTuple tuple)
+{
+	record_query(catalog, RECORD_CANCEL, NULL, tuple);
 }

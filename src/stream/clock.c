@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "base/arguments.h"
+#include "stream/backlog.h"
 #include "stream/clock.h"
 #include "stream/floor.h"
 #include "stream/journal.h"
@@ -226,8 +227,8 @@ tornado_backlog(PG_FUNCTION_ARGS)
 
 	if (!may_see_backlog(PG_GETARG_OID(0)))
 		PG_RETURN_NULL();
-	inbox_visit(GetActiveSnapshot(), &(Horizon){CurrentMemoryContext, .sees_held = true},
-				PG_GETARG_OID(0), count_record, &count);
+	pending_visit_from(backlog_start(GetActiveSnapshot()), GetActiveSnapshot(), NULL,
+					   PG_GETARG_OID(0), count_record, &count);
 	PG_RETURN_INT64(count);
 }
 

@@ -94,7 +94,9 @@ store_batch(InboxWriter *writer, int32 part)
 	values[INBOX_LSN] = LSNGetDatum(writer->next.position.lsn);
 	values[INBOX_AT] = TimestampTzGetDatum(writer->next.at);
 	values[INBOX_BATCH] = PointerGetDatum(writer->batch.data);
-	catalog_insert("inbox", values, nulls);
+	catalog_insert(writer->is_backlog ? "backlog" : "inbox", values, nulls);
+	if (writer->is_backlog)
+		writer->next.position.lsn += writer->batch.len;
 }
 
 void
@@ -132,10 +134,7 @@ inbox_write(InboxWriter *writer, const Record *record)
 {
 	if (writer->is_full || (writer->batch.len > (int) sizeof(BatchHeader) &&
 							writer->batch.len + record->size > BATCH_SIZE))
-	{
-		store_batch(writer, writer->next.position.part++);
-		start_batch(writer);
-	}
+		inbox_write_flush(writer);
 	writer->is_full = record->kind == RECORD_RELOAD || record->kind == RECORD_STREAM;
 	describe(writer, record_old_image(record));
 	describe(writer, record_new_image(record));
@@ -148,41 +147,8 @@ inbox_write_end(InboxWriter *writer)
 	store_batch(writer, LAST_PART);
 }
 
-int32
-inbox_next_held_part(void)
-{
-	CatalogScan scan;
-	int32 part;
-
-	catalog_scan(&scan, "inbox", "inbox_pkey", NULL);
-	catalog_where(&scan, INBOX_XID, BTEqualStrategyNumber, F_XID8EQ, xid_datum(HELD_XID));
-	scan.direction = BackwardScanDirection;
-	part = catalog_next(&scan) ? DatumGetInt32(scan.values[INBOX_PART]) + 1 : 0;
-	catalog_end(&scan);
-	return part;
-}
-
 void
-inbox_hold_begin(InboxWriter *writer)
-{
-	*writer = (InboxWriter){HELD_TRANSACTION};
-	writer->next.position.part = inbox_next_held_part();
-	initStringInfo(&writer->batch);
-	start_batch(writer);
-}
-
-void
-inbox_hold_layout(InboxWriter *writer, const LayoutRecord *layout)
-{
-	while (list_length(writer->layouts) <= (int) layout->number)
-		writer->layouts = lappend(writer->layouts, NULL);
-	lfirst(list_nth_cell(writer->layouts, (int) layout->number)) =
-		memcpy(palloc(layout->header.size), layout, layout->header.size);
-	writer->described = bms_del_member(writer->described, (int) layout->number);
-}
-
-void
-inbox_hold_flush(InboxWriter *writer)
+inbox_write_flush(InboxWriter *writer)
 {
 	if (writer->batch.len > (int) sizeof(BatchHeader))
 		store_batch(writer, writer->next.position.part++);
@@ -251,8 +217,6 @@ inbox_discover(Snapshot snapshot, Horizon *horizon, int *count)
 {
 	PendingArray found = {.items = palloc(sizeof(Pending) * 16), .capacity = 16};
 
-	if (horizon->sees_held && !horizon_covers(horizon, HELD_XID))
-		found.items[found.count++] = HELD_TRANSACTION;
 	for (int i = 0; i < horizon->nrunning; i++)
 		if (!XidInMVCCSnapshot((TransactionId) horizon->running[i], snapshot))
 			collect(&found, snapshot, horizon->running[i], false);
@@ -320,9 +284,8 @@ inbox_close(InboxReader *reader)
 	catalog_end(&reader->scan);
 }
 
-/* Visit the records of the part that the reader is at. */
-static void
-visit_part(InboxReader *reader, Oid relation, RecordVisitor visitor, void *arg)
+void
+inbox_visit_part(InboxReader *reader, Size from, Oid relation, RecordVisitor visitor, void *arg)
 {
 	LayoutSet layouts = {0};
 	const Record *record;
@@ -333,7 +296,7 @@ visit_part(InboxReader *reader, Oid relation, RecordVisitor visitor, void *arg)
 			continue;
 		if (record->kind == RECORD_LAYOUT)
 			layout_set_add(&layouts, (const LayoutRecord *) record);
-		else
+		else if (reader->offset > from)
 			visitor(record, &reader->part.position, &layouts, arg);
 	}
 }
@@ -357,7 +320,7 @@ inbox_visit(Snapshot snapshot, Horizon *horizon, Oid relation, RecordVisitor vis
 		while (inbox_next_part(&reader))
 		{
 			MemoryContextSwitchTo(part);
-			visit_part(&reader, relation, visitor, arg);
+			inbox_visit_part(&reader, 0, relation, visitor, arg);
 			MemoryContextSwitchTo(whole);
 			MemoryContextReset(part);
 		}

@@ -34,10 +34,6 @@ typedef struct Pending
 	TimestampTz at;
 } Pending;
 
-/* The changes that parked shapes have missed; see engine/held.c.  It has no last part. */
-#define HELD_XID 1
-#define HELD_TRANSACTION ((Pending){.position.xid = HELD_XID})
-
 typedef struct PartRecord
 {
 	Record header; /* its order is that of the part's first record */
@@ -50,8 +46,8 @@ typedef struct Horizon
 	MemoryContext context;
 	uint64 xmax;
 	int nrunning;
-	uint64 *running; /* sorted */
-	bool sees_held;
+	uint64 *running;	/* sorted */
+	XLogRecPtr backlog; /* in a lane, how far that has been read */
 } Horizon;
 
 typedef struct InboxWriter
@@ -61,6 +57,7 @@ typedef struct InboxWriter
 	Bitmapset *described; /* the layouts that this batch has */
 	StringInfoData batch;
 	bool is_full;
+	bool is_backlog;
 } InboxWriter;
 
 typedef struct InboxReader
@@ -83,11 +80,8 @@ extern void inbox_write_begin(InboxWriter *writer, List *layouts);
 extern void inbox_write(InboxWriter *writer, const Record *record);
 extern void inbox_write_end(InboxWriter *writer);
 
-/* For the coordinator.  It sets writer->next.at, and gives the layouts as they come. */
-extern int32 inbox_next_held_part(void);
-extern void inbox_hold_begin(InboxWriter *writer);
-extern void inbox_hold_layout(InboxWriter *writer, const LayoutRecord *layout);
-extern void inbox_hold_flush(InboxWriter *writer);
+/* End the batch at hand, unless it is empty. */
+extern void inbox_write_flush(InboxWriter *writer);
 
 /* The transactions that the snapshot sees beyond the horizon, in order; advances the horizon. */
 extern Pending *inbox_discover(Snapshot snapshot, Horizon *horizon, int *count);
@@ -97,6 +91,10 @@ extern void inbox_open(InboxReader *reader, Snapshot snapshot, const Pending *pe
 extern bool inbox_next_part(InboxReader *reader);
 extern const Record *inbox_next_record(InboxReader *reader);
 extern void inbox_close(InboxReader *reader);
+
+/* Visit the records of the part that the reader is at, from this offset on. */
+extern void inbox_visit_part(InboxReader *reader, Size from, Oid relation, RecordVisitor visitor,
+							 void *arg);
 
 /* Visit what inbox_discover() finds; all of the inbox if the horizon is NULL. */
 extern void inbox_visit(Snapshot snapshot, Horizon *horizon, Oid relation, RecordVisitor visitor,

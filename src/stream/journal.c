@@ -37,6 +37,7 @@ typedef struct Journal
 	CommandId last_command;
 	bool disordered; /* a user's trigger wrote, and ours saw that before what fired it */
 	bool delivered;
+	bool has_queries;
 	bool is_retention;
 } Journal;
 
@@ -109,6 +110,7 @@ journal_rows(const Record *header, HeapTuple old_tuple, uint32 old_layout, HeapT
 {
 	begin_record(header->order);
 	record_write_rows(journal->spool, header, old_tuple, old_layout, new_tuple, new_layout);
+	journal->has_queries |= header->relation == QUERY_RELATION && new_tuple;
 }
 
 void
@@ -281,7 +283,7 @@ on_transaction(XactEvent event, void *arg)
 		return;
 	}
 	if (event == XACT_EVENT_COMMIT && journal->delivered)
-		registry_wake(MyDatabaseId);
+		registry_announce(journal->has_queries);
 	journal = NULL;
 	journal_serial++;
 	journal_count++;

@@ -217,7 +217,8 @@ record_old_image(const Record *record)
 const Image *
 record_new_image(const Record *record)
 {
-	if (record->kind == RECORD_INSERT || record->kind == RECORD_KNOWN)
+	if (record->kind == RECORD_INSERT || record->kind == RECORD_KNOWN ||
+		record->kind == RECORD_CANCEL)
 		return (const Image *) (record + 1);
 	if (record->kind == RECORD_UPDATE)
 		return image_after((const Image *) (record + 1));

@@ -41,12 +41,17 @@ typedef enum RecordKind
 	RECORD_NODES, /* a ValueRecord: the hub or its nodes have changed; true if those need set-up */
 	RECORD_MESSAGE, /* a MessageRecord, of cluster/relay.h */
 
+	/* Of lanes.  The first is also in the inbox, the others only in the backlog. */
+	RECORD_CANCEL = 500, /* the image of a query that is to fail */
+	RECORD_LOAD,		 /* pipelines that have only been told of their queries read their tables */
+	RECORD_STORED,		 /* the snapshot now shows the last round's changes of a fusion's copy */
+
 	/* never stored: from the coordinator to evaluators */
 	RECORD_PART = 1000, /* a PartRecord: where the records that follow come from */
-	RECORD_KNOWN,		/* the image of a query that was registered before the engine started */
-	RECORD_STORED,		/* the snapshot now shows the last round's changes of a fusion's copy */
-	RECORD_ENDED,		/* an EndedRecord: a query has expired or failed */
-	RECORD_MOVED		/* from here on another partition map holds */
+	RECORD_KNOWN, /* the image of a query that was registered before this process came to run it */
+	RECORD_DROPPED, /* a ValueRecord: this shape has gone to a lane */
+	RECORD_ENDED,	/* an EndedRecord: a query has expired or failed */
+	RECORD_MOVED	/* from here on another partition map holds */
 } RecordKind;
 
 /* Registrations travel as rows of this relation; reloading it reloads everything. */

@@ -4,7 +4,7 @@ use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
 use Test::More;
-use TornadoTest qw(start_node stop_node feed selected summed);
+use TornadoTest qw(start_node crash_and_restart stop_node feed selected summed);
 
 my $node = start_node('fall_back', 'tornado.worker_memory' => '16MB', 'tornado.evaluators' => 1, work_mem => '1MB');
 my %queries = (
@@ -48,8 +48,9 @@ is( fallen_shapes(),
 adds_up('once it does not');
 is($node->safe_psql('postgres', 'SELECT max(memory_bytes) < 16 * 2 ^ 20 FROM tornado.evaluators'), 't', 'the memory is free');
 
+crash_and_restart($node);
 $node->safe_psql('postgres', 'DELETE FROM posts WHERE kind = 0');
-adds_up('as rows go');
+adds_up('after a crash');
 is($node->safe_psql('postgres', 'SELECT DISTINCT state, errors FROM tornado.queries'), 'running|0', 'neither has failed');
 
 stop_node($node);

@@ -44,7 +44,8 @@ typedef struct Side
 	Compactor *derived_compactor;
 	MemoryContext scratch; /* for what lasts as long as a row is bound */
 	int flags;
-	int32 stored; /* the row's id in the store, or -1 */
+	bool is_filed; /* the sieve may have the clauses of its store's rows */
+	int32 stored;  /* the row's id in the store, or -1 */
 
 	/* Columns added after a change that has yet to pass.  They count as NULL until the reload. */
 	Bitmapset *absent;

@@ -33,6 +33,7 @@ query_of_row(const Row *row)
 {
 	return (QueryRef){
 		.id = DatumGetInt64(row->values[QUERY_ID]),
+		.shape = shape_of_row(row),
 		.keep = DatumGetInt64(row->values[QUERY_KEEP]),
 		.version = DatumGetInt32(row->values[QUERY_VERSION]),
 		.changes = DatumGetBool(row->values[QUERY_CHANGES]),
@@ -137,6 +138,7 @@ ref_of(const MatchJoin *join, const Datum *values)
 
 	return (QueryRef){
 		.id = DatumGetInt64(values[COLUMN_ID]),
+		.shape = shape->id,
 		.keep = DatumGetInt64(values[COLUMN_KEEP]),
 		.version = DatumGetInt32(values[COLUMN_VERSION]),
 		.changes = shape->changes,

@@ -56,6 +56,9 @@ check_found(Side *side, int64 count, bool proved, void *arg)
 	const Search *search = arg;
 	const Step *step = search->step;
 
+	side->join->pipeline->account.candidates +=
+		side->number != QUERIES || (step && step->conditions);
+
 	/* What is in memory is this evaluator's already. */
 	if (side->store || side->number != side->join->plan->anchor || placement_has_row(side))
 		check_row(side, step ? step->conditions : NIL, step && proved ? step->proven : NIL, count,

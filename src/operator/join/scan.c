@@ -23,7 +23,6 @@
 #include "utils/syscache.h"
 
 #include "base/execute.h"
-#include "base/registry.h"
 #include "operator/join/scan.h"
 #include "query/setting_values.h"
 
@@ -167,7 +166,7 @@ require_same_storage(Oid relation)
 	if (then && now &&
 		((Form_pg_class) GETSTRUCT(then))->relfilenode !=
 			((Form_pg_class) GETSTRUCT(now))->relfilenode)
-		registry_start_over("a table was truncated or rewritten during the round");
+		guard_give_up();
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 }

@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "operator/join/filing.h"
 #include "operator/join/keyindex.h"
 #include "operator/join/meter.h"
 #include "operator/join/store.h"
@@ -60,6 +61,7 @@ store_create(Side *side)
 	Store *store = MemoryContextAllocZero(context, sizeof(Store));
 
 	meter_note_change(side);
+	filing_note_change(side);
 	store->side = side;
 	store->last_found = PG_INT32_MAX;
 	store->context = store->languages.context = context;
@@ -158,6 +160,7 @@ store_add(Store *store, const Image *image)
 	int32 id = rowset_add(store->rows, image, derived, derived ? derived->size : 0);
 	ListCell *cell;
 
+	filing_note_change(side);
 	meter_note_change(side);
 	rowset_member(store->rows, id)->flags = side->flags;
 	side->stored = store == side->store ? id : NO_MEMBER;
@@ -224,6 +227,7 @@ store_index(Store *store, const Step *step)
 void
 store_unindex(Store *store)
 {
+	filing_note_change(store->side);
 	drop_forecast(store);
 	store->indexes = NIL;
 	memset(store->of_step, 0, sizeof(StoreIndex *) * list_length(store->side->join->plan->steps));

@@ -21,6 +21,7 @@
 #include "operator/join/meter.h"
 #include "operator/join/placement.h"
 #include "operator/join/table.h"
+#include "stream/backlog.h"
 
 /* An empty difference keeps its memory if that is for no more rows than this. */
 #define KEPT_ROWS 20000
@@ -85,7 +86,6 @@ table_reader_create(Side *side)
 	table->scanner = scanner_create(side);
 	start_difference(table);
 	table->horizon.context = context;
-	table->horizon.sees_held = side->join->pipeline->round->replays;
 	MemoryContextSwitchTo(caller);
 	return table;
 }
@@ -132,13 +132,20 @@ set_ghosts(Table *table, const Image *image, int32 count)
 					Max(count, 0) - rowset_member(store_rows(table->ghosts), id)->count);
 }
 
+/* A lane's snapshot shows a fusion's copy after the changes that wait, like any table. */
+static bool
+is_behind(const Table *table)
+{
+	return table->side->input->fused && own_lane == MAIN_LANE;
+}
+
 static void
 note_position(Table *table)
 {
 	const Change *change = table->side->join->pipeline->change;
 
 	if (position_compare(&table->position, &change->position) == 0 &&
-		(!table->side->input->fused || table->change == change))
+		(!is_behind(table) || table->change == change))
 		return;
 	table->position = change->position;
 	table->change = change;
@@ -152,8 +159,8 @@ table_pass(Table *table, int sign)
 
 	note_position(table);
 	*(sign < 0 ? &table->passed_old : &table->passed_new) = true;
-	if (table->side->input->fused ? table->round != table->side->join->pipeline->round->serial
-								  : !horizon_covers(&table->horizon, table->position.xid))
+	if (is_behind(table) ? table->round != table->side->join->pipeline->round->serial
+						 : !pending_was_visited(&table->horizon, &table->position))
 		return;
 	image = side_pack(table->side);
 	set_ghosts(table, image, count_row(table, image, sign));
@@ -180,6 +187,15 @@ count_in(Table *table, const Row *row, int sign)
 	}
 }
 
+/* The difference shrinks only if the pipeline passes these changes, whatever the sieve finds. */
+static void
+note_undone(Pipeline *pipeline, const Position *position)
+{
+	pipeline->is_sieved = false;
+	if (position_compare(position, &pipeline->undone_until) > 0)
+		pipeline->undone_until = *position;
+}
+
 static void
 undo_record(const Record *record, const Position *position, const LayoutSet *layouts, void *arg)
 {
@@ -189,6 +205,8 @@ undo_record(const Record *record, const Position *position, const LayoutSet *lay
 	const Row *new_row = order >= 0 ? layout_set_read(layouts, record_new_image(record)) : NULL;
 
 	guard_progress();
+	if (order >= 0)
+		note_undone(table->side->join->pipeline, position);
 	side_note_absent(table->side, old_row ? old_row : new_row);
 	if (order > 0 || !table->passed_old)
 		count_in(table, old_row, 1);
@@ -233,11 +251,11 @@ catch_up(Table *table)
 	context = AllocSetContextCreate(CurrentMemoryContext, "tornado ghosts", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(context);
 	table->haunted = spool_create();
-	if (side->input->fused)
+	if (is_behind(table))
 		redo_round(table);
 	else
-		inbox_visit(GetActiveSnapshot(), &table->horizon, side->input->relation, undo_record,
-					table);
+		pending_visit(GetActiveSnapshot(), &table->horizon, side->input->relation, undo_record,
+					  table);
 
 	/* The ghosts wait until the inbox is closed, since a guard may fail. */
 	MemoryContextSwitchTo(side->scratch);
