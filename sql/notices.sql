@@ -18,4 +18,11 @@ SELECT tornado.set_params('large', '{"least": 2}');
 SELECT tornado.set_params('large', '{"Least": 3}');
 SELECT tornado.set_params('late', '{"hours": 3}');
 
+-- Rows that sync() cannot wait for
+BEGIN;
+SELECT tornado.sync();
+INSERT INTO orders VALUES (5);
+SELECT tornado.sync();
+COMMIT;
+
 \i test/lib/end.psql

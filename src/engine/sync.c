@@ -18,6 +18,7 @@
 #include "feed/lane.h"
 #include "query/lookup.h"
 #include "stream/capture.h"
+#include "stream/journal.h"
 
 #define REBALANCE_TIMEOUT_MS (10 * 60 * 1000)
 
@@ -138,6 +139,7 @@ tornado_sync(PG_FUNCTION_ARGS)
 	registry_require_workers();
 	if (PG_NARGS() > 1 && !PG_ARGISNULL(1))
 		names = names_argument(PG_GETARG_ARRAYTYPE_P(1));
+	journal_warn_if_unseen();
 	sinks = sink_wait_begin(names);
 	do
 	{
