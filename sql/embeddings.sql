@@ -70,6 +70,12 @@ SELECT register('many', 'SELECT p.id, i.id AS interest FROM posts p JOIN interes
 SELECT register('some', 'SELECT p.id, i.id AS interest FROM posts p JOIN interests i ON p.e <=> i.e < 0.11 WHERE p.kind <> 1', 'changes');
 INSERT INTO posts SELECT FROM generate_series(1, 70);
 SELECT compare();
+
+-- pgvector is asked about few of the pairs, other than those with a zero vector.
+SELECT register('thin', 'SELECT p.id FROM posts p JOIN interests i ON p.e <=> i.e < 0.11 WHERE vector_norm(i.e) > 0');
+INSERT INTO posts (e) SELECT e FROM posts WHERE vector_norm(e) > 0 ORDER BY id LIMIT 50;
+SELECT tornado.sync();
+SELECT s.candidates BETWEEN 1 AND 50 * 1000 / 5 FROM tornado.queries q JOIN tornado.shapes s USING (shape) WHERE name = 'thin';
 SELECT count(tornado.unregister_query(name)) FROM tornado.queries;
 
 -- Another number of dimensions is an error of the pair, as it is in SQL.

@@ -142,6 +142,24 @@ UPDATE wishes SET high = high + 20 WHERE id % 9 = 1;
 INSERT INTO flats SELECT FROM generate_series(1, 100);
 SELECT compare();
 
+-- Of 100,000 pairs, few more than the matches reach the exact check.
+CREATE TABLE items (id int, price numeric, tags text[], attributes jsonb, title text, config regconfig);
+CREATE TABLE filters AS
+SELECT n AS id, nullif(n, 1)::numeric AS low, nullif(n + 1, 1001)::numeric AS high, ARRAY['t' || n] AS tags, jsonb_build_object('make', n) AS attributes,
+       'w' || n AS words, ARRAY['%item w' || n || ' %'] AS patterns, (ARRAY['english', 'german'])[1 + n % 2]::regconfig AS config
+FROM generate_series(1, 1000) n;
+SELECT tornado.create_stream('items');
+SELECT DISTINCT register('narrow ' || number, 'SELECT i.id FROM items i JOIN filters f ON ' || condition)
+FROM unnest(ARRAY[
+    '(i.price BETWEEN f.low AND f.high) IS NOT FALSE', 'i.price BETWEEN coalesce(f.low, i.price) AND coalesce(f.high, i.price)',
+    'numrange(f.low, f.high) @> i.price', 'abs(i.id - f.id) < 1', 'i.tags && f.tags', 'i.tags <@ f.tags', 'i.attributes @> f.attributes',
+    'to_tsvector(f.config, i.title) @@ plainto_tsquery(f.config, f.words)', 'to_tsvector(i.config, i.title) @@ plainto_tsquery(i.config, f.words)',
+    'i.title @@ f.words', 'i.title LIKE ANY (f.patterns)']) WITH ORDINALITY AS conditions (condition, number);
+INSERT INTO items SELECT n, n, ARRAY['t' || n], jsonb_build_object('make', n), 'item w' || n || ' for sale', 'english' FROM generate_series(10, 1000, 10) n;
+SELECT tornado.sync();
+SELECT count(*) AS queries, count(*) FILTER (WHERE s.candidates BETWEEN 100 AND 1000) AS narrowed
+FROM tornado.queries q JOIN tornado.shapes s USING (shape) WHERE name LIKE 'narrow %';
+
 -- A language may change under the rows that have it, and a row may name one that does not exist.
 CREATE TEXT SEARCH CONFIGURATION ours (COPY = english);
 CREATE TABLE notes (id int, config regconfig, body text);
