@@ -29,7 +29,7 @@
 #include "utils/ruleutils.h"
 
 #include "base/catalog.h"
-#include "base/registry.h"
+#include "base/guard.h"
 #include "base/version.h"
 #include "query/rebind.h"
 #include "query/shape.h"
@@ -270,5 +270,5 @@ rebind_lock_views(const Shape *shape)
 	const Shape *fresh = lacks_view((Node *) shape->query, NULL) ? shape_load(shape->id) : NULL;
 
 	if (fresh && !equal(fresh->query, shape->query))
-		registry_start_over("a view that a query reads was made anew");
+		guard_give_up();
 }
