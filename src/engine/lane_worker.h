@@ -6,7 +6,7 @@
 #define TORNADO_LANE_WORKER_H
 
 /* In a connected worker; never returns.  In a coordinator's place it ends after one turn. */
-extern void lane_worker_run(int64 lane, bool has_borrowed_slot);
+extern void lane_worker_run(int64 id, bool has_borrowed_slot);
 
 PGDLLEXPORT void tornado_lane_main(Datum database);
 
