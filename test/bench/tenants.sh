@@ -7,8 +7,8 @@ run_sql <<<"CALL latency('alone')"
 run_sql <<'SQL'
 CREATE FUNCTION slow(bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(3); RETURN true; END';
 CREATE FUNCTION fickle(bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1 < 0; END';
-SELECT FROM tornado.register_query('slow', 'SELECT id FROM posts WHERE slow(id)'),
-            tornado.register_query('fickle', 'SELECT id FROM posts WHERE fickle(id)');
+SELECT FROM tornado.register_query('slow', 'SELECT id FROM posts WHERE slow(id)');
+SELECT FROM tornado.register_query('fickle', 'SELECT id FROM posts WHERE fickle(id)');
 SQL
 pgbench -n -R 10 -T 3600 -f - >/dev/null 2>&1 <<'SQL' &
 CREATE OR REPLACE FUNCTION fickle(bigint) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1 < 0; END'
