@@ -87,7 +87,10 @@ pipeline_create(int64 shape)
 		{
 			pipeline->plan = NULL;
 			pipeline->yield = watchdog.yield;
-			if (!pipeline->yield && OidIsValid(pipeline->shape->function))
+
+			/* It may have been retired since it was read, by the command that dropped its table. */
+			if (!pipeline->yield && OidIsValid(pipeline->shape->function) &&
+				!shape_is_retired(shape))
 				pipeline->failure = pstrdup(guard_error.message);
 		}
 		guard_leave();
