@@ -275,6 +275,15 @@ run_pipeline(Running *running, const Round *round, Reply *reply)
 		pipeline = running->pipeline = pipeline_create(running->shape);
 		if (evaluator.invalidations != invalidations)
 			pipeline_relation_changed(pipeline, InvalidOid);
+
+		/* It may have read the shape before a command, and its tables after. */
+		if (evaluator.invalidations != invalidations && pipeline->failure)
+		{
+			running->pipeline = NULL;
+			pipeline_destroy(pipeline);
+			pipeline = running->pipeline = pipeline_create(running->shape);
+			pipeline_relation_changed(pipeline, InvalidOid);
+		}
 		evaluator.interests_changed = true;
 	}
 	pipeline_run(pipeline, round, running->has_queries);

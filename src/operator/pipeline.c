@@ -264,6 +264,11 @@ try_to_fall_back(Pipeline *pipeline)
 static void
 fail(Pipeline *pipeline)
 {
+	/* An error proves nothing if the catalogs have changed under the plan since it was confirmed.
+	 */
+	if (!pipeline->yield && watch_is_stale(pipeline->watch) && !shape_is_retired(pipeline->id) &&
+		!guard_error.fatal)
+		pipeline->yield = YIELD_OUTDATED;
 	if (pipeline->yield)
 	{
 		pipeline->plan = NULL;
