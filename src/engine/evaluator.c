@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "utils/guc.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
@@ -110,6 +111,9 @@ evaluator_start(int slot, bool is_auxiliary)
 	for (size_t i = 0; i < lengthof(caches); i++)
 		CacheRegisterSyscacheCallback(caches[i], on_catalog_change, (Datum) 0);
 	monitor_join(slot, is_auxiliary);
+
+	/* Planning locks a view before its table, and ALTER TABLE after.  The round is to give way. */
+	SetConfigOption("deadlock_timeout", "100ms", PGC_SUSET, PGC_S_OVERRIDE);
 	MemoryContextSwitchTo(caller);
 }
 
