@@ -151,14 +151,3 @@ blame_forgive(Suspect suspect)
 	note_path(path, &suspect);
 	unlink(path);
 }
-
-void
-blame_forgive_all(const char *kind)
-{
-	List *notes = blame_list(kind);
-	ListCell *cell;
-
-	foreach(cell, notes)
-		blame_forgive((Suspect){kind, ((const Note *) lfirst(cell))->id});
-	list_free_deep(notes);
-}

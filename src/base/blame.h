@@ -42,8 +42,7 @@ extern void blame_check(Suspect suspect);
 /* The Notes against this database's suspects of a kind. */
 extern List *blame_list(const char *kind);
 
-/* Give one suspect of this database another chance, or all of a kind. */
+/* Give one suspect of this database another chance. */
 extern void blame_forgive(Suspect suspect);
-extern void blame_forgive_all(const char *kind);
 
 #endif
