@@ -10,7 +10,8 @@ plan skip_all => 'needs LD_PRELOAD and /proc' unless $^O eq 'linux';
 
 local $ENV{LD_PRELOAD} = build_preload('scarce_memory');
 
-my $node = start_node('scarce', 'tornado.evaluators' => 1);
+# Only the coordinator is short of memory, so no shape may go to a lane, as it would on a slow machine.
+my $node = start_node('scarce', 'tornado.evaluators' => 1, 'tornado.lock_patience' => 0);
 
 $node->safe_psql(
 	'postgres', q{
