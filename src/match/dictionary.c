@@ -88,6 +88,13 @@ dictionary_confirm(const Dictionary *dictionary, const Term *terms, int nterms, 
 {
 	int count = 0;
 
+	/* The bytes of a long term, as most are outside ASCII, lie apart from its record. */
+	for (int i = 0; dictionary->count > 0 && i < nterms; i++)
+	{
+		const TermRecord *record = &dictionary->records[ids[i]];
+
+		__builtin_prefetch(record->length > TERM_CHUNK ? record->key.bytes : terms[i].bytes);
+	}
 	for (int i = 0; dictionary->count > 0 && i < nterms; i++)
 	{
 		TermId id = ids[i];

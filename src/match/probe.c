@@ -30,8 +30,11 @@
 /* Ranges of second terms are heeded for rows with up to this many terms. */
 #define MAX_RANGE_TERMS 128
 
-/* The terms of a row that has more are sorted. */
-#define FEW_TERMS 32
+/* The terms of a row that has more are sorted.  For fewer, that costs more than it saves. */
+#define FEW_TERMS 256
+
+/* A loop of a fixed length is one that compilers turn into vector instructions. */
+#define TERM_GROUP 8
 
 /* A node to visit. */
 typedef struct Visit
@@ -168,15 +171,18 @@ has_term(const Subject *subject, TermId id)
 {
 	const TermId *terms = subject->terms;
 	int count = subject->nterms;
-	bool found = false;
+	int found = 0;
 
 	if (!subject->has_tag[term_tag(id)])
 		return false;
 	for (; count > FEW_TERMS; count -= count / 2)
 		terms += terms[count / 2] <= id ? count / 2 : 0;
+	for (; count >= TERM_GROUP; count -= TERM_GROUP, terms += TERM_GROUP)
+		for (int i = 0; i < TERM_GROUP; i++)
+			found |= terms[i] == id;
 	for (int i = 0; i < count; i++)
 		found |= terms[i] == id;
-	return found;
+	return found != 0;
 }
 
 /* Has the row the terms of a clause, beyond the one that it is filed under? */

@@ -4,7 +4,9 @@
  *
  * Text is put in NFKC, case-folded, and put in NFKC again, since folding can take a character
  * apart.  That is done a segment at a time: a character and those after it that may combine with
- * it.  Nearly every segment is one character that becomes one character, which is remembered.
+ * it.  ICU is slow at that, so its answers are remembered.  Nearly every segment is one character
+ * that becomes one character, and runs of those have a loop of their own.  Most others are a letter
+ * with a mark or two, as in Thai and the Indic scripts, and are found in a small cache.
  *
  * Invisible marks, such as the variation selector after an emoji, are left out first, as in
  * Unicode's NFKC_Casefold.  They would else become part of the next word.
@@ -21,6 +23,7 @@
 #include "miscadmin.h"
 
 #include "text/fold.h"
+#include "text/term.h"
 
 /*
  * Putting marks in order takes quadratic time, so a longer segment is cut.  Unicode's stream-safe
@@ -37,17 +40,41 @@
 /* Characters are remembered up to the end of the emoji. */
 #define REMEMBERED 0x20000
 
+/* A run of simple characters is at most so many bytes, for which room is made beforehand. */
+#define MAX_RUN 1024
+
+/* Segments are cached if their characters fit in a key together. */
+#define CODE_BITS 21
+#define MAX_CACHED_SEGMENT (64 / CODE_BITS)
+#define CACHED_SEGMENTS 2048
+
+typedef enum CharacterKind
+{
+	CHARACTER_UNKNOWN,	 /* ICU has yet to be asked */
+	CHARACTER_SIMPLE,	 /* starts a segment, and alone becomes one character */
+	CHARACTER_EXPANDING, /* starts a segment, and becomes several */
+	CHARACTER_COMBINING, /* belongs to the segment before it */
+	CHARACTER_IGNORED
+} CharacterKind;
+
 typedef struct Character
 {
-	char spelling[MAX_SPELLING]; /* what a segment of it alone becomes */
-	uint8 length;				 /* of the spelling; 0 if it becomes several characters */
-	bool known : 1;
-	bool starts_segment : 1;
-	bool ignored : 1;
+	char spelling[MAX_SPELLING]; /* what a simple one becomes */
+	uint8 length;				 /* of the spelling */
+	uint8 kind;					 /* a CharacterKind */
 } Character;
+
+typedef struct CachedSegment
+{
+	uint64 key; /* 0 if the entry is unused */
+	char spelling[23];
+	uint8 length;
+} CachedSegment;
 
 /* Only the pages for the scripts in use are ever touched. */
 static Character characters[REMEMBERED];
+
+static CachedSegment segments[CACHED_SEGMENTS];
 
 static void
 check_icu(UErrorCode status)
@@ -108,36 +135,60 @@ spell(UChar32 code, char *out)
 static pg_noinline Character
 describe(UChar32 code)
 {
-	Character character = {.known = true};
+	Character character = {.kind = CHARACTER_SIMPLE};
 	UChar folded[MAX_FOLDED_SEGMENT];
-	int length = fold_segment(&code, 1, folded);
+	int length;
 	int at = 0;
 	UChar32 first;
 
-	character.starts_segment = unorm2_hasBoundaryBefore(nfkc(), code) != 0;
-	character.ignored = (U_GET_GC_MASK(code) & U_GC_M_MASK) != 0 &&
-						u_hasBinaryProperty(code, UCHAR_DEFAULT_IGNORABLE_CODE_POINT);
+	if ((U_GET_GC_MASK(code) & U_GC_M_MASK) != 0 &&
+		u_hasBinaryProperty(code, UCHAR_DEFAULT_IGNORABLE_CODE_POINT))
+		return (Character){.kind = CHARACTER_IGNORED};
+	if (!unorm2_hasBoundaryBefore(nfkc(), code))
+		return (Character){.kind = CHARACTER_COMBINING};
+	length = fold_segment(&code, 1, folded);
 	U16_NEXT_UNSAFE(folded, at, first);
-	if (at == length)
-		character.length = (uint8) spell(first, character.spelling);
+	if (at < length)
+		return (Character){.kind = CHARACTER_EXPANDING};
+	character.length = (uint8) spell(first, character.spelling);
 	return character;
 }
 
-/* Read the character at *at, and step over it. */
-static inline Character
-read_character(const char *bytes, int *at, int length, UChar32 *code)
+static inline CharacterKind
+kind_of(UChar32 code)
 {
-	U8_NEXT_OR_FFFD(bytes, *at, length, *code);
-	if (unlikely(*code >= REMEMBERED))
-		return describe(*code);
-	if (unlikely(!characters[*code].known))
-		characters[*code] = describe(*code);
-	return characters[*code];
+	if (unlikely(code >= REMEMBERED))
+		return describe(code).kind;
+	if (unlikely(characters[code].kind == CHARACTER_UNKNOWN))
+		characters[code] = describe(code);
+	return characters[code].kind;
 }
 
-/* Append a segment that is not remembered. */
+/* Read the segment at *at, and step over it; return how many characters it has. */
+static int
+read_segment(const char *bytes, int *at, int length, UChar32 *segment)
+{
+	int count = 0;
+
+	for (int next = *at; next < length && count < MAX_SEGMENT; *at = next)
+	{
+		UChar32 code;
+		CharacterKind kind;
+
+		U8_NEXT_OR_FFFD(bytes, next, length, code);
+		kind = kind_of(code);
+		if (kind == CHARACTER_IGNORED)
+			continue;
+		if (count > 0 && kind != CHARACTER_COMBINING)
+			break;
+		segment[count++] = code;
+	}
+	return count;
+}
+
+/* Append a segment as ICU folds it. */
 static pg_noinline void
-append_segment(StringInfo out, const UChar32 *segment, int count)
+append_from_icu(StringInfo out, const UChar32 *segment, int count)
 {
 	UChar folded[MAX_FOLDED_SEGMENT];
 	int length = fold_segment(segment, count, folded);
@@ -152,46 +203,91 @@ append_segment(StringInfo out, const UChar32 *segment, int count)
 	}
 }
 
-/* Append a segment, given what is known of its first character. */
-static inline void
-append_folded(StringInfo out, const UChar32 *segment, int count, Character first)
+/* Append a segment, from the cache if it is there. */
+static void
+append_segment(StringInfo out, const UChar32 *segment, int count)
 {
-	CHECK_FOR_INTERRUPTS();
-	if (count > 1 || first.length == 0)
+	int start = out->len;
+	uint64 key = 0;
+	CachedSegment *cached;
+
+	if (count > MAX_CACHED_SEGMENT)
 	{
-		append_segment(out, segment, count);
+		append_from_icu(out, segment, count);
 		return;
 	}
-	if (out->maxlen - out->len <= MAX_SPELLING)
-		enlargeStringInfo(out, MAX_SPELLING);
-	memcpy(out->data + out->len, first.spelling, MAX_SPELLING);
-	out->len += first.length;
+	for (int i = 0; i < count; i++)
+		key = key << CODE_BITS | (segment[i] + 1);
+	cached = &segments[term_stir(0, key) % CACHED_SEGMENTS];
+	if (cached->key == key)
+	{
+		appendBinaryStringInfo(out, cached->spelling, cached->length);
+		return;
+	}
+	append_from_icu(out, segment, count);
+	if (out->len - start <= (int) sizeof(cached->spelling))
+	{
+		*cached = (CachedSegment){.key = key, .length = (uint8) (out->len - start)};
+		memcpy(cached->spelling, out->data + start, cached->length);
+	}
+}
+
+/*
+ * Append a run of characters that are known to be simple, and return where the next segment starts.
+ * Unless the text ends with the run, its last character is taken back, since a mark may follow.
+ * All of ASCII is simple, and is left for the caller to fold.
+ */
+static int
+append_run(StringInfo out, const char *bytes, int at, int length)
+{
+	int end = at + Min(length - at, MAX_RUN);
+	int last_at = at;
+	char *to;
+	char *last_to;
+
+	/* Whatever changes in length has two bytes or more. */
+	enlargeStringInfo(out, (end - at) / 2 * MAX_SPELLING + (int) sizeof(Character));
+	to = last_to = out->data + out->len;
+	while (at < end)
+	{
+		int next = at;
+		const Character *character;
+		UChar32 code;
+
+		if (U8_IS_SINGLE(bytes[at]))
+		{
+			last_at = at;
+			last_to = to;
+			*to++ = bytes[at++];
+			continue;
+		}
+		U8_NEXT(bytes, next, end, code);
+		if (unlikely((uint32) code >= REMEMBERED || characters[code].kind != CHARACTER_SIMPLE))
+			break;
+		character = &characters[code];
+		last_at = at;
+		last_to = to;
+		memcpy(to, character, sizeof(Character));
+		to += character->length;
+		at = next;
+	}
+	out->len = (int) ((at == length ? to : last_to) - out->data);
+	return at == length ? at : last_at;
 }
 
 void
 fold_words(StringInfo out, const char *bytes, int length)
 {
-	UChar32 segment[MAX_SEGMENT];
-	Character first = {0};
-	int count = 0;
-
 	for (int at = 0; at < length;)
 	{
-		UChar32 code;
-		Character character = read_character(bytes, &at, length, &code);
+		UChar32 segment[MAX_SEGMENT];
+		int count;
 
-		if (character.ignored)
-			continue;
-		if (count > 0 && (character.starts_segment || count == MAX_SEGMENT))
-		{
-			append_folded(out, segment, count, first);
-			count = 0;
-		}
-		if (count == 0)
-			first = character;
-		segment[count++] = code;
+		CHECK_FOR_INTERRUPTS();
+		at = append_run(out, bytes, at, length);
+		count = read_segment(bytes, &at, length, segment);
+		if (count > 0)
+			append_segment(out, segment, count);
 	}
-	if (count > 0)
-		append_folded(out, segment, count, first);
 	out->data[out->len] = '\0';
 }

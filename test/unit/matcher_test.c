@@ -10,7 +10,7 @@
 #include "unit.h"
 
 #define MAX_TERMS 7
-#define MAX_ROW_TERMS 200
+#define MAX_ROW_TERMS 600
 #define VOCABULARY 3000
 #define MANY 20000
 
