@@ -2,20 +2,16 @@
 \ir vehicles.psql
 SELECT format('fences: %s vehicles, %s reports, 3,000 fences', bench.commas(:vehicles), bench.commas(:batches * 10000));
 
-CREATE TABLE reports (id integer, geom geometry(Point, 4326), t timestamptz);
-SELECT tornado.create_stream('reports', object_column => 'id', create_index => false);
-SELECT FROM tornado.register_query('fences', $$
-    SELECT v.id, f.id AS fence FROM reports_latest v JOIN fences f ON ST_Intersects(f.area, v.geom)$$);
-SELECT tornado.sync('1 hour');
-
-\ir timed_load.psql
+\set columns 'id integer, geom geometry(Point, 4326), t timestamptz'
+CREATE TABLE reports (:columns);
+CALL bench.load('reports', 'reports', :batches);
 
 -- A vehicle enters where it was not a minute ago, and leaves where it is not a minute later.
-CALL bench.progress('finding the same events with plain PostGIS');
+CALL bench.progress('finding the events with plain PostGIS');
 CREATE INDEX ON fences USING gist (area);
 ANALYZE reports;
 SELECT clock_timestamp() AS start \gset
-CREATE TABLE expected AS
+CREATE TABLE crossings AS
 SELECT op, id, fence
 FROM (SELECT v.id, f.id AS fence, v.t, lag(v.t) OVER visits AS before, lead(v.t) OVER visits AS after
       FROM reports v JOIN fences f ON ST_Intersects(f.area, v.geom)
@@ -24,8 +20,14 @@ FROM (SELECT v.id, f.id AS fence, v.t, lag(v.t) OVER visits AS before, lead(v.t)
      LATERAL (SELECT 'add' WHERE before IS DISTINCT FROM t - interval '1 min'
               UNION ALL
               SELECT 'remove' WHERE after IS DISTINCT FROM t + interval '1 min' AND t < last) AS events (op);
-SELECT bench.figure('plain PostGIS with GiST, one query afterwards', :rows / bench.since(:'start'), 'rows/s');
+SELECT bench.figure('plain PostGIS with GiST, one query afterwards', :batches * 10000 / bench.since(:'start'), 'rows/s');
+CREATE TABLE expected AS SELECT op, jsonb_build_object('id', id, 'fence', fence) AS data FROM crossings;
+DROP TABLE reports;
 
-CREATE TABLE got AS
-SELECT op, (data->>'id')::integer AS id, (data->>'fence')::integer AS fence FROM tornado.results('fences');
-SELECT bench.check('got', 'expected');
+\set object_column id
+\set query 'SELECT v.id, f.id AS fence FROM reports_latest v JOIN fences f ON ST_Intersects(f.area, v.geom)'
+\set checked true
+\set create_index true
+\ir timed_query.psql
+\set create_index false
+\ir timed_query.psql
