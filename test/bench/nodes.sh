@@ -1,5 +1,11 @@
 # The CPU time that a hub and its nodes take for a row and for a result, with one, two and four nodes.
 # All are servers of their own on this machine; server N has the folder memberN and the port 5440 + N.
+#
+# Each server's CPU time comes from the operating system, so there need not be a core for each.  Posts are
+# written against a table of subscriptions, once to warm up and then four times over: straight to the nodes;
+# through the hub, by INSERT ... SELECT; and with one more query that has a result for each post, under
+# 'matches' and under 'changes'.  The cost of a result is the difference from the first.  A second divided by
+# the coordinator's time for a result is the most that the cluster can deliver.
 # shellcheck shell=bash disable=SC2154
 
 batches=$(awk -v scale="$SCALE" 'BEGIN { print 4 * (scale < 0.1 ? 1 : int(10 * scale)) }')

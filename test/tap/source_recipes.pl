@@ -1,4 +1,4 @@
-# Runs the recipes of docs/sources.md against mocks in the shapes of those feeds.  The data is made up.
+# Runs docs/recipes.md against mocks in the shapes of those feeds.  The data is made up.
 use strict;
 use warnings FATAL => 'all';
 
@@ -11,7 +11,7 @@ use TornadoTest qw(start_node stop_node);
 
 local $ENV{no_proxy} = '*';
 my $node = start_node('recipes');
-my ($recipes) = slurp_file("$FindBin::RealBin/../../docs/sources.md") =~ /^## Recipes$(.*?)^## /ms;
+my $recipes = slurp_file("$FindBin::RealBin/../../docs/recipes.md");
 my $mqtt_port = mqtt_broker();
 my ($brokers) = kafka_cluster();
 my $noon = '2025-06-01 12:00:00+00';

@@ -1,6 +1,6 @@
 /*
  * balance_test.c
- *	  The balancer alone, with simulated evaluators.  Prints the figures of docs/partitions.md.
+ *	  The balancer alone, with simulated evaluators.  With V=1, prints the balance that it reaches.
  *
  * The balancer sees samples, as it does in a server.  Its result is judged on other rows.
  */
