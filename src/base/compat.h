@@ -164,4 +164,19 @@
 #define function_aclcheck(function, role) pg_proc_aclcheck(function, role, ACL_EXECUTE)
 #endif
 
+static inline bool
+varlena_is_toasted(const void *value)
+{
+	return VARATT_IS_COMPRESSED(value) || VARATT_IS_EXTERNAL(value);
+}
+
+/* As PG_DETOAST_DATUM_PACKED(), without a call in the usual case. */
+static inline struct varlena *
+detoast_packed(Datum value)
+{
+	return unlikely(varlena_is_toasted(DatumGetPointer(value)))
+			   ? PG_DETOAST_DATUM_PACKED(value)
+			   : (struct varlena *) DatumGetPointer(value);
+}
+
 #endif

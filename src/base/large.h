@@ -14,6 +14,14 @@
 
 #define HUGE_PAGE ((Size) 2 * 1024 * 1024)
 
+/* GCC takes a function that only prefetches for one without effect, and drops the calls of it. */
+static inline void
+prefetch(const void *address)
+{
+	__builtin_prefetch(address);
+	__asm__ volatile("");
+}
+
 /* Ask for huge pages where the memory is not touched yet.  Returns it. */
 static inline void *
 large_advise(void *memory, Size size)

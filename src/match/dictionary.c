@@ -67,8 +67,7 @@ void
 dictionary_expect(const Dictionary *dictionary, const Term *terms, int nterms)
 {
 	for (int i = 0; dictionary->count > 0 && i < nterms; i++)
-		__builtin_prefetch(
-			&dictionary->slots[slot_hash(terms[i].hash, terms[i].space) & dictionary->mask]);
+		prefetch(&dictionary->slots[slot_hash(terms[i].hash, terms[i].space) & dictionary->mask]);
 }
 
 void
@@ -79,7 +78,7 @@ dictionary_guess(const Dictionary *dictionary, const Term *terms, int nterms, Te
 		uint32 hash = slot_hash(terms[i].hash, terms[i].space);
 
 		ids[i] = dictionary->slots[seek(dictionary, hash, hash)] & dictionary->mask;
-		__builtin_prefetch(&dictionary->records[ids[i]]);
+		prefetch(&dictionary->records[ids[i]]);
 	}
 }
 

@@ -9,6 +9,7 @@
 
 #include "port/pg_bitutils.h"
 
+#include "base/large.h"
 #include "match/internal.h"
 
 /* How many nodes are prefetched ahead, and how much of one whose size is not known. */
@@ -292,8 +293,8 @@ visit_leaf(Probe *probe, Visit visit, uint64 meeting)
 	}
 	for (; probe->ncandidates < count; probe->ncandidates++)
 	{
-		__builtin_prefetch(&candidates[probe->ncandidates].clause->box);
-		__builtin_prefetch(&candidates[probe->ncandidates].clause->entry);
+		prefetch(&candidates[probe->ncandidates].clause->box);
+		prefetch(&candidates[probe->ncandidates].clause->entry);
 	}
 	count_misses(probe, visit.term, clauses, missed, misses);
 	if (count >= MAX_CANDIDATES)
@@ -335,7 +336,7 @@ search(Probe *probe)
 		for (; fetched < Min(probe->nvisits, i + LOOKAHEAD); fetched++)
 		{
 			for (int line = 0; line < queue[fetched].lines; line++)
-				__builtin_prefetch((const char *) queue[fetched].node + line * CACHE_LINE);
+				prefetch((const char *) queue[fetched].node + line * CACHE_LINE);
 		}
 		meeting =
 			sketches_meeting(visit.node->sketches, visit.node->count,

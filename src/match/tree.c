@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "base/large.h"
 #include "match/tree.h"
 
 #define MANTISSA_BITS 23
@@ -110,7 +111,7 @@ upper_bound(const TreeNode *node, const Target *target)
 	int high = node->count;
 
 	for (Size at = 0; at < node->count * sizeof(Clause); at += CACHE_LINE)
-		__builtin_prefetch((const char *) node_clauses(node) + at);
+		prefetch((const char *) node_clauses(node) + at);
 	while (low < high)
 	{
 		int middle = (low + high) / 2;

@@ -16,6 +16,9 @@
 #include "base/compat.h"
 #include "stream/record.h"
 
+/* image_pack() has room for so many on its stack. */
+#define FEW_COLUMNS 16
+
 typedef struct Layout
 {
 	int ncolumns;
@@ -102,13 +105,25 @@ image_write_tuple(Image *image, HeapTuple tuple, uint32 layout)
 		   tuple->t_len - header->t_hoff);
 }
 
+static inline bool
+column_is_datum(const LayoutColumn *column)
+{
+	return column->length == sizeof(Datum) && column->by_value && column->align == TYPALIGN_DOUBLE;
+}
+
 /* Put a value at an offset, or only measure it if data is NULL; returns the offset after it. */
-static Size
+static pg_attribute_always_inline Size
 pack_value(const LayoutColumn *column, Datum value, char *data, Size offset)
 {
 	const char *source = DatumGetPointer(value);
 	Size size;
 
+	if (column_is_datum(column))
+	{
+		if (data)
+			*(Datum *) (data + DOUBLEALIGN(offset)) = value;
+		return DOUBLEALIGN(offset) + sizeof(Datum);
+	}
 	if (column->length == -1)
 	{
 		size = VARSIZE_ANY_EXHDR(source);
@@ -142,7 +157,8 @@ pack_value(const LayoutColumn *column, Datum value, char *data, Size offset)
 Image *
 image_pack(const LayoutColumn *columns, int ncolumns, const Datum *values, const bool *nulls)
 {
-	Datum *plain = palloc(sizeof(Datum) * ncolumns);
+	Datum few[FEW_COLUMNS];
+	Datum *plain = ncolumns <= FEW_COLUMNS ? few : palloc(sizeof(Datum) * ncolumns);
 	bool has_nulls = false;
 	Size size = 0;
 	Size offset;
@@ -157,7 +173,7 @@ image_pack(const LayoutColumn *columns, int ncolumns, const Datum *values, const
 		}
 		plain[i] = values[columns[i].place];
 		if (columns[i].length == -1)
-			plain[i] = PointerGetDatum(PG_DETOAST_DATUM_PACKED(plain[i]));
+			plain[i] = PointerGetDatum(detoast_packed(plain[i]));
 		size = pack_value(&columns[i], plain[i], NULL, size);
 	}
 
@@ -173,7 +189,8 @@ image_pack(const LayoutColumn *columns, int ncolumns, const Datum *values, const
 			((uint8 *) (image + 1))[i / 8] |= 1 << (i % 8);
 		offset = pack_value(&columns[i], plain[i], (char *) image, offset);
 	}
-	pfree(plain);
+	if (plain != few)
+		pfree(plain);
 	return image;
 }
 
@@ -189,9 +206,22 @@ image_unpack(const Image *image, const LayoutColumn *columns, int ncolumns, Datu
 	{
 		const LayoutColumn *column = &columns[i];
 		bool is_null = has_nulls && att_isnull(i, (const uint8 *) (image + 1));
-		Datum value = (Datum) 0;
+		Datum value;
 
-		if (!is_null)
+		/* The two commonest cases first: the general one takes a dozen branches. */
+		if (is_null)
+			value = (Datum) 0;
+		else if (column->length == -1 && VARATT_IS_1B(data + offset))
+		{
+			value = PointerGetDatum(data + offset);
+			offset += VARSIZE_1B(data + offset);
+		}
+		else if (column_is_datum(column))
+		{
+			value = *(const Datum *) (data + DOUBLEALIGN(offset));
+			offset = DOUBLEALIGN(offset) + sizeof(Datum);
+		}
+		else
 		{
 			offset = att_align_pointer(offset, column->align, column->length, data + offset);
 			value = fetch_att(data + offset, column->by_value, column->length);

@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
+#include "base/large.h"
 #include "operator/join/keyindex_private.h"
 
 /* So many recent offers are kept; an entry moves only if that spares half of them and the margin.
@@ -96,7 +97,7 @@ sift_by_boxes(KeyIndex *index, const MatchRow *row, const MatchWindow *windows, 
 		bool meets = true;
 
 		if (nplanes > 0 && i + LOOKAHEAD < row->nentries)
-			__builtin_prefetch(&index->boxes[(Size) row->entries[i + LOOKAHEAD] * nplanes]);
+			prefetch(&index->boxes[(Size) row->entries[i + LOOKAHEAD] * nplanes]);
 		for (int plane = 0; plane < nplanes; plane++)
 			meets &= box_meets(&index->boxes[(Size) entry * nplanes + plane], &windows[plane]);
 		if (meets)
@@ -124,7 +125,7 @@ probe_plane(KeyIndex *index, int plane, const Offer *offers, MatchWindow (*windo
 	matcher_probe_rows(index->matchers[plane], rows, count);
 	for (int r = 0; index->boxes && r < count; r++)
 		for (int i = 0; i < Min(rows[r].nentries, LOOKAHEAD); i++)
-			__builtin_prefetch(&index->boxes[(Size) rows[r].entries[i] * index->nplanes]);
+			prefetch(&index->boxes[(Size) rows[r].entries[i] * index->nplanes]);
 	for (int r = 0; r < count; r++)
 		sift_by_boxes(index, &rows[r], windows[r], &index->found[r]);
 }
@@ -136,7 +137,7 @@ prefetch_codes(const KeyIndex *index, uint32 entry)
 
 	if (index->states[entry] & (IS_SCANNED | NEEDS_EMBEDDING))
 		for (int at = 0; at < embedding->dimensions; at += CACHE_LINE_BYTES)
-			__builtin_prefetch(embedding->codes + at);
+			prefetch(embedding->codes + at);
 }
 
 /* Drop the entries that need an embedding which is too far from the offer's. */
@@ -151,7 +152,7 @@ sift_by_embedding(const KeyIndex *index, const Offer *offer, Found *found)
 
 		CHECK_FOR_INTERRUPTS();
 		if (i + LOOKAHEAD < found->count)
-			__builtin_prefetch(&index->embeddings[found->entries[i + LOOKAHEAD]]);
+			prefetch(&index->embeddings[found->entries[i + LOOKAHEAD]]);
 		if (i + LOOKAHEAD / 2 < found->count)
 			prefetch_codes(index, found->entries[i + LOOKAHEAD / 2]);
 		if (!(index->states[entry] & NEEDS_EMBEDDING) ||

@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "base/compat.h"
 #include "operator/join/child.h"
 #include "operator/join/function.h"
 #include "operator/join/fused.h"
@@ -121,7 +122,7 @@ derive(void *arg)
 	/* A value that several conditions read must not be one that a function may change in place. */
 	join->values[place] = frame_value(join, derivation->column->expr, &join->nulls[place]);
 	if (!join->nulls[place] && derivation->length == -1)
-		join->values[place] = PointerGetDatum(PG_DETOAST_DATUM_PACKED(join->values[place]));
+		join->values[place] = PointerGetDatum(detoast_packed(join->values[place]));
 }
 
 /* The SELECT may never come to evaluate what fails here, so the row stays, as ROW_BROKEN. */
