@@ -55,6 +55,8 @@ attach_memory(void)
 
 		/* Lanes store tickets, so those must not start again where the server does. */
 		registry->tickets = GetCurrentTimestamp();
+		for (int i = 0; i < LISTENER_COUNTS; i++)
+			pg_atomic_init_u32(&registry->listeners[i], 0);
 		for (int i = 0; i < MAX_DATABASES; i++)
 		{
 			ConditionVariableInit(&registry->databases[i].delivered);

@@ -15,6 +15,9 @@
 /* Databases in which Tornado can be at work at one time. */
 #define MAX_DATABASES 1024
 
+/* Channels share these by their hashes; see feed/listeners.c. */
+#define LISTENER_COUNTS 4096
+
 /* Rounds in a row that have not committed; see engine/setback.c. */
 typedef struct Setbacks
 {
@@ -98,7 +101,8 @@ typedef struct Registry
 	TimestampTz short_since; /* unless 0, a database waits for a worker slot */
 	uint64 tickets;
 	uint64 consumer_generation; /* see delivery/consumer.h */
-	int ndatabases;				/* no entry beyond these was ever used */
+	pg_atomic_uint32 listeners[LISTENER_COUNTS];
+	int ndatabases; /* no entry beyond these was ever used */
 	DatabaseEntry databases[MAX_DATABASES];
 	EvaluatorEntry evaluators[FLEXIBLE_ARRAY_MEMBER]; /* max_worker_processes of them */
 } Registry;

@@ -1,6 +1,7 @@
 /*
  * utility.c
- *	  Gets the workers out of the way of commands on whole databases.
+ *	  Follows the utility commands that concern the workers, and above all gets those out of the way
+ *	  of commands on whole databases.
  *
  * Dropping, renaming, moving and copying a database all need it to have no connections.
  */
@@ -23,6 +24,7 @@
 #include "base/registry.h"
 #include "engine/utility.h"
 #include "engine/worker.h"
+#include "feed/listeners.h"
 #include "fusion/fusion.h"
 #include "source/roster.h"
 
@@ -142,6 +144,8 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 	bool commits_prepared = IsA(command, TransactionStmt) &&
 							((TransactionStmt *) command)->kind == TRANS_STMT_COMMIT_PREPARED;
 
+	if (IsA(command, ListenStmt))
+		listeners_add(((ListenStmt *) command)->conditionname);
 	if (!paused)
 	{
 		next(statement, text, read_only_tree, context, params, environment, destination,

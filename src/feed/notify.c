@@ -14,6 +14,7 @@
 #include "base/compat.h"
 #include "base/settings.h"
 #include "feed/json.h"
+#include "feed/listeners.h"
 #include "feed/notify.h"
 
 /* As in async.c: a payload must be shorter than this. */
@@ -100,6 +101,7 @@ notifier_init(Notifier *notifier)
 		(int64) ((tornado_notify_queue_share - usage) * notify_queue_pages() * BLCKSZ / 2);
 	notifier->pending = 0;
 	initStringInfo(&notifier->payload);
+	listeners_hold();
 }
 
 void
@@ -137,12 +139,12 @@ notifier_send(Notifier *notifier, const QueryRef *query, const FeedEntry *entry)
 	StringInfo payload = &notifier->payload;
 	char channel[NAMEDATALEN];
 
-	if (notifier->room <= 0)
+	text_to_cstring_buffer(query->channel, channel, sizeof(channel));
+	if (notifier->room <= 0 || !listeners_may_exist(channel))
 		return;
 	resetStringInfo(payload);
 	notification_write(payload, VARDATA_ANY(query->name), (int) VARSIZE_ANY_EXHDR(query->name),
 					   entry, PAYLOAD_LIMIT);
-	text_to_cstring_buffer(query->channel, channel, sizeof(channel));
 	if (notifier->pending < TRANSACTION_LIMIT)
 		Async_Notify(channel, payload->data);
 	else
