@@ -13,6 +13,7 @@
 #include "base/compat.h"
 #include "engine/intake.h"
 #include "engine/services.h"
+#include "stream/recycle.h"
 
 /* Of batches.  Enough to spread a commit's cost thin, and little enough to stay in the caches. */
 #define ROUND_SIZE ((Size) 2 * 1024 * 1024)
@@ -138,6 +139,7 @@ consume(Dispatch *dispatch, Size room)
 			dispatch_record(dispatch, record);
 		}
 		size += VARSIZE(reader.batch);
+		recycle_note(reader.scan.tuple);
 		catalog_delete(&reader.scan);
 	}
 	inbox_close(&reader);
@@ -148,6 +150,7 @@ consume(Dispatch *dispatch, Size room)
 void
 intake_dispatch(Dispatch *dispatch)
 {
+	recycle_pages();
 	intake.taken = 0;
 	while (intake.taken < intake.room && intake_first() && !services_cut_round_short())
 		intake.taken += consume(dispatch, intake.room - intake.taken);

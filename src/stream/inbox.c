@@ -22,8 +22,11 @@
 #include "base/compat.h"
 #include "stream/inbox.h"
 
-/* As much as fits in a heap page: TOAST would cut a larger batch into four times as many rows. */
-#define BATCH_SIZE (BLCKSZ - 128)
+/*
+ * As much as fits in a heap page: TOAST would cut a larger batch into four times as many rows.  The
+ * rest is for the line pointers that a page's earlier batches leave; see recycle.c.
+ */
+#define BATCH_SIZE (BLCKSZ - 256)
 
 typedef struct PendingArray
 {

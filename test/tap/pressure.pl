@@ -8,7 +8,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use TornadoTest qw(start_node stop_node rows private_memory);
 
-my $node = start_node('pressed', 'tornado.evaluators' => 1, autovacuum => 'off', max_wal_size => '4GB');
+my $node =
+  start_node('pressed', 'tornado.evaluators' => 1, autovacuum => 'off', max_wal_size => '4GB');
 
 sub value { return $node->safe_psql('postgres', shift) }
 
@@ -26,13 +27,16 @@ $node->append_conf('postgresql.conf', "tornado.notify_queue_share = $share");
 $node->restart;
 
 my $listener = $node->background_psql('postgres');
-my $write = q{INSERT INTO posts SELECT i, NULL, repeat('x', 500) FROM generate_series(1, 500) i; SELECT tornado.sync();};
+my $write =
+  q{INSERT INTO posts SELECT i, NULL, repeat('x', 500) FROM generate_series(1, 500) i; SELECT tornado.sync();};
 
 $listener->query_safe('LISTEN "all"');
 $listener->query_safe('BEGIN');
 value($write x 10);
-is(value(q{SELECT count(*) FROM tornado.results('all')}), 5000, 'the feed goes on past a listener that is stuck');
-is(value("SELECT pg_notification_queue_usage() / $share BETWEEN 0.5 AND 1.1"), 't', 'the queue fills no further than its share');
+is(value(q{SELECT count(*) FROM tornado.results('all')}),
+	5000, 'the feed goes on past a listener that is stuck');
+is(value("SELECT pg_notification_queue_usage() / $share BETWEEN 0.5 AND 1.1"),
+	't', 'the queue fills no further than its share');
 
 my @heard = $listener->query_safe('COMMIT') =~ /"seq":(\d+)/g;
 ok(@heard > 500 && @heard < 2000, 'the listener gets what there was room for');
@@ -40,18 +44,33 @@ value(q{INSERT INTO posts VALUES (-1); SELECT tornado.sync()});
 like($listener->query_safe('SELECT 1'), qr/"id":-1/, 'and is notified again once it has moved on');
 $listener->query_safe('UNLISTEN *');
 
+# Each of these puts more than 200 kB in the inbox.
+my $inbox_size = q{SELECT pg_relation_size('tornado.inbox')};
+my $size = value($inbox_size);
+
+value($write x 50);
+cmp_ok(
+	value($inbox_size) - $size,
+	'<',
+	25 * 200_000,
+	'the inbox uses its pages again without a vacuum');
+
 # Workers report their statistics when they exit at the latest.
 sub inbox_entries_read
 {
-	value(q{SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type = 'tornado coordinator'});
+	value(
+		q{SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type = 'tornado coordinator'}
+	);
 	return value(q{SELECT idx_tup_read FROM pg_stat_all_indexes WHERE indexrelname = 'inbox_pkey'});
 }
 
 $listener->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
 my $before = inbox_entries_read();
 value('INSERT INTO posts VALUES (0); SELECT tornado.sync();' x 500);
-is(value(q{SELECT count(*) FROM tornado.results('all') WHERE data->>'id' = '0'}), 500, 'rounds go on under an old snapshot');
-cmp_ok(inbox_entries_read() - $before, '<', 10 * 500, 'and do not read the rows that it keeps from vacuum');
+is(value(q{SELECT count(*) FROM tornado.results('all') WHERE data->>'id' = '0'}),
+	500, 'rounds go on under an old snapshot');
+cmp_ok(inbox_entries_read() - $before,
+	'<', 10 * 500, 'and do not read the rows that it keeps from vacuum');
 $listener->quit;
 
 # Without the library in shared_preload_libraries nothing is evaluated, and nothing is lost.
@@ -74,8 +93,12 @@ sub watch_memory
 	my ($processes, $done) = @_;
 	my $most = 0;
 
-	do { $most = max($most, map { private_memory($_) } rows($node, "SELECT pid FROM pg_stat_activity WHERE $processes")) }
-	  until value("SELECT pg_sleep(0.05) IS NOT NULL AND ($done)") eq 't';
+	do
+	{
+		$most = max($most,
+			map { private_memory($_) }
+			  rows($node, "SELECT pid FROM pg_stat_activity WHERE $processes"));
+	} until value("SELECT pg_sleep(0.05) IS NOT NULL AND ($done)") eq 't';
 	return $most;
 }
 
@@ -86,7 +109,11 @@ $writer->query_until(
 my $writing = watch_memory("pid = $pid", 'EXISTS (TABLE tornado.inbox)');
 $writer->quit;
 is_deeply(
-	[ rows($node, q{SELECT stream, backlog, backlog_age > '0' FROM tornado.streams ORDER BY backlog}) ],
+	[
+		rows(
+			$node,
+			q{SELECT stream, backlog, backlog_age > '0' FROM tornado.streams ORDER BY backlog})
+	],
 	[ 'quiet|0|f', "posts|$rows|t" ],
 	'the backlog shows, with its age');
 
