@@ -48,6 +48,14 @@ keep_freed_memory(void)
 }
 
 void
+worker_give_back_memory(void)
+{
+#ifdef __GLIBC__
+	(void) malloc_trim(0);
+#endif
+}
+
+void
 worker_connect(Oid database)
 {
 	static const char *const settings[][2] = {

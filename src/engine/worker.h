@@ -24,4 +24,7 @@ PGDLLEXPORT void tornado_coordinator_main(Datum database);
 PGDLLEXPORT void tornado_evaluator_main(Datum segment);
 PGDLLEXPORT void tornado_steward_main(Datum database);
 
+/* Return to the kernel what is free, which is otherwise kept for the next round. */
+extern void worker_give_back_memory(void);
+
 #endif

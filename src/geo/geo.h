@@ -131,13 +131,14 @@ extern GeoPrepared *geo_prepare(const GeoCall *call, Datum value);
 
 /*
  * A geometry that is a rectangle can be kept in fewer bytes.  The first takes what follows a
- * varlena header; the second writes a whole value, to aligned memory.
+ * varlena header, and returns the size, which is at most the first of these, or else 0.  The second
+ * writes a whole value, to aligned memory.
  */
 #define GEO_SQUEEZED_SIZE 37
 #define GEO_RECTANGLE_SIZE 120
 
-extern bool geo_squeeze(const char *bytes, Size length, char *squeezed);
-extern void geo_unsqueeze(const char *squeezed, void *value);
+extern Size geo_squeeze(const char *bytes, Size length, char *room);
+extern void geo_unsqueeze(const char *bytes, void *value);
 
 /* A geometry in SRID 4326 from a GeoJSON object. */
 extern Datum geo_from_geojson(const char *json);

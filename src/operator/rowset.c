@@ -3,7 +3,8 @@
  *	  A set of images, packed tightly.
  *
  * A million subscriptions live here, and palloc would round each up to a power of two.  So small
- * members are cut from blocks, and reused through a free list for each size.
+ * members are cut from blocks, and reused through a free list for each size.  For the same reason
+ *the hash table, with linear probing, is no simplehash: its buckets have half the size.
  */
 #include "postgres.h"
 
@@ -15,16 +16,18 @@
 #define MAX_SMALL_UNITS 64
 #define MIN_BLOCK 1024
 #define PREFETCHED_BYTES 64
+#define LOOKAHEAD 16
 
-/* Stands for the image that is being looked for. */
-#define SOUGHT PG_INT32_MAX
+/*
+ * A bucket has a member's id plus one in the bits of the mask, or is 0.  The highest bits have its
+ * distance from the bucket that its hash names, and the rest are bits of that hash.
+ */
+typedef uint32 Bucket;
 
-typedef struct Bucket
-{
-	uint32 hash;
-	uint32 id : 31;
-	uint32 status : 1;
-} Bucket;
+#define DISTANCE_SHIFT 28
+#define FAR 15 /* stands for any greater distance too */
+#define MIN_BUCKETS 8
+#define MAX_BUCKETS (1U << DISTANCE_SHIFT)
 
 /* An unused id holds the next such, doubled and plus one, which no pointer is. */
 typedef union Place
@@ -36,8 +39,9 @@ typedef union Place
 struct RowSet
 {
 	MemoryContext context;
-	struct buckets_hash *buckets;
-	const Image *sought;
+	Bucket *buckets;
+	uint32 mask; /* their number, less one */
+	int32 count;
 	Place *places;
 	int32 limit;
 	int32 capacity;
@@ -49,36 +53,82 @@ struct RowSet
 };
 
 static inline const Image *
-image_of(const RowSet *set, uint32 id)
+image_in(const RowSet *set, Bucket bucket)
 {
-	return id == SOUGHT ? set->sought : member_image(set->places[id].member);
+	return member_image(set->places[(bucket & set->mask) - 1].member);
 }
 
-#define SH_PREFIX buckets
-#define SH_ELEMENT_TYPE Bucket
-#define SH_KEY_TYPE uint32
-#define SH_KEY id
-#define SH_HASH_KEY(table, key) image_hash(image_of((table)->private_data, key))
-#define SH_EQUAL(table, a, b)                                                                      \
-	image_equal(image_of((table)->private_data, a), image_of((table)->private_data, b))
-#define SH_STORE_HASH
-#define SH_GET_HASH(table, bucket) (bucket)->hash
-#define SH_USE_NONDEFAULT_ALLOCATOR
-#define SH_SCOPE static inline
-#define SH_DECLARE
-#define SH_DEFINE
-#include "lib/simplehash.h"
-
-static inline void *
-buckets_allocate(buckets_hash *type, Size size)
+/* What the bucket of a member with this hash has at a position, but for the id. */
+static inline Bucket
+mark_at(const RowSet *set, uint32 hash, uint32 position)
 {
-	return memset(large_allocate(type->ctx, size), 0, size);
+	return Min((position - hash) & set->mask, FAR) << DISTANCE_SHIFT |
+		   (hash & ~set->mask & (MAX_BUCKETS - 1));
 }
 
-static inline void
-buckets_free(buckets_hash *type, void *pointer)
+static void
+enter_id(RowSet *set, int32 id)
 {
-	pfree(pointer);
+	uint32 hash = image_hash(member_image(set->places[id].member));
+	uint32 position = hash & set->mask;
+
+	while (set->buckets[position] != 0)
+		position = (position + 1) & set->mask;
+	set->buckets[position] = mark_at(set, hash, position) | (id + 1);
+}
+
+/* Empty the member's bucket, and move up those that had to pass it. */
+static void
+withdraw_id(RowSet *set, int32 id)
+{
+	Bucket *buckets = set->buckets;
+	uint32 hole = image_hash(member_image(set->places[id].member)) & set->mask;
+
+	while ((buckets[hole] & set->mask) != (uint32) id + 1)
+		hole = (hole + 1) & set->mask;
+	for (uint32 i = (hole + 1) & set->mask; buckets[i] != 0; i = (i + 1) & set->mask)
+	{
+		uint32 step = (i - hole) & set->mask;
+		uint32 distance = buckets[i] >> DISTANCE_SHIFT;
+
+		if (distance == FAR)
+			distance = (i - image_hash(image_in(set, buckets[i]))) & set->mask;
+		if (distance < step)
+			continue;
+		buckets[hole] =
+			Min(distance - step, FAR) << DISTANCE_SHIFT | (buckets[i] & (MAX_BUCKETS - 1));
+		hole = i;
+	}
+	buckets[hole] = 0;
+}
+
+/* All ids are in use, and so many fill five eighths of the buckets. */
+static void
+grow(RowSet *set)
+{
+	Size nbuckets = Max(2 * ((Size) set->mask + 1), MIN_BUCKETS);
+	Size capacity = nbuckets / 8 * 5;
+	Bucket *buckets;
+
+	if (nbuckets > MAX_BUCKETS)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("query needs more than %d rows of one table in memory", set->capacity));
+	set->places = set->places ? repalloc_huge(set->places, sizeof(Place) * capacity)
+							  : MemoryContextAlloc(set->context, sizeof(Place) * capacity);
+	(void) large_advise(set->places, sizeof(Place) * capacity);
+	buckets = large_allocate(set->context, sizeof(Bucket) * nbuckets);
+	if (set->buckets)
+		pfree(set->buckets);
+	set->buckets = memset(buckets, 0, sizeof(Bucket) * nbuckets);
+	set->mask = nbuckets - 1;
+	set->capacity = (int32) capacity;
+	for (int32 id = 0; id < set->limit; id++)
+	{
+		if (id + LOOKAHEAD < set->limit)
+			prefetch(
+				&buckets[image_hash(member_image(set->places[id + LOOKAHEAD].member)) & set->mask]);
+		enter_id(set, id);
+	}
 }
 
 RowSet *
@@ -87,9 +137,6 @@ rowset_create(MemoryContext context)
 	RowSet *set = MemoryContextAllocZero(context, sizeof(RowSet));
 
 	set->context = context;
-	set->buckets = buckets_create(context, 4, set);
-	set->capacity = 4;
-	set->places = MemoryContextAlloc(context, sizeof(Place) * set->capacity);
 	set->first_vacant = NO_MEMBER;
 	return set;
 }
@@ -131,25 +178,23 @@ take_id(RowSet *set)
 		return id;
 	}
 	if (set->limit == set->capacity)
-	{
-		if (set->capacity > SOUGHT / 2)
-			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					errmsg("query needs more than %d rows of one table in memory", set->capacity));
-		set->places = repalloc_huge(set->places, sizeof(Place) * 2 * set->capacity);
-		set->capacity *= 2;
-		(void) large_advise(set->places, sizeof(Place) * set->capacity);
-	}
+		grow(set);
 	return set->limit++;
 }
 
 int32
 rowset_find(RowSet *set, const Image *image)
 {
-	const Bucket *bucket;
+	uint32 hash;
 
-	set->sought = image;
-	bucket = buckets_lookup(set->buckets, SOUGHT);
-	return bucket ? (int32) bucket->id : NO_MEMBER;
+	if (set->count == 0)
+		return NO_MEMBER;
+	hash = image_hash(image);
+	for (uint32 i = hash & set->mask; set->buckets[i] != 0; i = (i + 1) & set->mask)
+		if ((set->buckets[i] & ~set->mask) == mark_at(set, hash, i) &&
+			image_equal(image_in(set, set->buckets[i]), image))
+			return (int32) (set->buckets[i] & set->mask) - 1;
+	return NO_MEMBER;
 }
 
 int32
@@ -158,8 +203,8 @@ rowset_add(RowSet *set, const Image *image, const void *bytes, Size size)
 	Size units = (sizeof(Member) + image->size + MAXALIGN(size)) / MAXIMUM_ALIGNOF;
 	Member *member = allocate(set, units);
 	int32 id = take_id(set);
-	bool found;
 
+	Assert(rowset_find(set, image) == NO_MEMBER);
 	*member = (Member){.units = units};
 	memcpy(member + 1, image, image->size);
 	if (bytes)
@@ -167,8 +212,8 @@ rowset_add(RowSet *set, const Image *image, const void *bytes, Size size)
 	else
 		memset(member_bytes(member), 0, size);
 	set->places[id].member = member;
-	(void) buckets_insert(set->buckets, id, &found);
-	Assert(!found);
+	enter_id(set, id);
+	set->count++;
 	return id;
 }
 
@@ -178,7 +223,8 @@ rowset_remove(RowSet *set, int32 id)
 	Member *member = set->places[id].member;
 	uint32 units = member->units;
 
-	(void) buckets_delete(set->buckets, id);
+	withdraw_id(set, id);
+	set->count--;
 	set->places[id].vacancy = (intptr_t) set->first_vacant * 2 + 1;
 	set->first_vacant = id;
 	if (units > MAX_SMALL_UNITS)
@@ -193,7 +239,7 @@ rowset_remove(RowSet *set, int32 id)
 int32
 rowset_count(const RowSet *set)
 {
-	return (int32) set->buckets->members;
+	return set->count;
 }
 
 int32
@@ -211,12 +257,12 @@ rowset_member(const RowSet *set, int32 id)
 void
 rowset_expect(const RowSet *set, int32 id)
 {
-	__builtin_prefetch(&set->places[id]);
+	prefetch(&set->places[id]);
 }
 
 void
 rowset_prefetch(const RowSet *set, int32 id)
 {
-	__builtin_prefetch(set->places[id].member);
-	__builtin_prefetch((const char *) set->places[id].member + PREFETCHED_BYTES);
+	prefetch(set->places[id].member);
+	prefetch((const char *) set->places[id].member + PREFETCHED_BYTES);
 }

@@ -2,9 +2,9 @@
  * compact.c
  *	  Smaller images, for the rows that stay in memory.
  *
- * Most of a subscription is overhead: a rectangle repeats its coordinates, and an array of keywords
- * has more header than text.  Without it a row takes half the memory, and half the cache lines.  An
- * image's layout number has a bit for each value that is compacted.
+ * Most of a subscription is overhead: a rectangle repeats its coordinates, an array of keywords has
+ *more header than text, and half of a bigint is zeroes.  Without it a row takes half the memory,
+ *and half the cache lines.  An image's layout number has a bit for each value that is compacted.
  */
 #include "postgres.h"
 
@@ -30,15 +30,15 @@ typedef union Buffer
 /* A column whose values may be compacted. */
 typedef struct Squeezable
 {
-	int place;
-	Oid element; /* of an array of strings; InvalidOid for geometry */
-	Buffer compacted;
-	Buffer restored;
+	LayoutColumn *column; /* the compactor's; that of a bigint says how the image at hand has it */
+	Oid element;		  /* of an array of strings */
+	Buffer *compacted;	  /* these two are NULL for a bigint */
+	Buffer *restored;
 } Squeezable;
 
 struct Compactor
 {
-	const LayoutColumn *columns;
+	LayoutColumn *columns;
 	int ncolumns;
 	int count;
 	Squeezable items[FLEXIBLE_ARRAY_MEMBER];
@@ -57,19 +57,32 @@ compactor_create(const LayoutColumn *columns, int ncolumns)
 {
 	Compactor *compactor = palloc(offsetof(Compactor, items));
 
-	*compactor = (Compactor){columns, ncolumns};
+	*compactor = (Compactor){palloc(sizeof(LayoutColumn) * ncolumns), ncolumns};
+	memcpy(compactor->columns, columns, sizeof(LayoutColumn) * ncolumns);
 	for (int i = 0; i < ncolumns && compactor->count < MAX_SQUEEZED; i++)
 	{
 		Oid type = columns[i].type;
+		Squeezable item = {&compactor->columns[i]};
 
-		if (type != TEXTARRAYOID && type != VARCHARARRAYOID && type != geo_geometry_type())
+		if (type == TEXTARRAYOID || type == VARCHARARRAYOID || type == geo_geometry_type())
+			item = (Squeezable){item.column, get_element_type(type), palloc(sizeof(Buffer)),
+								palloc(sizeof(Buffer))};
+		else if (type != INT8OID || !columns[i].by_value)
 			continue;
 		compactor = repalloc(compactor, offsetof(Compactor, items) +
 											sizeof(Squeezable) * (compactor->count + 1));
-		compactor->items[compactor->count++] =
-			(Squeezable){columns[i].place, get_element_type(type)};
+		compactor->items[compactor->count++] = item;
 	}
 	return compactor;
+}
+
+/* Have a bigint's column read and written as an integer's, or as its own. */
+static inline bool
+set_narrow(LayoutColumn *column, bool is_narrow)
+{
+	column->length = is_narrow ? sizeof(int32) : sizeof(int64);
+	column->align = is_narrow ? TYPALIGN_INT : TYPALIGN_DOUBLE;
+	return is_narrow;
 }
 
 /* Squeezed, each string follows its length. */
@@ -124,15 +137,15 @@ squeeze_strings(const char *bytes, Size length, Oid element, char *compacted)
 static bool
 squeeze(Squeezable *item, Datum value)
 {
-	const struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
-	char *to = item->compacted.bytes + VARHDRSZ;
-	Size size = GEO_SQUEEZED_SIZE;
+	const struct varlena *plain = detoast_packed(value);
+	char *to = item->compacted->bytes + VARHDRSZ;
+	Size size;
 
 	if (OidIsValid(item->element))
 		size = squeeze_strings(VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain), item->element, to);
-	else if (!geo_squeeze(VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain), to))
-		size = 0;
-	SET_VARSIZE(item->compacted.bytes, VARHDRSZ + size);
+	else
+		size = geo_squeeze(VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain), to);
+	SET_VARSIZE(item->compacted->bytes, VARHDRSZ + size);
 	return size > 0;
 }
 
@@ -147,36 +160,52 @@ compactor_pack(Compactor *compactor, Datum *values, const bool *nulls)
 	for (int i = 0; i < count; i++)
 	{
 		Squeezable *item = &compactor->items[i];
+		int place = item->column->place;
 
-		given[i] = values[item->place];
-		if (nulls[item->place] || !squeeze(item, given[i]))
-			continue;
-		values[item->place] = PointerGetDatum(&item->compacted);
-		compacted |= 1U << i;
+		given[i] = values[place];
+		if (!item->compacted)
+			compacted |=
+				(uint32) set_narrow(item->column, !nulls[place] && DatumGetInt64(given[i]) ==
+																	   DatumGetInt32(given[i]))
+				<< i;
+		else if (!nulls[place] && squeeze(item, given[i]))
+		{
+			values[place] = PointerGetDatum(item->compacted);
+			compacted |= 1U << i;
+		}
 	}
 	image = image_pack(compactor->columns, compactor->ncolumns, values, nulls);
 	image->layout |= compacted;
 	for (int i = 0; i < count; i++)
-		values[compactor->items[i].place] = given[i];
+		values[compactor->items[i].column->place] = given[i];
 	return image;
 }
 
 void
 compactor_unpack(Compactor *compactor, const Image *image, Datum *values, bool *nulls)
 {
+	for (int i = 0; i < compactor->count; i++)
+		if (!compactor->items[i].compacted)
+			(void) set_narrow(compactor->items[i].column, (image->layout & 1U << i) != 0);
 	image_unpack(image, compactor->columns, compactor->ncolumns, values, nulls);
 	for (int i = 0; i < compactor->count; i++)
 	{
 		Squeezable *item = &compactor->items[i];
-		const char *value = DatumGetPointer(values[item->place]);
+		Datum *value = &values[item->column->place];
+		const char *bytes = DatumGetPointer(*value);
 
 		if (!(image->layout & 1U << i))
 			continue;
+		if (!item->compacted)
+		{
+			*value = Int64GetDatum(DatumGetInt32(*value));
+			continue;
+		}
 		if (OidIsValid(item->element))
-			restore_strings(VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value), item->element,
-							&item->restored);
+			restore_strings(VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes), item->element,
+							item->restored);
 		else
-			geo_unsqueeze(VARDATA_ANY(value), &item->restored);
-		values[item->place] = PointerGetDatum(&item->restored);
+			geo_unsqueeze(VARDATA_ANY(bytes), item->restored);
+		*value = PointerGetDatum(item->restored);
 	}
 }

@@ -9,7 +9,7 @@
 
 typedef struct Compactor Compactor;
 
-/* In CurrentMemoryContext.  It keeps the pointer to the columns. */
+/* In CurrentMemoryContext. */
 extern Compactor *compactor_create(const LayoutColumn *columns, int ncolumns);
 
 /* As image_pack(), but only compactor_unpack() can read the image.  The values end as they were. */

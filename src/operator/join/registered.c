@@ -173,7 +173,7 @@ queries_ref(MatchJoin *join, int32 binding)
 								palloc(sizeof(Datum) * width), palloc(sizeof(bool) * width)};
 		MemoryContextSwitchTo(caller);
 	}
-	image_unpack(member_image(member), side->base, side->nbase, reader->values, reader->nulls);
+	compactor_unpack(side->base_compactor, member_image(member), reader->values, reader->nulls);
 	compactor_unpack(reader->compactor, member_bytes(member), reader->values, reader->nulls);
 	return ref_of(join, reader->values);
 }
