@@ -7,10 +7,27 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "base/large.h"
 #include "operator/group/grouped.h"
 
 #define FIRST_MARGIN 16
 #define MARGIN_GROWTH 4
+
+/* Fewer are in the processor's caches. */
+#define MANY_GROUPS 4096
+
+#define MAX_WAITING 24
+#define MAX_WAITING_BYTES 8192
+
+/* A settle fetches the changed groups twice so many ahead, and what they have shown so many. */
+#define AHEAD 4
+
+/* Followed by an image that is tagged with its binding. */
+typedef struct WaitingRow
+{
+	int64 count;
+	uint32 hash;
+} WaitingRow;
 
 /* Followed by an image. */
 typedef struct ShownRow
@@ -35,35 +52,90 @@ typedef struct Production
 #define shown_size(shown) ((shown) ? *(const Size *) (shown) : SHOWN_HEADER)
 #define shown_image(row) ((const Image *) ((row) + 1))
 #define shown_step(row) (sizeof(ShownRow) + shown_image(row)->size)
+#define first_row(shown) ((const ShownRow *) ((shown) + SHOWN_HEADER))
+
+static bool
+has_one_row(const char *shown)
+{
+	return shown_size(shown) > SHOWN_HEADER &&
+		   shown_size(shown) == SHOWN_HEADER + shown_step(first_row(shown));
+}
 
 static void
 note_changed(GroupedNode *node, ShownGroup *group)
 {
-	if (group->changed.next)
+	MemoryContext caller;
+
+	if (group->changed)
 		return;
-	dlist_push_tail(&node->changed, &group->changed);
+	caller = MemoryContextSwitchTo(node->context);
+	node->changed = lappend(node->changed, group);
+	MemoryContextSwitchTo(caller);
+	group->changed = list_length(node->changed);
 	node->node.pipeline->is_unsettled = true;
 }
 
 static void
-note_unchanged(ShownGroup *group)
+note_unchanged(GroupedNode *node, ShownGroup *group)
 {
-	if (group->changed.next)
-		dlist_delete(&group->changed);
-	group->changed = (dlist_node){0};
+	if (group->changed)
+		lfirst(list_nth_cell(node->changed, group->changed - 1)) = NULL;
+	group->changed = 0;
 }
 
 static void
-grouped_push(OpNode *base, int child, const Delta *row)
+take_row(GroupedNode *node, const Delta *row, uint32 hash)
 {
-	GroupedNode *node = (GroupedNode *) base;
-	ShownGroup *group = (ShownGroup *) groups_find(node->groups, row, true);
+	ShownGroup *group = (ShownGroup *) groups_find_hashed(node->groups, row, hash, true);
 
 	groups_count(node->groups, &group->key, row);
 	node->methods->take(node, group, row);
 	note_changed(node, group);
 	if (node->methods->is_starved)
 		((Margin *) per_binding(&node->margins, row->binding))->unpaid--;
+}
+
+#define foreach_waiting(row, node)                                                                 \
+	for (const WaitingRow *(row) = (const WaitingRow *) (node)->waiting.data;                      \
+		 (const char *) (row) < (node)->waiting.data + (node)->waiting.len;                        \
+		 (row) = (const WaitingRow *) image_after((const Image *) ((row) + 1)))
+
+static void
+take_waiting(GroupedNode *node)
+{
+	foreach_waiting(row, node)
+		groups_prefetch(node->groups, row->hash);
+	foreach_waiting(row, node)
+	{
+		const Image *image = (const Image *) (row + 1);
+
+		row_unpack(&node->input, image);
+		take_row(node, &(Delta){row_tag(image), row->count, node->input.values, node->input.nulls},
+				 row->hash);
+	}
+	node->waiting.len = node->nwaiting = 0;
+}
+
+/* Among many groups, finding one is two waits for memory.  Those of several rows can overlap. */
+static void
+grouped_push(OpNode *base, int child, const Delta *row)
+{
+	GroupedNode *node = (GroupedNode *) base;
+	WaitingRow head = {row->count, groups_hash(node->groups, row)};
+	const Image *image;
+
+	if (groups_total(node->groups) < MANY_GROUPS && node->nwaiting == 0)
+	{
+		take_row(node, row, head.hash);
+		return;
+	}
+	groups_expect(node->groups, head.hash);
+	image = row_pack(&node->input, row->values, row->nulls, row->binding);
+	appendBinaryStringInfoNT(&node->waiting, (const char *) &head, sizeof(head));
+	appendBinaryStringInfoNT(&node->waiting, (const char *) image, (int) image->size);
+	base->pipeline->is_unsettled = true;
+	if (++node->nwaiting == MAX_WAITING || node->waiting.len > MAX_WAITING_BYTES)
+		take_waiting(node);
 }
 
 int64
@@ -159,9 +231,17 @@ list_shown(List *rows, char *shown, int sign)
 static void
 emit_difference(GroupedNode *node, int32 binding, char *old, char *new)
 {
-	List *rows = list_shown(list_shown(NIL, old, -1), new, 1);
+	List *rows;
 	ListCell *cell;
 
+	if (has_one_row(old) && has_one_row(new) &&
+		!image_equal(shown_image(first_row(old)), shown_image(first_row(new))))
+	{
+		emit_row(node, binding, first_row(old), -first_row(old)->count);
+		emit_row(node, binding, first_row(new), first_row(new)->count);
+		return;
+	}
+	rows = list_shown(list_shown(NIL, old, -1), new, 1);
 	list_sort(rows, compare_shown);
 	for (int i = 1; i < list_length(rows); i++)
 		if (compare_shown(list_nth_cell(rows, i - 1), list_nth_cell(rows, i)) == 0)
@@ -178,7 +258,7 @@ emit_difference(GroupedNode *node, int32 binding, char *old, char *new)
 static void
 remove_group(GroupedNode *node, ShownGroup *group)
 {
-	note_unchanged(group);
+	note_unchanged(node, group);
 	if (node->methods->release)
 		node->methods->release(node, group);
 	if (group->shown)
@@ -219,22 +299,46 @@ settle_group(GroupedNode *node, ShownGroup *group)
 }
 
 static void
+fetch_ahead(const GroupedNode *node, int place)
+{
+	const ShownGroup *near;
+	const char *far;
+
+	if (place + 2 * AHEAD >= list_length(node->changed))
+		return;
+	near = list_nth(node->changed, place + AHEAD);
+	far = list_nth(node->changed, place + 2 * AHEAD);
+	if (near)
+		prefetch(near->shown);
+	if (far)
+		group_prefetch((const KeyGroup *) far);
+}
+
+static void
 grouped_settle(OpNode *base)
 {
 	GroupedNode *node = (GroupedNode *) base;
 	MemoryContext caller;
+	ListCell *cell;
 
 	op_settle(op_child(base, 0));
 	caller = MemoryContextSwitchTo(node->scratch);
-	while (!dlist_is_empty(&node->changed))
+	take_waiting(node);
+	foreach(cell, node->changed)
 	{
-		ShownGroup *group = dlist_head_element(ShownGroup, changed, &node->changed);
+		ShownGroup *group = lfirst(cell);
 
 		CHECK_FOR_INTERRUPTS();
-		note_unchanged(group);
+		fetch_ahead(node, foreach_current_index(cell));
+		if (!group)
+			continue;
+		note_unchanged(node, group);
 		settle_group(node, group);
 		MemoryContextReset(node->scratch);
 	}
+	list_free(node->changed);
+	node->changed = NIL;
+	MemoryContextReset(node->scratch);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -254,6 +358,7 @@ grouped_close(OpNode *base, int32 binding)
 	GroupedNode *node = (GroupedNode *) base;
 	dlist_head *groups = groups_of_binding(node->groups, binding);
 
+	take_waiting(node);
 	while (!dlist_is_empty(groups))
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -292,7 +397,8 @@ grouped_reload(OpNode *base, Oid relation)
 	MemoryContextReset(node->context);
 	node->groups = groups_create(node->plan->keys, node->group_size);
 	node->margins = (PerBinding){node->context, sizeof(Margin)};
-	dlist_init(&node->changed);
+	node->changed = NIL;
+	node->waiting.len = node->nwaiting = 0;
 	if (node->methods->start)
 		node->methods->start(node);
 	MemoryContextSwitchTo(caller);
@@ -309,7 +415,9 @@ grouped_allocate(Pipeline *pipeline, const GroupedPlan *plan, const GroupMethods
 	node->plan = plan;
 	node->methods = methods;
 	node->output = row_buffer_create(plan->node.columns);
+	node->input = row_buffer_create(plan->inputs);
 	initStringInfo(&node->produced);
+	initStringInfo(&node->waiting);
 	node->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "tornado group", ALLOCSET_START_SMALL_SIZES);
 	node->context =

@@ -17,9 +17,9 @@
 typedef struct ShownGroup
 {
 	KeyGroup key;
-	dlist_node changed; /* zeroes unless it is in that list */
-	char *shown;		/* its size, and then its output rows, each a count and an image; or NULL */
-	bool has_error;		/* in place of those */
+	char *shown;	/* its size, and then its output rows, each a count and an image; or NULL */
+	int changed;	/* its place in that list, from 1; or 0 */
+	bool has_error; /* in place of those */
 } ShownGroup;
 
 typedef struct GroupedNode GroupedNode;
@@ -56,9 +56,14 @@ struct GroupedNode
 	StringInfoData produced;
 	MemoryContext scratch;
 
+	/* Rows whose groups are being fetched from memory, as WaitingRows. */
+	RowBuffer input;
+	StringInfoData waiting;
+	int nwaiting;
+
 	MemoryContext context; /* of the rest, and of the groups' states */
 	GroupTable *groups;
-	dlist_head changed;
+	List *changed; /* ShownGroups, and NULLs for those that are gone */
 	PerBinding margins;
 };
 

@@ -12,6 +12,8 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "base/compat.h"
+#include "base/large.h"
 #include "operator/group/groups.h"
 
 typedef struct KeyColumn
@@ -42,12 +44,28 @@ struct GroupTable
 	RowBuffer buffer; /* of the keys alone */
 };
 
-static bool
-same_bytes(const GroupTable *table, int key, Datum a, Datum b)
+/* As datum_image_eq() and datum_image_hash(), which take several calls for the shortest word. */
+static inline bool
+same_bytes(const LayoutColumn *column, Datum a, Datum b)
 {
-	const LayoutColumn *column = &table->buffer.layout[key];
+	const char *left = DatumGetPointer(a);
+	const char *right = DatumGetPointer(b);
 
-	return datum_image_eq(a, b, column->by_value, column->length);
+	if (column->length != -1 || varlena_is_toasted(left) || varlena_is_toasted(right))
+		return datum_image_eq(a, b, column->by_value, column->length);
+	return VARSIZE_ANY_EXHDR(left) == VARSIZE_ANY_EXHDR(right) &&
+		   memcmp(VARDATA_ANY(left), VARDATA_ANY(right), VARSIZE_ANY_EXHDR(left)) == 0;
+}
+
+static inline uint32
+hash_of_bytes(const LayoutColumn *column, Datum value)
+{
+	const struct varlena *plain;
+
+	if (column->length != -1)
+		return datum_image_hash(value, column->by_value, column->length);
+	plain = detoast_packed(value);
+	return term_hash(VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain));
 }
 
 /* Are a row's keys equal to those of an image; or, exactly, do they also look the same? */
@@ -64,7 +82,7 @@ keys_match(const GroupTable *table, const Image *image, const Delta *row, bool e
 
 		if (stored->nulls[i] != row->nulls[key->place])
 			return false;
-		if (!stored->nulls[i] && !same_bytes(table, i, stored->values[i], value) &&
+		if (!stored->nulls[i] && !same_bytes(&stored->layout[i], stored->values[i], value) &&
 			(exactly || key->is_binary ||
 			 !DatumGetBool(
 				 FunctionCall2Coll(&key->equal, key->collation, stored->values[i], value))))
@@ -88,10 +106,23 @@ is_sought(const GroupTable *table, const KeyGroup *group)
 #define SH_EQUAL(table, a, b) ((b) ? (a) == (b) : is_sought((table)->private_data, a))
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, bucket) (bucket)->hash
+#define SH_USE_NONDEFAULT_ALLOCATOR
 #define SH_SCOPE static inline
 #define SH_DECLARE
 #define SH_DEFINE
 #include "lib/simplehash.h"
+
+static inline void *
+buckets_allocate(buckets_hash *type, Size size)
+{
+	return memset(large_allocate(type->ctx, size), 0, size);
+}
+
+static inline void
+buckets_free(buckets_hash *type, void *pointer)
+{
+	pfree(pointer);
+}
 
 /* As B-tree deduplication asks it.  The two exceptions say yes, but have equal values that differ.
  */
@@ -119,7 +150,7 @@ groups_create(List *keys, Size size)
 	ListCell *cell;
 
 	*table = (GroupTable){CurrentMemoryContext,
-						  size,
+						  MAXALIGN(size),
 						  buckets_create(CurrentMemoryContext, 4, table),
 						  {CurrentMemoryContext, sizeof(dlist_head)},
 						  .keys = palloc0(sizeof(KeyColumn) * list_length(keys)),
@@ -145,8 +176,8 @@ groups_create(List *keys, Size size)
 	return table;
 }
 
-static uint32
-hash_row(const GroupTable *table, const Delta *row)
+uint32
+groups_hash(const GroupTable *table, const Delta *row)
 {
 	uint32 hash = (uint32) row->binding;
 
@@ -158,7 +189,7 @@ hash_row(const GroupTable *table, const Delta *row)
 		uint32 part = 0;
 
 		if (!row->nulls[key->place] && key->is_binary)
-			part = datum_image_hash(value, column->by_value, column->length);
+			part = hash_of_bytes(column, value);
 		else if (!row->nulls[key->place] && OidIsValid(key->hash.fn_oid))
 			part = DatumGetUInt32(FunctionCall1Coll(&key->hash, key->collation, value));
 		hash = hash_combine(hash, part);
@@ -166,29 +197,77 @@ hash_row(const GroupTable *table, const Delta *row)
 	return murmurhash32(hash);
 }
 
-static Spelling *
-make_spelling(const GroupTable *table, const Delta *row)
+static const Image *
+pack_keys(const GroupTable *table, const Delta *row)
 {
 	const RowBuffer *buffer = &table->buffer;
-	const Image *image;
-	Spelling *spelling;
 
 	for (int i = 0; i < buffer->ncolumns; i++)
 	{
 		buffer->values[i] = row->values[table->keys[i].place];
 		buffer->nulls[i] = row->nulls[table->keys[i].place];
 	}
-	image = row_pack(buffer, buffer->values, buffer->nulls, 0);
-	spelling = MemoryContextAlloc(table->context, sizeof(Spelling) + image->size);
-	*spelling = (Spelling){0};
-	memcpy(spelling + 1, image, image->size);
-	return spelling;
+	return row_pack(buffer, buffer->values, buffer->nulls, 0);
+}
+
+/* Zeroed memory with so many bytes ahead of a spelling of the row's keys. */
+static void *
+allocate_with_spelling(const GroupTable *table, Size ahead, const Delta *row)
+{
+	const Image *image = pack_keys(table, row);
+	char *chunk = MemoryContextAllocZero(table->context, ahead + sizeof(Spelling) + image->size);
+
+	memcpy(chunk + ahead + sizeof(Spelling), image, image->size);
+	return chunk;
+}
+
+/* The first that a group has is in its own chunk, so that finding it waits for memory once less. */
+static Spelling *
+original_spelling(const GroupTable *table, KeyGroup *group)
+{
+	return (Spelling *) ((char *) group + table->size);
+}
+
+static void
+free_spelling(const GroupTable *table, KeyGroup *group, Spelling *spelling)
+{
+	if (spelling != original_spelling(table, group))
+		pfree(spelling);
+}
+
+int64
+groups_total(const GroupTable *table)
+{
+	return table->buckets->members;
+}
+
+void
+groups_expect(const GroupTable *table, uint32 hash)
+{
+	prefetch(&table->buckets->data[hash & table->buckets->sizemask]);
+}
+
+void
+groups_prefetch(const GroupTable *table, uint32 hash)
+{
+	const buckets_hash *buckets = table->buckets;
+	uint32 at = hash & buckets->sizemask;
+
+	while (buckets->data[at].status == buckets_SH_IN_USE && buckets->data[at].hash != hash)
+		at = (at + 1) & buckets->sizemask;
+	if (buckets->data[at].status == buckets_SH_IN_USE)
+		group_prefetch(buckets->data[at].group);
 }
 
 KeyGroup *
 groups_find(GroupTable *table, const Delta *row, bool adds)
 {
-	uint32 hash = hash_row(table, row);
+	return groups_find_hashed(table, row, groups_hash(table, row), adds);
+}
+
+KeyGroup *
+groups_find_hashed(GroupTable *table, const Delta *row, uint32 hash, bool adds)
+{
 	const Bucket *bucket;
 	KeyGroup *group;
 	bool found;
@@ -197,8 +276,8 @@ groups_find(GroupTable *table, const Delta *row, bool adds)
 	bucket = buckets_lookup_hash(table->buckets, NULL, hash);
 	if (bucket || !adds)
 		return bucket ? bucket->group : NULL;
-	group = MemoryContextAllocZero(table->context, table->size);
-	group->spellings = make_spelling(table, row);
+	group = allocate_with_spelling(table, table->size, row);
+	group->spellings = original_spelling(table, group);
 	group->binding = row->binding;
 	group->hash = hash;
 	dlist_push_tail(groups_of_binding(table, row->binding), &group->of_binding);
@@ -217,7 +296,7 @@ groups_count(GroupTable *table, KeyGroup *group, const Delta *row)
 	while (*link && !keys_match(table, (const Image *) (*link + 1), row, true))
 		link = &(*link)->next;
 	if (!*link)
-		*link = make_spelling(table, row);
+		*link = allocate_with_spelling(table, 0, row);
 	(*link)->count += row->count;
 	for (link = &group->spellings; *link && group->spellings->next;)
 	{
@@ -228,7 +307,7 @@ groups_count(GroupTable *table, KeyGroup *group, const Delta *row)
 		else
 		{
 			*link = spelling->next;
-			pfree(spelling);
+			free_spelling(table, group, spelling);
 		}
 	}
 }
@@ -243,7 +322,7 @@ groups_remove(GroupTable *table, KeyGroup *group)
 		Spelling *spelling = group->spellings;
 
 		group->spellings = spelling->next;
-		pfree(spelling);
+		free_spelling(table, group, spelling);
 	}
 	pfree(group);
 }
