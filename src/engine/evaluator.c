@@ -22,6 +22,7 @@
 #include "engine/monitor.h"
 #include "engine/patience.h"
 #include "engine/setback.h"
+#include "engine/worker.h"
 #include "operator/join/queries.h"
 #include "operator/sieve.h"
 
@@ -35,6 +36,9 @@
 #define CROWD 3
 
 #define ACCOUNTS_MS 1000
+
+/* Such a round has loaded tables, whose growing arrays leave holes that no later round fills. */
+#define LONG_ROUND_MS 200
 
 /* At most so many go with a reply. */
 #define WORK_SAMPLES 256
@@ -146,7 +150,7 @@ summon(int64 shape, bool comes)
 static Change
 read_change(const Record *record, const LayoutSet *layouts, const PartRecord *part)
 {
-	Change change = {record->order, record->kind, record->relation, part->part.position};
+	Change change = {record->order, record->kind, record->relation, part->part.position, record};
 
 	if (record->kind == RECORD_PART)
 		change.value = part->part.at;
@@ -518,6 +522,8 @@ evaluator_answer(const Briefing *briefing, const PartitionMap *map, const char *
 	evaluator.heaviest_bytes = 0;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(round->context);
+	if (TimestampDifferenceExceeds(start, GetCurrentTimestamp(), LONG_ROUND_MS))
+		worker_give_back_memory();
 }
 
 void

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "base/large.h"
 #include "base/watchdog.h"
 #include "meaning/meaning.h"
 #include "operator/drive.h"
@@ -20,6 +21,9 @@
 #include "operator/join/queries.h"
 #include "operator/output.h"
 #include "operator/sieve.h"
+
+/* Of changes; more than a join looks ahead. */
+#define AHEAD 24
 
 static bool
 goes_by_stretches(const Pipeline *pipeline)
@@ -383,6 +387,20 @@ end_change(Pipeline *pipeline, bool is_last)
 	MemoryContextReset(pipeline->scratch);
 }
 
+/* A round is larger than the processor's own cache, and so has left it since it was read. */
+static inline void
+fetch_ahead(const Change *change)
+{
+	const char *row = (const char *) change[AHEAD].new_row;
+
+	prefetch(&change[2 * AHEAD]);
+	prefetch(&change[2 * AHEAD].value);
+	prefetch(row);
+	prefetch(row ? row + PG_CACHE_LINE_SIZE / 2 : NULL);
+	prefetch(change[AHEAD].record);
+	prefetch((const char *) change[AHEAD].record + PG_CACHE_LINE_SIZE / 2);
+}
+
 /* The old tree may have got as far as adding the query of the change that a new one begins with. */
 void
 drive_changes(Pipeline *pipeline, const Change *first, bool is_new)
@@ -405,6 +423,8 @@ drive_changes(Pipeline *pipeline, const Change *first, bool is_new)
 	for (const Change *change = first; change <= last;
 		 change = pipeline->is_sieved && change < last ? sieve_next(pipeline, change) : change + 1)
 	{
+		if (last - change > 2 * AHEAD)
+			fetch_ahead(change);
 		begin_change(pipeline, change, false);
 		apply(pipeline, change);
 		end_change(pipeline, change == last);

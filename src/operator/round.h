@@ -17,6 +17,7 @@ typedef struct Change
 	RecordKind kind;
 	Oid relation;
 	Position position;
+	const Record *record; /* that the rows' values point into */
 	const Row *old_row;
 	const Row *new_row;
 	List *earlier_rows; /* of a fusion's update: those that stood for the cluster before */

@@ -114,7 +114,8 @@ struct MatchJoin
 	struct QueryReader *reader; /* see registered.c */
 
 	Seekers *seekers;
-	Side *restated; /* the side of a fusion whose update is being matched, or NULL */
+	bool takes_back; /* the row being joined is one that the change replaces, and has no forecast */
+	Side *restated;	 /* the side of a fusion whose update is being matched, or NULL */
 	EntrySurvey survey;
 	uint64 alterations; /* rises with all that may change what a row is joined with */
 	int64 work;			/* so far, as partition/load.h counts it */

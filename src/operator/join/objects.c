@@ -4,15 +4,27 @@
  *
  * Each object's last row is in memory, which is all that a report in order needs.  For a late
  * report or a deletion the rows around it are looked up in the stream's table, if they matter.
+ *
+ * The rows of _latest are also in the side's store, for the other inputs to search.  Keeping that
+ *up costs more than the rest of a report, so it is dropped while nobody does, and filled again on
+ *demand.
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "base/large.h"
 #include "operator/join/objects_private.h"
 #include "operator/join/table.h"
+
+/* An object's entry is fetched twice so many changes ahead, and what it points to so many. */
+#define AHEAD 4
+
+/* The side's store is given up once each object has been replaced in it this often, unseen. */
+#define IDLE_TURNS 2
 
 static uint32
 hash_key(Objects *objects, NullableDatum key)
@@ -123,10 +135,18 @@ replace_last(Objects *objects, Object *object, const Image *row, bool joins)
 	Side *side = objects->side;
 	bool rejoins = joins && !recall_is_current(side, &object->recall);
 
-	if (!side->store)
+	if (side->store && objects->may_rest &&
+		++objects->unsearched > IDLE_TURNS * (uint64) objects->table->members)
+	{
+		store_destroy(side->store);
+		side->store = NULL;
+	}
+	side->join->takes_back = true;
+	if (!side->store && rejoins)
 		pass_on(objects, object->last, NULL, -1, rejoins);
-	else if (object->stored != NO_MEMBER)
+	else if (side->store && object->stored != NO_MEMBER)
 		side_remove(side, object->stored, rejoins);
+	side->join->takes_back = false;
 	if (rejoins || !joins)
 		recall_free(&object->recall);
 	if (joins)
@@ -183,6 +203,8 @@ objects_set_last(Objects *objects, Object *object, const Image *row)
 			pfree(object->last);
 		object->last = memcpy(MemoryContextAlloc(objects->context, row->size), row, row->size);
 	}
+	if (objects->key_is_by_value)
+		return;
 	side_bind_image(objects->history, object->last);
 	object->key = objects_bound_key(objects);
 }
@@ -237,6 +259,46 @@ remove_row(Objects *objects, Object *object, const Image *row, bool joins)
 		objects_set_last(objects, object, around.before);
 }
 
+/* Where the search for the object of a later change of the same stream would begin, or NULL. */
+static const Object *
+entry_ahead(Objects *objects, const Change *change, int distance)
+{
+	const Round *round = objects->join->pipeline->round;
+	const Column *column = plan_column(objects->join->plan, objects->side->input->object);
+	NullableDatum key = {0};
+
+	if (round->changes + round->nchanges - change <= distance ||
+		change[distance].relation != change->relation || !change[distance].new_row ||
+		!row_value(change[distance].new_row, column->attnum, column->var->vartype, &key.value))
+		return NULL;
+	return &objects->table->data[hash_key(objects, key) & objects->table->sizemask];
+}
+
+/* Each object reports now and then, so its entry has left the caches.  No user's code may run. */
+static void
+fetch_ahead(Objects *objects, const Change *change)
+{
+	const Object *far;
+	const Object *near;
+
+	if (objects->hash.fn_oid >= FirstUnpinnedObjectId)
+		return;
+	far = entry_ahead(objects, change, 2 * AHEAD);
+	near = entry_ahead(objects, change, AHEAD);
+	if (far)
+	{
+		prefetch(far);
+		prefetch(&far->status);
+		prefetch(&far[1].status);
+	}
+	if (near && near->status == objects_SH_IN_USE && near->last)
+	{
+		prefetch(near->last);
+		prefetch((const char *) near->last + PG_CACHE_LINE_SIZE / 2);
+		prefetch(near->recall.rows);
+	}
+}
+
 /* The new row comes first, so that an object whose last row is updated needs no lookup. */
 void
 objects_apply(Objects *objects, const Change *change, bool joins)
@@ -246,6 +308,7 @@ objects_apply(Objects *objects, const Change *change, bool joins)
 	objects->has_moves = false;
 	if (change->new_row)
 	{
+		fetch_ahead(objects, change);
 		side_bind_row(history, change->new_row);
 		if (side_admit(history))
 		{
@@ -302,6 +365,23 @@ source_of(const Objects *objects, int place)
 	return -1;
 }
 
+/* Is it only new queries and changes of tables that search the side?  Those are seldom. */
+static bool
+may_rest(const Side *side)
+{
+	const JoinPlan *plan = side->join->plan;
+
+	for (int i = 0; i < plan->ninputs; i++)
+	{
+		InputKind kind = plan->inputs[i].kind;
+
+		if (i != side->number && kind != INPUT_QUERIES && kind != INPUT_TABLE &&
+			kind != INPUT_HISTORY && kind != INPUT_FUNCTION)
+			return false;
+	}
+	return !plan->nearest && !(plan->partner && plan->partner->input == side->number);
+}
+
 static Objects *
 create_objects(Side *side)
 {
@@ -323,6 +403,8 @@ create_objects(Side *side)
 	fmgr_info(hash_function, &objects->hash);
 	fmgr_info(get_opcode(input->equality), &objects->equal);
 	objects->collation = plan_column(join->plan, input->object)->var->varcollid;
+	objects->key_is_by_value = get_typbyval(plan_column(join->plan, input->object)->var->vartype);
+	objects->may_rest = may_rest(side);
 	objects->order = order_comparators(input->order);
 	objects->sources = palloc(sizeof(int) * side->nbase);
 	for (int i = 0; i < side->nbase; i++)
@@ -331,31 +413,43 @@ create_objects(Side *side)
 	return objects;
 }
 
+static void
+fill_store(Objects *objects)
+{
+	MemoryContext scratch = objects->history->scratch;
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	objects_iterator iterator;
+	Object *object;
+
+	objects_start_iterate(objects->table, &iterator);
+	while ((object = objects_iterate(objects->table, &iterator)))
+	{
+		CHECK_FOR_INTERRUPTS();
+		guard_progress();
+		object->stored = pass_on(objects, object->last, NULL, 1, false);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
 void
 objects_load(Side *side)
 {
-	objects_iterator iterator;
-	Object *object;
-	MemoryContext caller;
-	MemoryContext scratch;
-
 	if (side->objects)
 		MemoryContextDelete(side->objects->context);
 	side->objects = create_objects(side);
 	if (!objects_load_stored(side->objects))
 		join_rows(side->objects->history, NULL, NULL, load_row, side->objects);
-	if (!side->store)
-		return;
+	if (side->store)
+		fill_store(side->objects);
+}
 
-	scratch = side->objects->history->scratch;
-	caller = MemoryContextSwitchTo(scratch);
-	objects_start_iterate(side->objects->table, &iterator);
-	while ((object = objects_iterate(side->objects->table, &iterator)))
-	{
-		CHECK_FOR_INTERRUPTS();
-		guard_progress();
-		object->stored = pass_on(side->objects, object->last, NULL, 1, false);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(caller);
+void
+objects_begin_search(Objects *objects)
+{
+	objects->unsearched = 0;
+	if (objects->side->store || !objects->side->input->held)
+		return;
+	objects->side->store = store_create(objects->side);
+	fill_store(objects);
 }

@@ -12,6 +12,9 @@ extern void objects_load(Side *side);
 
 extern void objects_apply(Objects *objects, const Change *change, bool joins);
 
+/* The side's store is about to be searched, if the plan gives it one. */
+extern void objects_begin_search(Objects *objects);
+
 /* Bind and admit every move that there is now. */
 extern void objects_each_move(Objects *objects, StoreVisitor visitor, void *arg);
 

@@ -34,6 +34,9 @@ struct Objects
 	FmgrInfo hash;
 	FmgrInfo equal;
 	Oid collation;
+	bool key_is_by_value;
+	bool may_rest;	   /* the side's store may be dropped while it is not searched */
+	uint64 unsearched; /* replacements in it since it last was */
 	SortSupport order;
 	int *sources; /* for each base column of the side, its place in the history */
 

@@ -56,7 +56,11 @@ prefetch_step(const Side *side)
 	const Input *input = side->input;
 	ListCell *cell;
 
-	if (input->kind != INPUT_STREAM || input->policies || !input->route || !input->route->steps)
+	if ((input->kind != INPUT_STREAM && input->kind != INPUT_LATEST) || input->policies ||
+		!input->route || !input->route->steps)
+		return NULL;
+	if (input->kind == INPUT_LATEST &&
+		(side->join->plan->inputs[input->history].policies || side->join->plan->nearest))
 		return NULL;
 	foreach(cell, input->route->steps)
 		if (((Step *) lfirst(cell))->has_embedding && depends_on_row_alone(input, lfirst(cell)))
@@ -89,7 +93,7 @@ prefetch_ahead(Side *side, const Change *change)
 
 	if (store && side->prefetched->has_embedding && store_note_row(store) < MIN_SEARCHING)
 		return;
-	if (!store || store_has_forecast(store, side->prefetched) ||
+	if (!store || !store_wants_forecast(store, side->prefetched) ||
 		rowset_count(store_rows(store)) < MIN_ROWS || store_last_found(store) > MAX_FOUND)
 		return;
 	for (const Change *next = change; next < change + distance && count < MATCH_BATCH; next++)

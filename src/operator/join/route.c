@@ -71,6 +71,8 @@ join_rows(Side *side, const Step *step, const ScanLimit *limit, RowCallback call
 {
 	Search search = {step, callback, arg};
 
+	if (side->objects)
+		objects_begin_search(side->objects);
 	if (side->store)
 		store_search(side->store, step, check_found, &search);
 	else if (side->table)

@@ -45,10 +45,15 @@ struct Store
 	int last_found;
 	double searches;	/* each counts less with every store_note_row() */
 	Forecast *forecast; /* NULL until there has been one */
+	int pause;			/* rows that get none */
 };
 
 /* Of the members that one row finds, so many are fetched ahead. */
 #define PREFETCHED_MEMBERS 8
+
+/* Of rows, after a forecast that was mostly in vain: the store changes as often as it is searched.
+ */
+#define FORECAST_PAUSE 256
 
 /* store_note_row() averages over about so many rows. */
 #define RECENT_ROWS 32
@@ -122,8 +127,13 @@ store_bind(Store *store, int32 id)
 static void
 drop_forecast(Store *store)
 {
-	if (store->forecast)
-		store->forecast->count = 0;
+	Forecast *forecast = store->forecast;
+
+	if (!forecast)
+		return;
+	if (2 * (forecast->next + 1) < forecast->count)
+		store->pause = FORECAST_PAUSE;
+	forecast->count = 0;
 }
 
 static void
@@ -286,9 +296,12 @@ find_forecast(Store *store, const Step *step)
 }
 
 bool
-store_has_forecast(Store *store, const Step *step)
+store_wants_forecast(Store *store, const Step *step)
 {
-	return find_forecast(store, step) >= 0;
+	if (store->pause == 0)
+		return find_forecast(store, step) < 0;
+	store->pause--;
+	return false;
 }
 
 static void
@@ -366,7 +379,7 @@ prepare_search(Store *store, const Step *step, Offer *offer)
 void
 store_search(Store *store, const Step *step, StoreVisitor visitor, void *arg)
 {
-	int foreseen = find_forecast(store, step);
+	int foreseen = store->side->join->takes_back ? -1 : find_forecast(store, step);
 	MatchRow row;
 	Offer offer;
 

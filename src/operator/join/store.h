@@ -34,7 +34,7 @@ extern void store_unindex(Store *store);
 /* Search now, with up to MATCH_BATCH offers, for what these changes will each search for once. */
 extern void store_forecast(Store *store, const Step *step, const Change **changes,
 						   const Offer *offers, int count);
-extern bool store_has_forecast(Store *store, const Step *step);
+extern bool store_wants_forecast(Store *store, const Step *step);
 
 /* Count a row that may search the store.  Returns how many searches a recent one has made. */
 extern double store_note_row(Store *store);
