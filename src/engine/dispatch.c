@@ -391,6 +391,7 @@ void
 dispatch_exchange(Dispatch *dispatch, TimestampTz now, bool forced)
 {
 	dispatch_send(dispatch, now, forced);
+	services_meanwhile();
 	pool_await();
 }
 

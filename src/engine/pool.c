@@ -36,6 +36,7 @@ static struct
 	PartitionMap map;
 	Load load;
 	HTAB *audiences;
+	const Audience *last_found; /* rows come in runs */
 	Harvest harvest;
 	int64 result_bytes;
 } pool;
@@ -68,6 +69,7 @@ gather_audiences(void)
 {
 	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Audience)};
 
+	pool.last_found = NULL;
 	hash_destroy(pool.audiences);
 	pool.audiences = hash_create("tornado audiences", 16, &control, HASH_ELEM | HASH_BLOBS);
 	for (int slot = 0; slot < pool.nslots; slot++)
@@ -161,10 +163,19 @@ pool_check(void)
 			report_lost(slot);
 }
 
+/* NULL if nobody needs the relation's rows. */
+static const Audience *
+audience_of(Oid relation)
+{
+	if (!pool.last_found || pool.last_found->relation != relation)
+		pool.last_found = hash_search(pool.audiences, &relation, HASH_FIND, NULL);
+	return pool.last_found;
+}
+
 bool
 pool_routes_by_row(Oid relation)
 {
-	const Audience *audience = hash_search(pool.audiences, &relation, HASH_FIND, NULL);
+	const Audience *audience = audience_of(relation);
 
 	return audience && (audience->by_place & ~audience->all);
 }
@@ -172,7 +183,7 @@ pool_routes_by_row(Oid relation)
 SlotSet
 pool_route(Oid relation, const Row *row)
 {
-	const Audience *audience = hash_search(pool.audiences, &relation, HASH_FIND, NULL);
+	const Audience *audience = audience_of(relation);
 
 	if (!audience)
 		return 0;
@@ -189,7 +200,7 @@ concerns_follower(SlotSet slots, const Record *record)
 
 	if (slots == EVERY_SLOT)
 		return true;
-	audience = hash_search(pool.audiences, &record->relation, HASH_FIND, NULL);
+	audience = audience_of(record->relation);
 	return audience && audience->leaves_state;
 }
 

@@ -148,7 +148,7 @@ static const Service services[] = {
 	 .ends_round = fuser_ends_round,
 	 .end = fuser_end,
 	 .has_news = fuser_has_news},
-	{.begin = keeper_begin, .pass = keeper_pass, .end = latest_end},
+	{.begin = keeper_begin, .pass = keeper_pass, .meanwhile = latest_write, .end = latest_end},
 	{.pass = models_pass},
 	{.start = leftovers_start, .pass = leftovers_pass, .end = leftovers_clear},
 	{.tend = sources_tend},
@@ -186,6 +186,13 @@ services_pass(Dispatch *dispatch, const Record *record)
 {
 	foreach_service(service, pass)
 		service->pass(dispatch, record);
+}
+
+void
+services_meanwhile(void)
+{
+	foreach_service(service, meanwhile)
+		service->meanwhile();
 }
 
 void

@@ -20,6 +20,9 @@ typedef struct Service
 	/* Must the round end with the batch at hand? */
 	bool (*ends_round)(void);
 
+	/* While the evaluators are at work, which must not be waited for. */
+	void (*meanwhile)(void);
+
 	/* After the evaluators' results have been delivered; and after all have. */
 	void (*deliver)(Dispatch *dispatch, MergeOutcome *outcome);
 	void (*end)(void);
@@ -38,6 +41,7 @@ extern void services_start(Dispatch *dispatch);
 extern void services_open(Dispatch *dispatch);
 extern void services_pass(Dispatch *dispatch, const Record *record);
 extern bool services_cut_round_short(void);
+extern void services_meanwhile(void);
 extern void services_deliver(Dispatch *dispatch, MergeOutcome *outcome);
 extern void services_end(void);
 extern void services_tend(void);

@@ -13,6 +13,7 @@
 #define RETENTION_PERIOD_MS 1000
 
 static HTAB *streams;
+static Tracked *last_found; /* rows come in runs */
 
 List *
 tracker_all(void)
@@ -70,8 +71,11 @@ tracker_count(void)
 Tracked *
 tracker_find(Oid relation)
 {
-	Tracked *tracked = hash_search(streams, &relation, HASH_FIND, NULL);
+	Tracked *tracked = last_found && last_found->relation == relation
+						   ? last_found
+						   : hash_search(streams, &relation, HASH_FIND, NULL);
 
+	last_found = tracked;
 	return tracked && (tracked->stream.event_clock || tracked->stream.has_retention) ? tracked
 																					 : NULL;
 }
@@ -132,6 +136,7 @@ tracker_store(void)
 			clock_forget(tracked->relation);
 			retention_forget(&tracked->retention);
 			(void) hash_search(streams, &tracked->relation, HASH_REMOVE, NULL);
+			last_found = NULL;
 			continue;
 		}
 		if (tracked->seen_changed)

@@ -361,6 +361,21 @@ write_changes(Keeper *keeper, TimestampTz now)
 }
 
 void
+latest_write(void)
+{
+	ListCell *cell;
+
+	foreach(cell, state.streams_changed ? NIL : state.keepers)
+	{
+		Keeper *keeper = lfirst(cell);
+
+		if (keeper->set && keeper->set->nchanged > 0 && keeper->set->nunknown == 0 &&
+			!keeper->is_outdated)
+			write_changes(keeper, GetCurrentTimestamp());
+	}
+}
+
+void
 latest_end(void)
 {
 	TimestampTz now = state.keepers || state.streams_changed ? GetCurrentTimestamp() : 0;

@@ -12,6 +12,9 @@ extern void latest_begin(void);
 extern void latest_pass(const Record *record, const LayoutSet *layouts);
 extern void latest_end(void);
 
+/* Optional, after the last record: do now the writing that needs no lock on a user's table. */
+extern void latest_write(void);
+
 /* Is this process between those calls?  Its own deletions from the inbox are then not in a store.
  */
 extern bool latest_is_in_round(void);

@@ -100,7 +100,7 @@ latest_set_enter(LatestSet *set, NullableDatum object)
 	}
 	last->image = NULL;
 	last->state = LAST_NONE;
-	last->is_changed = last->is_sought = false;
+	last->is_changed = last->is_sought = last->has_first_key = false;
 	earlier = set->find_earlier ? set->find_earlier(last->object, set->arg) : NULL;
 	if (earlier)
 		latest_set_put(set, last, LAST_KNOWN, earlier);
@@ -193,21 +193,22 @@ void
 latest_set_put(LatestSet *set, LastRow *last, LastState state, const Image *image)
 {
 	Assert((state == LAST_KNOWN) == (image != NULL));
-	if (last->image && (!image || image->size != last->image->size))
+	if (last->image && (!image || image->size != last->size))
 	{
-		set->bytes -= last->image->size;
+		set->bytes -= last->size;
 		pfree(last->image);
 		last->image = NULL;
 	}
 	if (image && !last->image)
 	{
 		last->image = MemoryContextAlloc(set->context, image->size);
-		set->bytes += image->size;
+		set->bytes += last->size = image->size;
 	}
+	last->has_first_key = false;
 	if (image)
 	{
 		memcpy(last->image, image, image->size);
-		last->image->layout &= IMAGE_HAS_NULLS;
+		last->image->layout = image->layout & IMAGE_HAS_NULLS;
 	}
 	set->nunknown += (state == LAST_UNKNOWN) - (last->state == LAST_UNKNOWN);
 	last->state = state;
@@ -219,6 +220,12 @@ latest_set_put(LatestSet *set, LastRow *last, LastState state, const Image *imag
 static bool
 is_not_earlier(LatestSet *set, const LastRow *last, const Row *row)
 {
+	SortSupport key = set->form->keys;
+
+	if (last->has_first_key &&
+		ApplySortComparator(last->first_key, false, row->values[key->ssup_attno - 1],
+							row->nulls[key->ssup_attno - 1], key) > 0)
+		return true;
 	form_unpack(set->form, last->image, set->row);
 	return form_compare_rows(set->form, row, set->row) >= 0;
 }
@@ -227,11 +234,17 @@ void
 latest_set_offer(LatestSet *set, LastRow *last, const Row *row, const Image *image)
 {
 	const LatestForm *form = set->form;
+	int first = form->nkeys > 0 ? form->keys[0].ssup_attno - 1 : -1;
 
-	if (last->state == LAST_NONE || (last->state == LAST_KNOWN && is_not_earlier(set, last, row)))
-		latest_set_put(set, last, LAST_KNOWN,
-					   image ? image
-							 : image_pack(form->columns, form->ncolumns, row->values, row->nulls));
+	if (last->state == LAST_UNKNOWN ||
+		(last->state == LAST_KNOWN && !is_not_earlier(set, last, row)))
+		return;
+	latest_set_put(set, last, LAST_KNOWN,
+				   image ? image
+						 : image_pack(form->columns, form->ncolumns, row->values, row->nulls));
+	last->has_first_key =
+		first >= 0 && !row->nulls[first] && TupleDescAttr(form->desc, first)->attbyval;
+	last->first_key = last->has_first_key ? row->values[first] : (Datum) 0;
 }
 
 /* Whatever place the old row had, the new one takes it. */

@@ -14,12 +14,16 @@
 
 #include "base/catalog.h"
 #include "base/compat.h"
+#include "base/large.h"
 #include "geo/geo.h"
 #include "geo/serial.h"
 #include "latest/store.h"
 
 /* As much as fits in a heap page. */
 #define PAGE_SIZE (BLCKSZ - 128)
+
+/* Of rows, which are fetched from memory before their turn. */
+#define LOOKAHEAD 8
 
 enum
 {
@@ -264,8 +268,10 @@ write_log(LatestStore *store, LatestSet *set, List *rows)
 
 	foreach(cell, rows)
 	{
+		int ahead = Min(foreach_current_index(cell) + LOOKAHEAD, list_length(rows) - 1);
 		const Image *image = log_image(set, lfirst(cell));
 
+		prefetch(((const LastRow *) list_nth(rows, ahead))->image);
 		(void) writer_add(&writer, image, image->size);
 		store->log_bytes += image->size;
 	}
