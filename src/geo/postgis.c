@@ -4,10 +4,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/dependency.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "commands/extension.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
 
@@ -30,6 +27,12 @@ typedef struct Radius
 	double metres;
 } Radius;
 
+typedef struct Ownership
+{
+	Oid function;
+	bool is_owned;
+} Ownership;
+
 typedef struct Installation
 {
 	uint64 generation;
@@ -38,7 +41,7 @@ typedef struct Installation
 	Oid geography;
 	Oid to_geometry;
 	Oid to_geography;
-	Oid owned[REMEMBERED_FUNCTIONS]; /* some of its functions */
+	Ownership owned[REMEMBERED_FUNCTIONS];
 	Radius radii[REMEMBERED_RADII];
 } Installation;
 
@@ -137,16 +140,11 @@ postgis_function(const char *name, const char *signature)
 bool
 geo_owns_function(Oid function)
 {
-	Oid *known = &installation()->owned[function % REMEMBERED_FUNCTIONS];
-	Oid extension;
+	Ownership *known = &installation()->owned[function % REMEMBERED_FUNCTIONS];
 
-	if (OidIsValid(function) && *known == function)
-		return true;
-	extension = getExtensionOfObject(ProcedureRelationId, function);
-	if (!OidIsValid(extension) || extension != get_extension_oid("postgis", true))
-		return false;
-	*known = function;
-	return true;
+	if (known->function != function)
+		*known = (Ownership){function, extension_has_function("postgis", function)};
+	return known->is_owned;
 }
 
 /* The metres to a radian, from the equator one degree to the north. */
