@@ -111,4 +111,15 @@ SELECT tornado.run_query('SELECT id FROM subscriptions WHERE id > @least', '{"le
 SELECT tornado.run_query('DELETE FROM posts');
 SELECT tornado.run_query('SELECT 1 AS a, 2 AS a');
 
+-- Repeating the call does not start a query that has ended again, and says so.
+SELECT FROM tornado.register_query('stopped', 'SELECT id FROM photos');
+SELECT FROM tornado.register_query('short', 'SELECT id FROM photos', ttl => '1 us');
+SELECT FROM tornado.cancel_query('stopped');
+SELECT FROM tornado.sync();
+SELECT FROM tornado.register_query('stopped', 'SELECT id FROM photos');
+SELECT FROM tornado.register_query('short', 'SELECT id FROM photos', ttl => '1 us');
+SELECT FROM tornado.register_query('stopped', 'SELECT id FROM photos', replace => true);
+SELECT FROM tornado.register_query('stopped', 'SELECT id FROM photos');
+SELECT name, state FROM tornado.queries WHERE name IN ('stopped', 'short') ORDER BY name;
+
 \i test/lib/end.psql

@@ -27,6 +27,7 @@
 #include "base/compat.h"
 #include "base/registry.h"
 #include "feed/outbox.h"
+#include "feed/status.h"
 #include "geo/geo.h"
 #include "query/define.h"
 #include "query/event_options.h"
@@ -267,6 +268,19 @@ check_registration(FunctionCallInfo fcinfo)
 		require_name_length(PG_GETARG_TEXT_PP(ARG_CHANNEL), "channel name", NAMEDATALEN - 1);
 }
 
+/* Repeating a registration does nothing, which would hide that the query has failed or expired. */
+static void
+warn_if_ended(const text *name, const CatalogScan *row)
+{
+	Status status = status_read(DatumGetInt64(row->values[QUERY_ID]), NULL);
+
+	if (status.ended_version >= DatumGetInt32(row->values[QUERY_VERSION]))
+		ereport(
+			WARNING,
+			errmsg("query \"%s\" already exists, and has %s", text_to_cstring(name), status.reason),
+			errhint("Pass replace => true to start it again."));
+}
+
 /* A query that someone else replaces stays its owner's, and must do with the owner's privileges. */
 Datum
 tornado_register_query(PG_FUNCTION_ARGS)
@@ -318,6 +332,7 @@ tornado_register_query(PG_FUNCTION_ARGS)
 
 		if (shape)
 			setting_values_compare(text_to_cstring(name), shape);
+		warn_if_ended(name, &row);
 	}
 	channel = DatumGetTextPCopy(row.values[QUERY_CHANNEL]);
 	catalog_end(&row);
