@@ -6,6 +6,9 @@
  *
  * C code reads the tables by column number, and a dump of an earlier version names only the columns
  * that it had.  So a new column comes last, and has a default or may be NULL.
+ *
+ * Only the tables that are passed to pg_extension_config_dump() are dumped.  docs/architecture.md lists
+ * them, and the others, of which the inbox is just one.
  */
 
 /*
