@@ -91,13 +91,25 @@ extern bool serial_ring_is_sound(const SerialWalk *walk);
 /* The box that && compares on geometry.  False for an empty value, or if it is not at hand. */
 extern bool serial_float_box(const Serial *value, Rect *box);
 
+/* The next float away from zero, or towards it.  That is what nextafterf() does, with a call. */
+static inline float
+float_step(float number, int32 step)
+{
+	int32 bits;
+
+	memcpy(&bits, &number, sizeof(bits));
+	bits += step;
+	memcpy(&number, &bits, sizeof(bits));
+	return number;
+}
+
 /* The floats on either side of a number that is within their range, as in PostGIS's boxes. */
 static inline float
 float_below(double number)
 {
 	float nearest = (float) number;
 
-	return nearest > number ? nextafterf(nearest, -FLT_MAX) : nearest;
+	return float_step(nearest, (nearest > number) * (number < 0 ? 1 : -1));
 }
 
 static inline float
@@ -105,7 +117,7 @@ float_above(double number)
 {
 	float nearest = (float) number;
 
-	return nearest < number ? nextafterf(nearest, FLT_MAX) : nearest;
+	return float_step(nearest, (nearest < number) * (number < 0 ? -1 : 1));
 }
 
 static inline uint32

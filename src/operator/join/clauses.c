@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 
 #include "meaning/meaning.h"
 #include "operator/join/clauses.h"
@@ -347,6 +348,40 @@ clauses_in_languages(MatchJoin *join, const Step *step, Languages *languages)
 		work.clauses.loose = true;
 	}
 	return work.clauses;
+}
+
+static bool
+is_base_column(const MatchJoin *join, const Expr *expr)
+{
+	return IsA(expr, Var) && plan_column(join->plan, var_place(expr))->kind == COLUMN_BASE;
+}
+
+/* Can a test be worked out without fail?  Not in metres on a geometry, whose SRID may have no
+ * radius. */
+static bool
+is_plain_place(const MatchJoin *join, const Step *step, const Key *key)
+{
+	if (key->kind != KEY_PLACE || !is_base_column(join, key->value))
+		return false;
+	if (!key->amount)
+		return true;
+	return (IsA(key->amount, Const) || is_base_column(join, key->amount)) &&
+		   (((const Source *) list_nth(step->sources, key->source))->frame == GEO_PLANAR ||
+			exprType((Node *) key->value) == geo_geography_type());
+}
+
+bool
+clauses_of_place(MatchJoin *join, const Step *step, Clauses *clauses)
+{
+	const Key *place = is_plain_place(join, step, step->key) ? step->key : NULL;
+	ListCell *cell;
+
+	foreach(cell, step->key->kind == KEY_AND ? step->key->children : NIL)
+		if (!place && is_plain_place(join, step, lfirst(cell)))
+			place = lfirst(cell);
+	if (place)
+		*clauses = key_clauses(&(Work){join, step}, place);
+	return place != NULL;
 }
 
 Clauses

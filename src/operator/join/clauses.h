@@ -58,6 +58,9 @@ typedef struct Offer
 /* What the bound row of the step's input asks for.  If that cannot be known, nothing. */
 extern Clauses clauses_of_row(MatchJoin *join, const Step *step);
 
+/* Only where it asks for, if that needs neither a guard nor the row to be admitted.  Else false. */
+extern bool clauses_of_place(MatchJoin *join, const Step *step, Clauses *clauses);
+
 /* False if it cannot be known, so that every row of the step's input is a candidate. */
 extern bool clauses_offer(MatchJoin *join, const Step *step, Offer *offer);
 

@@ -72,13 +72,23 @@ placement_spot_of_row(const Side *side)
 							 pg_rightmost_one_pos32(side->join->plan->frames));
 }
 
+/* Where the partner's bound row can meet the anchor's rows. */
+static Clauses
+reach_of_partner(MatchJoin *join)
+{
+	Clauses clauses;
+
+	return clauses_of_place(join, join->plan->partner, &clauses)
+			   ? clauses
+			   : clauses_of_row(join, join->plan->partner);
+}
+
 /* A row that can meet none is given to the corner's owner, so that every query is somewhere. */
 static SlotSet
-slots_of_partner(MatchJoin *join)
+slots_of_partner(MatchJoin *join, Clauses clauses)
 {
 	const PartitionMap *map = join->pipeline->round->map;
 	const JoinPlan *plan = join->plan;
-	Clauses clauses = clauses_of_row(join, plan->partner);
 	SlotSet slots = 0;
 
 	for (int i = 0; i < clauses.count; i++)
@@ -100,7 +110,20 @@ placement_has_row(Side *side)
 								  plan->frames) &
 				my_slot(join)) != 0;
 	return !plan->partner || plan->partner->input != side->number ||
-		   (slots_of_partner(join) & my_slot(join));
+		   (slots_of_partner(join, reach_of_partner(join)) & my_slot(join));
+}
+
+bool
+placement_may_have_row(const Side *side)
+{
+	MatchJoin *join = side->join;
+	const Step *partner = join->plan->partner;
+	Clauses clauses;
+
+	return join->plan->placement != PLACED_BY_ANCHOR || !partner ||
+		   partner->input != side->number || is_alone(join) ||
+		   !clauses_of_place(join, partner, &clauses) ||
+		   (slots_of_partner(join, clauses) & my_slot(join));
 }
 
 bool
@@ -120,8 +143,7 @@ home_of_result(MatchJoin *join)
 	Rect rects[MAX_LOCATION_RECTS];
 	int count = location_rects(bound_location(&join->sides[plan->anchor]), plan->frames, rects);
 	bool is_point = count == 1 && rects->xmin == rects->xmax && rects->ymin == rects->ymax;
-	Clauses clauses =
-		plan->partner && !is_point ? clauses_of_row(join, plan->partner) : (Clauses){0};
+	Clauses clauses = plan->partner && !is_point ? reach_of_partner(join) : (Clauses){0};
 
 	for (int i = 0; i < count * clauses.count; i++)
 	{

@@ -13,6 +13,9 @@ extern bool placement_has_share(const MatchJoin *join);
 /* Does it deal with the bound row?  Of any side but the anchor, that must have been admitted. */
 extern bool placement_has_row(Side *side);
 
+/* As far as that can be told at once, before the row is admitted and without running anything. */
+extern bool placement_may_have_row(const Side *side);
+
 /* Does it join the bound row, which has changed? */
 extern bool placement_has_change(const Side *side);
 

@@ -23,6 +23,7 @@
 #include "utils/syscache.h"
 
 #include "base/execute.h"
+#include "operator/join/placement.h"
 #include "operator/join/scan.h"
 #include "query/setting_values.h"
 
@@ -209,7 +210,8 @@ receive_row(const Datum *values, const bool *nulls, void *arg)
 		side->join->values[side->base[i].place] = values[i];
 		side->join->nulls[side->base[i].place] = nulls[i];
 	}
-	spool_copy(scanner->rows, side_pack(side));
+	if (side->input->kind != INPUT_TABLE || placement_may_have_row(side))
+		spool_copy(scanner->rows, side_pack(side));
 	guard_progress();
 }
 

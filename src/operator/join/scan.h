@@ -13,8 +13,9 @@ typedef struct Scanner Scanner;
 extern Scanner *scanner_create(Side *side);
 
 /*
- * Images of at least the rows that pass the step's pushed conditions; of all without a step.  Good
- * until the next call, or the end of the round.
+ * Images of at least the rows that pass the step's pushed conditions; of all without a step, but
+ * for those of a joined table that are for other evaluators.  Good until the next call, or the end
+ * of the round.
  */
 extern Spool *scanner_read(Scanner *scanner, const Step *step, const ScanLimit *limit);
 
