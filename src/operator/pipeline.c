@@ -49,7 +49,7 @@ static MemoryContext
 enter_new_tree(const Pipeline *pipeline)
 {
 	return MemoryContextSwitchTo(
-		AllocSetContextCreate(pipeline->context, "tornado tree", ALLOCSET_START_SMALL_SIZES));
+		AllocSetContextCreate(pipeline->context, "tornado tree", ALLOCSET_SMALL_SIZES));
 }
 
 static void
@@ -63,18 +63,29 @@ build(void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
+/* One pipeline runs at a time, and there may be thousands. */
+static MemoryContext
+shared_scratch(void)
+{
+	static MemoryContext scratch;
+
+	if (!scratch)
+		scratch = AllocSetContextCreate(TopMemoryContext, "tornado change", ALLOCSET_DEFAULT_SIZES);
+	return scratch;
+}
+
 /* A shape that is retired has only queries that are about to be unregistered. */
 Pipeline *
 pipeline_create(int64 shape)
 {
 	MemoryContext context =
-		AllocSetContextCreate(TopMemoryContext, "tornado pipeline", ALLOCSET_START_SMALL_SIZES);
+		AllocSetContextCreate(TopMemoryContext, "tornado pipeline", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Pipeline *pipeline = palloc0(sizeof(Pipeline));
 
 	pipeline->id = shape;
 	pipeline->context = context;
-	pipeline->scratch = AllocSetContextCreate(context, "tornado change", ALLOCSET_DEFAULT_SIZES);
+	pipeline->scratch = shared_scratch();
 	pipeline->shape = shape_load(shape);
 	if (!pipeline->shape)
 		pipeline->failure = shape_is_retired(shape) ? NULL : DEFINITION_GONE;
@@ -314,4 +325,5 @@ pipeline_run(Pipeline *pipeline, const Round *round, bool has_queries)
 	if (!pipeline_is_empty(pipeline) && pipeline->queries->plan->placement == PLACED_WHOLE)
 		round->meter->pinned += (double) usecs;
 	MemoryContextSwitchTo(caller);
+	MemoryContextReset(pipeline->scratch);
 }

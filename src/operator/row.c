@@ -7,6 +7,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/memutils.h"
 
 #include "operator/row.h"
 #include "query/plan.h"
@@ -32,6 +33,10 @@ row_context_create(List *exprs)
 	ExprContext *context = CreateStandaloneExprContext();
 	ListCell *cell;
 
+	/* Expressions allocate in their caller's context, so this one would stay all but empty. */
+	MemoryContextDelete(context->ecxt_per_tuple_memory);
+	context->ecxt_per_tuple_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "ExprContext", ALLOCSET_START_SMALL_SIZES);
 	foreach(cell, exprs)
 		TupleDescInitEntry(desc, (AttrNumber) (foreach_current_index(cell) + 1), NULL,
 						   exprType(lfirst(cell)), exprTypmod(lfirst(cell)), 0);
