@@ -47,6 +47,7 @@ typedef struct DatabaseEntry
 	Latch *latch;	   /* the coordinator's */
 	uint64 sync_asked; /* tickets of sync(), from Registry.tickets */
 	uint64 sync_done;
+	uint64 first_errand;	/* likewise; of those that janitors are on, or 0 */
 	uint64 rebalance_asked; /* likewise */
 	uint64 rebalance_done;
 	uint64 rebalance_moved; /* the last that led to a step */

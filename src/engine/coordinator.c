@@ -71,6 +71,7 @@ sign_off(int code, Datum arg)
 	LWLockAcquire(registry->lock, LW_EXCLUSIVE);
 	entry->coordinator = 0;
 	entry->latch = NULL;
+	entry->first_errand = 0;
 	entry->partitions = DSM_HANDLE_INVALID;
 	entry->wanted |= code != 0 || entry->sync_asked > entry->sync_done;
 	LWLockRelease(registry->lock);
@@ -427,6 +428,7 @@ coordinate(void)
 		forgive_shapes();
 		replan();
 		services_tend();
+		tracker_tend();
 		adapt(own_entry, coordinator.sync.ticket != 0);
 		serve_sync();
 		report_sync();

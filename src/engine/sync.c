@@ -15,12 +15,16 @@
 #include "base/arguments.h"
 #include "base/registry.h"
 #include "delivery/wait.h"
+#include "engine/janitor.h"
 #include "feed/lane.h"
 #include "query/lookup.h"
 #include "stream/capture.h"
 #include "stream/journal.h"
 
 #define REBALANCE_TIMEOUT_MS (10 * 60 * 1000)
+
+/* A janitor may be on an earlier errand, and is then sent on one for the sync(). */
+#define ERRANDS_AWAITED 2
 
 PG_FUNCTION_INFO_V1(tornado_cancel_query);
 PG_FUNCTION_INFO_V1(tornado_rebalance);
@@ -127,6 +131,41 @@ names_argument(ArrayType *array)
 	return names;
 }
 
+static void
+await_round(TimestampTz deadline)
+{
+	if (!registry_await_round(deadline))
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+				errmsg("timed out waiting for continuous queries to catch up"),
+				errhint("See tornado.streams, tornado.nodes and the server's log.  A lock that "
+						"this transaction holds on a table can also keep them waiting."));
+}
+
+static void
+await_queries(List *names, TimestampTz deadline)
+{
+	uint64 ticket = 0;
+
+	while (!is_served(&ticket, NULL) || !have_lanes_served(ticket, names))
+		await_round(deadline);
+}
+
+/* Wait for the errands of retention that are under way.  False if there is none. */
+static bool
+await_janitors(TimestampTz deadline)
+{
+	uint64 ticket;
+
+	LWLockAcquire(registry->lock, LW_SHARED);
+	ticket = registry->tickets;
+	LWLockRelease(registry->lock);
+	if (janitors_are_done(ticket))
+		return false;
+	while (!janitors_are_done(ticket))
+		await_round(deadline);
+	return true;
+}
+
 Datum
 tornado_sync(PG_FUNCTION_ARGS)
 {
@@ -143,15 +182,9 @@ tornado_sync(PG_FUNCTION_ARGS)
 	sinks = sink_wait_begin(names);
 	do
 	{
-		uint64 ticket = 0;
-
-		while (!is_served(&ticket, NULL) || !have_lanes_served(ticket, names))
-			if (!registry_await_round(deadline))
-				ereport(
-					ERROR, errcode(ERRCODE_QUERY_CANCELED),
-					errmsg("timed out waiting for continuous queries to catch up"),
-					errhint("See tornado.streams, tornado.nodes and the server's log.  A lock that "
-							"this transaction holds on a table can also keep them waiting."));
+		await_queries(names, deadline);
+		for (int i = 0; i < ERRANDS_AWAITED && !names && await_janitors(deadline); i++)
+			await_queries(names, deadline);
 	} while (sink_wait_again(&sinks, deadline));
 	ConditionVariableCancelSleep();
 	PG_RETURN_VOID();

@@ -5,12 +5,18 @@
 #include "postgres.h"
 
 #include "utils/hsearch.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "base/settings.h"
+#include "base/watchdog.h"
 #include "engine/tracker.h"
 #include "stream/clock.h"
 
 #define RETENTION_PERIOD_MS 1000
+
+/* A step of retention that takes this share of tornado.lock_patience is the last that we take. */
+#define SLOW_STEP 0.25
 
 static HTAB *streams;
 static Tracked *last_found; /* rows come in runs */
@@ -80,6 +86,25 @@ tracker_find(Oid relation)
 																					 : NULL;
 }
 
+static void
+collect_janitor(Tracked *tracked, bool recalls)
+{
+	TimestampTz oldest = tracked->janitor ? janitor_collect(tracked->janitor, recalls) : DT_NOEND;
+
+	tracked->retention.oldest = Min(tracked->retention.oldest, oldest);
+}
+
+void
+tracker_tend(void)
+{
+	HASH_SEQ_STATUS scan;
+	Tracked *tracked;
+
+	hash_seq_init(&scan, streams);
+	while ((tracked = hash_seq_search(&scan)))
+		collect_janitor(tracked, false);
+}
+
 bool
 tracker_pass(Tracked *tracked, const Record *record, const Row *row)
 {
@@ -92,6 +117,8 @@ tracker_pass(Tracked *tracked, const Record *record, const Row *row)
 		tracked->retention.oldest = Min(tracked->retention.oldest, time);
 	if (tracked->stream.event_clock)
 		tracked->seen = clock_after(&tracked->stream, before, record, row);
+	if (tracked->seen < before)
+		collect_janitor(tracked, true);
 	tracked->seen_changed |= tracked->seen != before;
 	return tracked->seen != before;
 }
@@ -135,6 +162,8 @@ tracker_store(void)
 		{
 			clock_forget(tracked->relation);
 			retention_forget(&tracked->retention);
+			if (tracked->janitor)
+				janitor_destroy(tracked->janitor);
 			(void) hash_search(streams, &tracked->relation, HASH_REMOVE, NULL);
 			last_found = NULL;
 			continue;
@@ -164,24 +193,53 @@ tracker_due(TimestampTz now, bool urgent)
 	while ((tracked = hash_seq_search(&scan)))
 		if (tracked->stream.has_retention && !tracked->stream.sharded &&
 			tracked->stream.time.attnum && tracked->next_try <= ready &&
+			!(tracked->janitor && janitor_is_busy(tracked->janitor)) &&
 			tracked->retention.oldest < cutoff(tracked, now) &&
 			(!due || tracked->next_try < due->next_try))
 			due = tracked;
 	return due;
 }
 
-/* The stream may have been changed or dropped by a transaction that has yet to pass. */
+static Yield
+arbitrate(int run_ms, int lock_ms)
+{
+	return run_ms > tornado_lock_patience ? YIELD_SLOW : YIELD_NONE;
+}
+
+/* Without a worker slot for its janitor, a slow stream's steps take turns with the rounds. */
+static RetentionOutcome
+take_step(Tracked *tracked, RetentionOrder order)
+{
+	bool may_yield = !tracked->janitor && tornado_lock_patience > 0;
+	TimestampTz start = GetCurrentTimestamp();
+	RetentionOutcome outcome;
+
+	watchdog_arbiter = may_yield ? arbitrate : NULL;
+	outcome = retention_step(order, &tracked->retention);
+	watchdog_arbiter = NULL;
+	if (may_yield &&
+		(outcome == RETENTION_HAS_YIELDED ||
+		 (double) (GetCurrentTimestamp() - start) > SLOW_STEP * 1000 * tornado_lock_patience))
+	{
+		ereport(
+			LOG,
+			errmsg("tornado sets aside the retention of stream \"%s\", which holds up the queries",
+				   get_rel_name(tracked->relation)));
+		tracked->janitor = janitor_create();
+	}
+	return outcome;
+}
+
 void
 tracker_retain(Tracked *tracked, TimestampTz now)
 {
-	const Stream *stream = stream_find(tracked->relation);
-	bool more = false;
+	RetentionOrder order = {tracked->relation, tracked->stream.event_clock,
+							Min(tracked->seen, now)};
+	bool is_done = true;
 
-	if (stream && stream->has_retention && !stream->sharded && stream->time.attnum &&
-		stream->event_clock == tracked->stream.event_clock)
-	{
-		tracked->stream = *stream;
-		more = retention_step(stream, cutoff(tracked, now), &tracked->retention);
-	}
-	tracked->next_try = TimestampTzPlusMilliseconds(now, more ? 0 : RETENTION_PERIOD_MS);
+	if (tracked->janitor && janitor_send(tracked->janitor, order, tracked->retention.oldest))
+		tracked->retention.oldest = DT_NOEND;
+	else
+		is_done = take_step(tracked, order) == RETENTION_IS_DONE;
+	tracked->next_try = TimestampTzPlusMilliseconds(now, is_done ? RETENTION_PERIOD_MS : 0);
 }

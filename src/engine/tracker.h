@@ -5,6 +5,7 @@
 #ifndef TORNADO_TRACKER_H
 #define TORNADO_TRACKER_H
 
+#include "engine/janitor.h"
 #include "feed/lane.h"
 #include "stream/retention.h"
 
@@ -18,6 +19,7 @@ typedef struct Tracked
 	bool seen_changed;
 	Retention retention;
 	TimestampTz next_try; /* of retention */
+	Janitor *janitor;	  /* once that has proved slow */
 } Tracked;
 
 /* Read the catalog anew.  Returns the Tracked streams, also those that have just been dropped. */
@@ -43,5 +45,8 @@ extern Tracked *tracker_due(TimestampTz now, bool urgent);
 
 /* In a transaction of its own. */
 extern void tracker_retain(Tracked *tracked, TimestampTz now);
+
+/* Between rounds: take note of the janitors that are done. */
+extern void tracker_tend(void);
 
 #endif

@@ -31,6 +31,7 @@
 #include "base/arguments.h"
 #include "base/catalog.h"
 #include "base/identity.h"
+#include "base/watchdog.h"
 #include "stream/journal.h"
 #include "stream/retention.h"
 #include "stream/views.h"
@@ -278,24 +279,41 @@ retention_forget(Retention *retention)
 	*retention = (Retention){retention->oldest, .logged = retention->logged};
 }
 
-bool
-retention_step(const Stream *stream, TimestampTz cutoff, Retention *retention)
+/* The stream may have been changed or dropped by a transaction that has yet to pass. */
+static const Stream *
+stream_of_order(RetentionOrder order)
+{
+	const Stream *stream = stream_find(order.relation);
+
+	if (!stream || !stream->has_retention || stream->sharded || !stream->time.attnum ||
+		stream->event_clock != order.event_clock)
+		return NULL;
+	return stream;
+}
+
+RetentionOutcome
+retention_step(RetentionOrder order, Retention *retention)
 {
 	TimestampTz start = GetCurrentTimestamp();
-	Step step = {stream, cutoff, retention};
+	Step step = {stream_of_order(order), .retention = retention};
 	Identity owner;
 	bool succeeded;
+	bool has_yielded;
 
-	if (!ConditionalLockRelationOid(stream->relation, RowExclusiveLock) ||
-		!get_rel_name(stream->relation))
-		return false;
-	owner = owner_identity(stream->relation);
+	if (!step.stream || !ConditionalLockRelationOid(order.relation, RowExclusiveLock) ||
+		!get_rel_name(order.relation))
+		return RETENTION_IS_DONE;
+	step.cutoff = retention_cutoff(step.stream, order.clock);
+	owner = owner_identity(order.relation);
 	if (retention->retry != 0 && retention->retry <= start)
 		retention_forget(retention);
 	journal_begin_retention();
 	guard_enter(&owner);
 	succeeded = guard_run(take_step, &step);
+	has_yielded = !succeeded && watchdog.yield != YIELD_NONE;
 	guard_leave();
+	if (has_yielded)
+		return RETENTION_HAS_YIELDED;
 	if (!succeeded)
 	{
 		log_failure(&step, start);
@@ -307,5 +325,5 @@ retention_step(const Stream *stream, TimestampTz cutoff, Retention *retention)
 		retention->halvings--;
 	if (!step.more && retention->stuck && retention->retry == 0)
 		retention->retry = start + RETRY_FACTOR * retention->search_time;
-	return step.more;
+	return step.more ? RETENTION_HAS_MORE : RETENTION_IS_DONE;
 }

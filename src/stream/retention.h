@@ -21,11 +21,25 @@ typedef struct Retention
 /* Rows before this time are due when the stream's clock shows that one. */
 extern TimestampTz retention_cutoff(const Stream *stream, TimestampTz clock);
 
-/*
- * Delete a small batch of due rows; true if more may be due.  Trouble is logged, and leaves the
- * rows that caused it alone.
+/* What is due: by this time on the stream's clock, unless the stream has another kind of clock now.
  */
-extern bool retention_step(const Stream *stream, TimestampTz cutoff, Retention *retention);
+typedef struct RetentionOrder
+{
+	Oid relation;
+	bool event_clock;
+	TimestampTz clock;
+} RetentionOrder;
+
+typedef enum RetentionOutcome
+{
+	RETENTION_IS_DONE,
+	RETENTION_HAS_MORE,
+	RETENTION_HAS_YIELDED /* to the watchdog's arbiter, and has deleted nothing */
+} RetentionOutcome;
+
+/* Delete a small batch of due rows.  Trouble is logged, and leaves the rows that caused it alone.
+ */
+extern RetentionOutcome retention_step(RetentionOrder order, Retention *retention);
 
 /* Forget which rows could not be deleted. */
 extern void retention_forget(Retention *retention);
