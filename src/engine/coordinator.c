@@ -26,6 +26,7 @@
 #include "engine/migration.h"
 #include "engine/partitions.h"
 #include "engine/pool.h"
+#include "engine/relief.h"
 #include "engine/round.h"
 #include "engine/services.h"
 #include "engine/setback.h"
@@ -195,6 +196,7 @@ run_round(void)
 	intake_discover();
 	dispatch_begin(&dispatch);
 	migration_begin_round(&dispatch);
+	relief_begin_round(&dispatch);
 	services_open(&dispatch);
 	intake_dispatch(&dispatch);
 	dispatch_exchange(&dispatch, intake_first() ? dispatch_wall : now,
@@ -377,13 +379,12 @@ await_work(void)
 	TimestampTz began = now;
 	TimestampTz until = Min(TimestampTzPlusMilliseconds(now, POLL_MS), round_due());
 
-	while (!is_wanted() && !migration_is_due())
+	while (!is_wanted() && !migration_is_due() && !relief_is_due())
 	{
 		if (now >= until || now < began || lanes_due() <= now)
 			return false;
 		worker_sleep(TimestampDifferenceMilliseconds(now, Min(until, lanes_due())));
 		worker_check_signals();
-		pool_check();
 		if (evaluators_wanted() != coordinator.evaluators)
 			break;
 		now = GetCurrentTimestamp();

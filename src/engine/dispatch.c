@@ -20,6 +20,7 @@
 #include "engine/lanes.h"
 #include "engine/leftovers.h"
 #include "engine/pool.h"
+#include "engine/relief.h"
 #include "engine/services.h"
 #include "engine/setback.h"
 #include "engine/tracker.h"
@@ -374,8 +375,8 @@ dispatch_record(Dispatch *dispatch, const Record *record)
 	dispatch->position.record++;
 }
 
-void
-dispatch_send(Dispatch *dispatch, TimestampTz now, bool forced)
+static void
+brief(Dispatch *dispatch, TimestampTz now, bool forced)
 {
 	end_queries(dispatch, now);
 	send_part(dispatch, dispatch->position, now);
@@ -383,16 +384,24 @@ dispatch_send(Dispatch *dispatch, TimestampTz now, bool forced)
 		pool_brief(dispatch->merge, (Briefing){.forced = forced,
 											   .patience = hub_nodes ? 0 : tornado_lock_patience,
 											   .must_finish = dispatch->must_finish});
-	pool_discard();
 	dispatch->sent = false;
+}
+
+void
+dispatch_send(Dispatch *dispatch, TimestampTz now, bool forced)
+{
+	brief(dispatch, now, forced);
+	pool_discard();
 }
 
 void
 dispatch_exchange(Dispatch *dispatch, TimestampTz now, bool forced)
 {
-	dispatch_send(dispatch, now, forced);
+	dispatch->sent |= pool_has_lost();
+	brief(dispatch, now, forced);
 	services_meanwhile();
-	pool_await();
+	relief_await();
+	pool_discard();
 }
 
 MergeOutcome

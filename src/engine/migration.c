@@ -146,20 +146,7 @@ migration_await(void)
 static Briefing
 order_to_load(Peer *peer)
 {
-	ListCell *cell;
-
-	foreach(cell, tracker_all())
-	{
-		const Tracked *tracked = lfirst(cell);
-
-		appendBinaryStringInfo(&peer->body,
-							   (const char *) &(EventClock){tracked->relation, tracked->seen},
-							   sizeof(EventClock));
-	}
-	peer->knows_map = false;
-	peer->harvest = NULL;
-	return (Briefing){
-		.nslots = pool_load()->nslots, .muted = true, .loads = true, .wall = dispatch_wall};
+	return pool_order_to_load(peer, dispatch_wall, tracker_clocks());
 }
 
 static void
@@ -169,6 +156,7 @@ load_in_place(void)
 
 	peer_brief(gainer, order_to_load(gainer), &migration.adaptation.map);
 	pool_await();
+	pool_discard();
 	if (gainer->has_failed)
 		registry_start_over("a query has failed in a migration");
 }

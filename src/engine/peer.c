@@ -173,6 +173,7 @@ take_reply(const Reply *reply, const void *body, Size size, void *arg)
 		take_last(peer, reply, body);
 		return;
 	}
+	peer->has_given = true;
 	if (reply->yielded != 0)
 		lanes_note_yield(reply->yielded, reply->yield);
 	setback_weigh(reply->next_query, reply->next_size);
@@ -215,6 +216,8 @@ peer_brief(Peer *peer, Briefing briefing, const PartitionMap *map)
 {
 	Size size = measure(peer, &briefing);
 
+	peer->briefing = briefing;
+	peer->has_given = false;
 	peer->unanswered++;
 	if (peer->worker)
 	{
@@ -230,7 +233,6 @@ peer_brief(Peer *peer, Briefing briefing, const PartitionMap *map)
 		evaluator_answer(&briefing, peer->knows_map ? NULL : map, peer->body.data, peer->body.len,
 						 take_reply, peer);
 	peer->knows_map = true;
-	resetStringInfo(&peer->body);
 }
 
 void

@@ -32,7 +32,9 @@ typedef struct Peer
 	shm_mq_handle *replies;
 	bool is_lost;
 
-	StringInfoData body; /* of its next briefing */
+	StringInfoData body; /* of its next briefing; or of this last one, which peer_brief() leaves */
+	Briefing briefing;
+	bool has_given; /* results, for that */
 	bool knows_map;
 	int unanswered;
 	const Harvest *harvest; /* NULL while it is muted */

@@ -149,18 +149,31 @@ pool_adopt(const PartitionMap *map)
 	gather_audiences();
 }
 
-static void
-report_lost(int slot)
+void
+pool_give_up(int slot)
 {
 	registry_start_over(psprintf("evaluator %d has exited", slot));
 }
 
-void
-pool_check(void)
+bool
+pool_has_lost(void)
 {
 	for (int slot = 0; slot < pool.nslots; slot++)
 		if (peer_has_exited(pool.peers[slot]))
-			report_lost(slot);
+			return true;
+	return false;
+}
+
+Briefing
+pool_order_to_load(Peer *peer, TimestampTz wall, List *clocks)
+{
+	ListCell *cell;
+
+	foreach(cell, clocks)
+		appendBinaryStringInfo(&peer->body, lfirst(cell), sizeof(EventClock));
+	peer->knows_map = false;
+	peer->harvest = NULL;
+	return (Briefing){.nslots = pool.nslots, .muted = true, .loads = true, .wall = wall};
 }
 
 /* NULL if nobody needs the relation's rows. */
@@ -223,9 +236,9 @@ pool_discard(void)
 		resetStringInfo(&pool.follower->body);
 }
 
-/* Take what the evaluators have sent so far; is there more to come? */
+/* Take what the evaluators have sent so far; is there more to come, and is none of them lost? */
 static bool
-pump(void)
+pump(int *lost)
 {
 	bool waits = false;
 
@@ -233,7 +246,10 @@ pump(void)
 	{
 		peer_pump(pool.peers[slot]);
 		if (pool.peers[slot]->is_lost)
-			report_lost(slot);
+		{
+			*lost = slot;
+			return false;
+		}
 		waits |= pool.peers[slot]->unanswered > 0;
 	}
 	if (pool.follower)
@@ -253,12 +269,13 @@ yield_if_in_the_way(void)
 	list_free(workers);
 }
 
-void
-pool_await(void)
+int
+pool_await_or_lose(void)
 {
 	TimestampTz looked = GetCurrentTimestamp();
+	int lost = NO_SLOT;
 
-	while (pump())
+	while (pump(&lost))
 	{
 		TimestampTz now;
 
@@ -272,6 +289,16 @@ pool_await(void)
 	for (int slot = 0; slot < pool.nslots; slot++)
 		if (pool.peers[slot]->has_new_interests)
 			gather_audiences();
+	return lost;
+}
+
+void
+pool_await(void)
+{
+	int lost = pool_await_or_lose();
+
+	if (lost != NO_SLOT)
+		pool_give_up(lost);
 }
 
 void

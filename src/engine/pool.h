@@ -17,8 +17,12 @@ extern int pool_start(int wanted);
 extern PartitionMap *pool_map(void);
 extern Load *pool_load(void);
 
-/* Start over if an evaluator has gone. */
-extern void pool_check(void);
+/* Has an evaluator gone?  The second starts all workers over for one that has. */
+extern bool pool_has_lost(void);
+extern void pool_give_up(int slot);
+
+/* Fill a peer's body, and get the briefing that has it load its share as of these EventClocks. */
+extern Briefing pool_order_to_load(Peer *peer, TimestampTz wall, List *clocks);
 
 /* The evaluators that need a row; all that have any use for the relation if the row is NULL. */
 extern SlotSet pool_route(Oid relation, const Row *row);
@@ -31,7 +35,7 @@ extern void pool_send(SlotSet slots, const void *record);
 
 /*
  * Have what is queued evaluated under the active snapshot.  pool_await() adds the results to the
- * merge.
+ * merge.  It stays queued until it is discarded.
  */
 extern void pool_brief(Merge *merge, Briefing briefing);
 extern void pool_discard(void);
@@ -44,8 +48,12 @@ extern Peer *pool_replace(Peer *peer);
 extern Peer *pool_peer(int slot);
 extern void pool_adopt(const PartitionMap *map);
 
-/* Wait until the evaluators have answered all of their briefings. */
+/* Wait until the evaluators have answered all of their briefings.  If one is lost, the first starts
+ * all workers over, and the second returns its slot. */
+#define NO_SLOT (-1)
+
 extern void pool_await(void);
+extern int pool_await_or_lose(void);
 
 /* As of the last exchange: when evaluators have work without any change, and if time matters. */
 extern TimestampTz pool_due(void);
