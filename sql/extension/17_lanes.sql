@@ -79,7 +79,9 @@ SELECT 'tornado.shape_' || s.id AS shape,
        coalesce(state.busy, 0) AS busy,
        coalesce(state.memory_bytes, 0) AS memory_bytes,
        greatest(statement_timestamp() - least(lane.at, (SELECT min(at) FROM tornado.inbox)), '0') AS backlog_age,
-       lane.id AS lane
+       lane.id AS lane,
+       coalesce(trouble.failed, 0) AS failed,
+       coalesce(trouble.errors, 0) AS errors
 FROM tornado.shape_catalog s
 JOIN (SELECT shape, count(*) AS queries FROM tornado.query_catalog GROUP BY shape) q ON q.shape = s.id
 LEFT JOIN (SELECT shape, bool_or(is_general) AS is_general, sum(rows)::bigint AS rows,
@@ -88,6 +90,10 @@ LEFT JOIN (SELECT shape, bool_or(is_general) AS is_general, sum(rows)::bigint AS
            FROM tornado.shape_states() GROUP BY shape) state ON state.shape = s.id
 LEFT JOIN (SELECT m.shape, min(m.lane) AS id, min(w.at) AS at
            FROM tornado.lane_member m JOIN waiting w USING (lane) GROUP BY m.shape) lane ON lane.shape = s.id
-WHERE pg_has_role(tornado.owner_of_shape(s.id), 'USAGE');
+LEFT JOIN (SELECT c.shape, count(*) FILTER (WHERE t.ended_version >= c.version AND t.reason = 'failed') AS failed,
+                  sum(t.errors)::bigint AS errors
+           FROM tornado.query_status t JOIN tornado.query_catalog c ON c.id = t.query
+           WHERE t.errors > 0 OR t.reason = 'failed' GROUP BY c.shape) trouble ON trouble.shape = s.id
+WHERE pg_has_role(tornado.owner_of_shape(s.id), 'USAGE') OR pg_has_role('pg_monitor', 'USAGE');
 COMMENT ON VIEW tornado.shapes IS 'what the role''s queries cost, and how far they are behind';
 GRANT SELECT ON tornado.shapes TO PUBLIC;

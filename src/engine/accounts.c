@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -84,6 +85,7 @@ static void
 put_lines(const ReturnSetInfo *set, const Ledger *ledger)
 {
 	Line *lines = palloc(sizeof(Line) * ledger->capacity);
+	bool monitors = has_privs_of_role(GetUserId(), ROLE_PG_MONITOR);
 	int count;
 
 	LWLockAcquire(registry->lock, LW_SHARED);
@@ -101,7 +103,7 @@ put_lines(const ReturnSetInfo *set, const Ledger *ledger)
 						  Int64GetDatum(line->memory)};
 		bool nulls[lengthof(values)] = {0};
 
-		if (has_privs_of_role(GetUserId(), line->owner))
+		if (monitors || has_privs_of_role(GetUserId(), line->owner))
 			tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
 	}
 	pfree(lines);
