@@ -53,13 +53,7 @@ static int files;
 static const Sender *
 load_sender(const char *wrapper)
 {
-	const Sender *sender = module_methods(wrapper, "tornado_sender", SENDER_VERSION);
-
-	if (!sender)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown wrapper \"%s\"", wrapper),
-				errhint("The wrappers are 'table', 'http', 'mqtt' and 'kafka'."));
-	return sender;
+	return module_methods(wrapper, "tornado_sender", SENDER_VERSION);
 }
 
 /* The sources' names for it do as well. */

@@ -16,10 +16,14 @@ static const struct
 	const char *library; /* that it needs */
 } modules[] = {{"http", "libcurl"}, {"mqtt", "libcurl"}, {"kafka", "librdkafka"}};
 
-/* Only the loader knows where it looks; its message for a missing file would not help a user. */
+/*
+ * Only the loader knows where it looks, and what is missing: the module, if it was not built, or
+ * the library, which a package only recommends.  Its message becomes the detail.
+ */
 static Entry
 find_entry(const char *wrapper, const char *library, const char *function)
 {
+	MemoryContext context = CurrentMemoryContext;
 	volatile Entry entry = NULL;
 
 	PG_TRY();
@@ -29,13 +33,19 @@ find_entry(const char *wrapper, const char *library, const char *function)
 	}
 	PG_CATCH();
 	{
+		ErrorData *error;
+
 		if (geterrcode() != ERRCODE_UNDEFINED_FILE)
 			PG_RE_THROW();
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
 		FlushErrorState();
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("wrapper \"%s\" is not installed", wrapper),
-			errhint("Install %s with its development files, and build Tornado again.", library));
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("wrapper \"%s\" is not installed", wrapper),
+				errdetail_internal("%s", error->message),
+				errhint("Install %s.  If Tornado was built from source without that, install its "
+						"development files too, and build Tornado again.",
+						library));
 	}
 	PG_END_TRY();
 	return entry;
@@ -58,5 +68,7 @@ module_methods(const char *wrapper, const char *function, int version)
 							modules[i].library));
 		return entry();
 	}
-	return NULL;
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unknown wrapper \"%s\"", wrapper),
+			errhint("The wrappers are 'table', 'http', 'mqtt' and 'kafka'."));
 }

@@ -7,8 +7,8 @@
 
 /*
  * Call a module's function, which takes nothing and returns a table of methods whose first field is
- * an int: the version of its interface.  NULL if there is no module of that name.  Raises an error
- * if the module is not installed, or is of another version.
+ * an int: the version of its interface.  Raises an error if there is no module of that name, or if
+ * it is not installed or of another version.
  */
 extern const void *module_methods(const char *wrapper, const char *function, int version);
 

@@ -298,7 +298,10 @@ put_node(const Explainer *explainer, int depth, const PlanNode *node)
 		case PLAN_UNION:
 			put_line(explainer, depth, "union all");
 			break;
-		default:
+		case PLAN_DISTINCT:
+		case PLAN_AGGREGATE:
+		case PLAN_TOP:
+		case PLAN_RECOMPUTE:
 			put_grouped(explainer, depth, (const GroupedPlan *) node);
 			break;
 	}

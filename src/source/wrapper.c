@@ -24,15 +24,9 @@ wrapper_is_polled(const char *name)
 const Wrapper *
 wrapper_load(const char *name)
 {
-	const Wrapper *wrapper = wrapper_is_polled(name)
-								 ? &table_wrapper
-								 : module_methods(name, "tornado_wrapper", WRAPPER_VERSION);
-
-	if (!wrapper)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown wrapper \"%s\"", name),
-				errhint("The wrappers are 'table', 'http', 'mqtt' and 'kafka'."));
-	return wrapper;
+	if (wrapper_is_polled(name))
+		return &table_wrapper;
+	return module_methods(name, "tornado_wrapper", WRAPPER_VERSION);
 }
 
 const char *
