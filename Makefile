@@ -65,30 +65,34 @@ ifeq ($(origin WRAPPERS),undefined)
 WRAPPERS := $(call compiles,curl/curl.h,LIBCURL_VERSION_NUM >= 0x074D00,http mqtt) \
 	$(call compiles,librdkafka/rdkafka.h,RD_KAFKA_VERSION >= 0x01080000,kafka)
 endif
-modules = $(WRAPPERS:%=tornado_%$(DLSUFFIX))
-objects_named = $(patsubst %.c,%.o,$(sort $(foreach name,$(1),\
-	$(wildcard src/net/clients/$(name)*.c src/*/wrappers/$(name)*.c))))
-http_objects = $(call objects_named,http transfer framing)
-mqtt_objects = $(call objects_named,mqtt transfer)
-kafka_objects = $(call objects_named,kafka)
-module_objects = $(sort $(http_objects) $(mqtt_objects) $(kafka_objects))
-link_module = $(CC) $(CFLAGS) -pthread -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) \
-	$(if $(filter darwin,$(PORTNAME)),-bundle -undefined dynamic_lookup,-shared)
+
+# For each module: how the names of its sources begin, and what it is linked with.
+all_wrappers = http mqtt kafka
+http_sources = http transfer framing
+http_libs = -lcurl
+mqtt_sources = mqtt transfer
+mqtt_libs = -lcurl
+kafka_sources = kafka
+kafka_libs = -lrdkafka
+
+module_of = $(1:%=tornado_%$(DLSUFFIX))
+objects_of = $(patsubst %.c,%.o,$(sort $(foreach wrapper,$(1),$(foreach name,$($(wrapper)_sources),\
+	$(wildcard src/net/clients/$(name)*.c src/*/wrappers/$(name)*.c)))))
+modules = $(call module_of,$(WRAPPERS))
+module_objects = $(call objects_of,$(all_wrappers))
 
 all: $(modules)
-tornado_http$(DLSUFFIX): $(http_objects)
-	$(link_module) -lcurl
-tornado_mqtt$(DLSUFFIX): $(mqtt_objects)
-	$(link_module) -lcurl
-tornado_kafka$(DLSUFFIX): $(kafka_objects)
-	$(link_module) -lrdkafka
+$(foreach wrapper,$(all_wrappers),$(eval $(call module_of,$(wrapper)): $(call objects_of,$(wrapper))))
+$(call module_of,$(all_wrappers)): tornado_%$(DLSUFFIX):
+	$(CC) $(CFLAGS) -pthread -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) $($*_libs) \
+		$(if $(filter darwin,$(PORTNAME)),-bundle -undefined dynamic_lookup,-shared)
 
 install: install-wrappers
 install-wrappers: $(modules) installdirs
 	$(if $(modules),$(INSTALL_SHLIB) $(modules) '$(DESTDIR)$(pkglibdir)/')
 uninstall: uninstall-wrappers
 uninstall-wrappers:
-	rm -f $(patsubst %,'$(DESTDIR)$(pkglibdir)/tornado_%$(DLSUFFIX)',http mqtt kafka)
+	rm -f $(all_wrappers:%='$(DESTDIR)$(pkglibdir)/tornado_%$(DLSUFFIX)')
 
 $(DATA_built): $(sort $(wildcard sql/extension/*.sql))
 	cat $^ > $@
@@ -129,10 +133,15 @@ soak:
 	@TORNADO_SOAK=$(or $(TIME),600) bash test/run test/tap/soak.pl
 sanitize:
 	@bash test/sanitize $(TESTS)
+assert:
+	@bash test/assert $(TESTS)
 lint:
 	@bash test/lint $(FILES)
 
 dist:
-	git archive --format=zip --prefix=tornado-$(EXTVERSION)/ --output=tornado-$(EXTVERSION).zip HEAD
+	@bash src/package/dist.sh
+deb:
+	@bash src/package/deb.sh
 
-.PHONY: FORCE installcheck-tap install-wrappers uninstall-wrappers test demo console bench fuzz soak sanitize lint dist
+.PHONY: FORCE installcheck-tap install-wrappers uninstall-wrappers
+.PHONY: test demo console bench fuzz soak sanitize assert lint dist deb

@@ -1,6 +1,8 @@
 // build.js OUTPUT.c: bundles the page, and writes its files as the array of assets.h.
+// Beside that goes licences.txt, for packagers.
 import { Buffer } from "node:buffer";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { argv } from "node:process";
 import { buildSync } from "esbuild";
 
@@ -11,7 +13,9 @@ const licences = Object.keys(packages)
   .map((folder) => {
     const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
     return `${folder.split("node_modules/").at(-1)}\n\n${readFileSync(`${folder}/${file}`, "utf8")}`;
-  });
+  })
+  .join("\n\n");
+writeFileSync(`${dirname(argv[2])}/licences.txt`, licences);
 
 function bundle(entry) {
   const options = { bundle: true, minify: true, write: false, target: "es2022" };
@@ -25,7 +29,7 @@ const assets = [
   ["/page.js", "text/javascript; charset=utf-8", bundle("page/main.ts")],
   ["/page.css", "text/css; charset=utf-8", bundle("page/style.css")],
   ["/world.json", "application/json", readFileSync("node_modules/world-atlas/countries-50m.json")],
-  ["/licences.txt", "text/plain; charset=utf-8", Buffer.from(licences.join("\n\n"))],
+  ["/licences.txt", "text/plain; charset=utf-8", Buffer.from(licences)],
 ];
 
 function literal(bytes) {

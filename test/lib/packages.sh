@@ -61,6 +61,29 @@ install_missing() {
 	missing=()
 }
 
+# unpack_program PROGRAM PACKAGE...: have it on the PATH or in .build/programs, from the first of these
+# packages that is on offer.  Installing the package would start a service that listens on the network.
+unpack_program() {
+	local program=$1 folder=.build/programs package
+
+	! command -v "$program" >/dev/null && [[ ! -x $folder/$program ]] || return 0
+	command -v apt-get >/dev/null || fail "Please put $program on the PATH."
+	echo "Fetching $program"
+	mkdir -p "$folder"
+	for _ in 1 2; do # the second time with fresh lists
+		for package in "${@:2}"; do
+			if (cd "$folder" && apt-get download -qq "$package" 2>/dev/null); then
+				dpkg-deb --fsys-tarfile "$folder/${package}"_*.deb |
+					tar -x -C "$folder" --strip-components=3 "./usr/bin/$program"
+				rm "$folder/${package}"_*.deb
+				return
+			fi
+		done
+		update_package_lists
+	done
+	fail "Could not fetch $program.  Please put it on the PATH."
+}
+
 newest_on_offer() {
 	apt-cache search --names-only '^postgresql-1[5-8]-postgis-3$' | cut -d- -f2 | sort -n | tail -1
 }
@@ -116,4 +139,11 @@ install_prerequisites() {
 			fail "Please install the extension $extension for the server of $PG_CONFIG."
 	done
 	export PG_CONFIG
+}
+
+# need_debians_server WHO: after install_prerequisites.  Sets major to the server's version.
+need_debians_server() {
+	[[ $PG_CONFIG =~ ^/usr/lib/postgresql/([0-9]+)/ ]] ||
+		fail "$1 needs a PostgreSQL from Debian's or Ubuntu's packages, which $PG_CONFIG is not."
+	major=${BASH_REMATCH[1]}
 }
