@@ -6,6 +6,7 @@
 
 #include "access/rmgr.h"
 #include "access/xloginsert.h"
+#include "miscadmin.h"
 
 #include "index/storage.h"
 
