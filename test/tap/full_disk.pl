@@ -20,7 +20,9 @@ my %queries = (
 $node->safe_psql(
 	'postgres', q{
 	CREATE TABLE posts (id int);
+	CREATE INDEX ON posts (id);
 	CREATE TABLE numbers AS SELECT generate_series(1, 25000) AS n;
+	ANALYZE numbers;
 	SELECT tornado.create_stream('posts')});
 $node->safe_psql('postgres', "SELECT tornado.register_query('$_', \$\$$queries{$_}\$\$, emit => 'changes')")
   for sort keys %queries;
