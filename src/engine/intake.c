@@ -139,8 +139,7 @@ consume(Dispatch *dispatch, Size room)
 			dispatch_record(dispatch, record);
 		}
 		size += VARSIZE(reader.batch);
-		recycle_note(reader.scan.tuple);
-		catalog_delete(&reader.scan);
+		recycle_row(&reader.scan);
 	}
 	inbox_close(&reader);
 	intake.head += is_whole;

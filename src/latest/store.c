@@ -18,9 +18,7 @@
 #include "geo/geo.h"
 #include "geo/serial.h"
 #include "latest/store.h"
-
-/* As much as fits in a heap page. */
-#define PAGE_SIZE (BLCKSZ - 128)
+#include "stream/recycle.h"
 
 /* Of rows, which are fetched from memory before their turn. */
 #define LOOKAHEAD 8
@@ -130,7 +128,7 @@ latest_store_read_rows(const LatestStore *store, Snapshot snapshot, int from, in
 LastBox *
 latest_store_read_boxes(const LatestStore *store, Snapshot snapshot, int64 *count)
 {
-	char *boxes = palloc((Size) PAGE_SIZE * store->box_pages);
+	char *boxes = palloc((Size) PAGE_VALUE_SIZE * store->box_pages);
 	Size size = 0;
 	int found = 0;
 	CatalogScan scan;
@@ -141,7 +139,7 @@ latest_store_read_boxes(const LatestStore *store, Snapshot snapshot, int64 *coun
 	{
 		const bytea *data = DatumGetByteaPP(scan.values[PAGE_DATA]);
 
-		Assert(VARSIZE_ANY_EXHDR(data) <= PAGE_SIZE);
+		Assert(VARSIZE_ANY_EXHDR(data) <= PAGE_VALUE_SIZE);
 		memcpy(boxes + size, VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data));
 		size += VARSIZE_ANY_EXHDR(data);
 	}
@@ -237,7 +235,7 @@ static int
 writer_add(PageWriter *writer, const void *item, Size size)
 {
 	CHECK_FOR_INTERRUPTS();
-	if (writer->page.len + size > PAGE_SIZE)
+	if (writer->page.len + size > PAGE_VALUE_SIZE)
 		writer_flush(writer);
 	appendBinaryStringInfo(&writer->page, item, (int) size);
 	return writer->page.len - (int) size - VARHDRSZ;
@@ -291,7 +289,7 @@ delete_pages(Oid relation, int64 from, int64 to)
 
 	scan_pages(&scan, relation, NULL, from, to);
 	while (catalog_next(&scan))
-		catalog_delete(&scan);
+		recycle_row(&scan);
 	catalog_end(&scan);
 }
 

@@ -21,12 +21,7 @@
 
 #include "base/compat.h"
 #include "stream/inbox.h"
-
-/*
- * As much as fits in a heap page: TOAST would cut a larger batch into four times as many rows.  The
- * rest is for the line pointers that a page's earlier batches leave; see recycle.c.
- */
-#define BATCH_SIZE (BLCKSZ - 256)
+#include "stream/recycle.h"
 
 typedef struct PendingArray
 {
@@ -136,7 +131,7 @@ void
 inbox_write(InboxWriter *writer, const Record *record)
 {
 	if (writer->is_full || (writer->batch.len > (int) sizeof(BatchHeader) &&
-							writer->batch.len + record->size > BATCH_SIZE))
+							writer->batch.len + record->size > PAGE_VALUE_SIZE))
 		inbox_write_flush(writer);
 	writer->is_full = record->kind == RECORD_RELOAD || record->kind == RECORD_STREAM;
 	describe(writer, record_old_image(record));

@@ -1,8 +1,8 @@
 /*
  * recycle.c
- *	  Gives the inbox's pages back to writers as soon as they are consumed.
+ *	  Has the pages of a table that serves as a queue used again, without waiting for a vacuum.
  *
- * Between two vacuums, a bulk load would add a page to the file for each batch, and push as many
+ * Between two vacuums, a bulk load would add a page to the inbox for each batch, and push as many
  *other pages out of the buffers.  So the coordinator prunes the pages that it has emptied and
  *enters them in the free space map.  All that it misses, and the rows' index entries, are left to
  *vacuum.
@@ -18,7 +18,6 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "base/catalog.h"
 #include "stream/recycle.h"
 
 /* So many are remembered while an old snapshot keeps their rows. */
@@ -26,6 +25,7 @@
 
 typedef struct Emptied
 {
+	Oid table;
 	BlockNumber block;
 	FullTransactionId deleter;
 } Emptied;
@@ -40,52 +40,73 @@ static struct
 
 /* A page of small rows is not empty yet, and lasts long. */
 void
-recycle_note(HeapTuple row)
+recycle_row(CatalogScan *scan)
 {
-	if (row->t_len > BLCKSZ / 2 && emptied.end - emptied.first < MAX_PAGES)
+	if (scan->tuple->t_len > BLCKSZ / 2 && emptied.end - emptied.first < MAX_PAGES)
 		emptied.pages[emptied.end++ % MAX_PAGES] =
-			(Emptied){ItemPointerGetBlockNumber(&row->t_self), GetTopFullTransactionId()};
+			(Emptied){RelationGetRelid(scan->table),
+					  ItemPointerGetBlockNumber(&scan->tuple->t_self), GetTopFullTransactionId()};
+	catalog_delete(scan);
 }
 
 static void
-free_page(Relation inbox, BlockNumber block)
+free_page(Relation table, BlockNumber block)
 {
-	Buffer buffer = ReadBuffer(inbox, block);
+	Buffer buffer = ReadBuffer(table, block);
 	Size space;
 
-	heap_page_prune_opt(inbox, buffer);
+	heap_page_prune_opt(table, buffer);
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
 	space = PageGetHeapFreeSpace(BufferGetPage(buffer));
 	UnlockReleaseBuffer(buffer);
-	RecordPageWithFreeSpace(inbox, block, space);
+	RecordPageWithFreeSpace(table, block, space);
+}
+
+/* The oldest page, if it can be freed; or NULL. */
+static const Emptied *
+first_removable(Relation table)
+{
+	const Emptied *page = &emptied.pages[emptied.first % MAX_PAGES];
+
+	return emptied.first < emptied.end && page->table == RelationGetRelid(table) &&
+				   GlobalVisCheckRemovableFullXid(table, page->deleter)
+			   ? page
+			   : NULL;
+}
+
+/* The oldest pages, as long as they are of this table.  Vacuum may have cut some off.  Were there
+ * any? */
+static bool
+free_run(Relation table)
+{
+	BlockNumber nblocks = RelationGetNumberOfBlocks(table);
+	BlockNumber least = InvalidBlockNumber;
+	BlockNumber end = 0;
+	uint64 first = emptied.first;
+
+	for (const Emptied *page; (page = first_removable(table)); emptied.first++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (page->block >= nblocks)
+			continue;
+		free_page(table, page->block);
+		least = Min(least, page->block);
+		end = Max(end, page->block + 1);
+	}
+	if (end > 0)
+		FreeSpaceMapVacuumRange(table, least, end);
+	return emptied.first > first;
 }
 
 void
 recycle_pages(void)
 {
-	BlockNumber least = InvalidBlockNumber;
-	BlockNumber end = 0;
-	BlockNumber nblocks;
-	Relation inbox;
-
-	if (emptied.first == emptied.end)
-		return;
-	inbox = table_open(catalog_relation("inbox"), RowExclusiveLock);
-	nblocks = RelationGetNumberOfBlocks(inbox);
-	for (; emptied.first < emptied.end; emptied.first++)
+	for (bool has_more = true; has_more && emptied.first < emptied.end;)
 	{
-		const Emptied *page = &emptied.pages[emptied.first % MAX_PAGES];
+		Relation table =
+			table_open(emptied.pages[emptied.first % MAX_PAGES].table, RowExclusiveLock);
 
-		CHECK_FOR_INTERRUPTS();
-		if (!GlobalVisCheckRemovableFullXid(inbox, page->deleter))
-			break;
-		if (page->block >= nblocks)
-			continue;
-		free_page(inbox, page->block);
-		least = Min(least, page->block);
-		end = Max(end, page->block + 1);
+		has_more = free_run(table);
+		table_close(table, NoLock);
 	}
-	if (end > 0)
-		FreeSpaceMapVacuumRange(inbox, least, end);
-	table_close(inbox, NoLock);
 }

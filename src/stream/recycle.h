@@ -1,14 +1,20 @@
 /*
  * recycle.h
- *	  Gives the inbox's pages back to writers as soon as they are consumed.
+ *	  Has the pages of a table that serves as a queue used again, without waiting for a vacuum.
  */
 #ifndef TORNADO_RECYCLE_H
 #define TORNADO_RECYCLE_H
 
-#include "access/htup.h"
+#include "base/catalog.h"
 
-/* This transaction has deleted a row of the inbox. */
-extern void recycle_note(HeapTuple row);
+/*
+ * The most for a row's one large value.  That fits in a page, where TOAST would cut it into four,
+ * beside the line pointers that the page's earlier rows have left.
+ */
+#define PAGE_VALUE_SIZE (BLCKSZ - 256)
+
+/* As catalog_delete(), and remember the row's page if it has that to itself. */
+extern void recycle_row(CatalogScan *scan);
 
 /* Free the pages of those that no snapshot shows any more. */
 extern void recycle_pages(void);
