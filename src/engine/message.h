@@ -76,11 +76,11 @@ typedef struct Mailbox
 	struct PGPROC *coordinator;
 } Mailbox;
 
-#define BRIEFINGS_SIZE ((Size) 2 * 1024 * 1024)
-#define REPLIES_SIZE ((Size) 512 * 1024)
-#define MAILBOX_SIZE (MAXALIGN(sizeof(Mailbox)) + BRIEFINGS_SIZE + REPLIES_SIZE)
+#define MAILBOX_QUEUE_SIZE ((Size) 512 * 1024)
+#define MAILBOX_SIZE (MAXALIGN(sizeof(Mailbox)) + 2 * MAILBOX_QUEUE_SIZE)
 
 #define mailbox_briefings(mailbox) ((void *) ((char *) (mailbox) + MAXALIGN(sizeof(Mailbox))))
-#define mailbox_replies(mailbox) ((void *) ((char *) mailbox_briefings(mailbox) + BRIEFINGS_SIZE))
+#define mailbox_replies(mailbox)                                                                   \
+	((void *) ((char *) mailbox_briefings(mailbox) + MAILBOX_QUEUE_SIZE))
 
 #endif

@@ -72,8 +72,8 @@ peer_start(int slot, bool is_auxiliary)
 	MemoryContext caller = MemoryContextSwitchTo(peer->context);
 	dsm_segment *segment = peer->segment = dsm_create(MAILBOX_SIZE, 0);
 	Mailbox *mailbox = dsm_segment_address(segment);
-	shm_mq *briefings = shm_mq_create(mailbox_briefings(mailbox), BRIEFINGS_SIZE);
-	shm_mq *replies = shm_mq_create(mailbox_replies(mailbox), REPLIES_SIZE);
+	shm_mq *briefings = shm_mq_create(mailbox_briefings(mailbox), MAILBOX_QUEUE_SIZE);
+	shm_mq *replies = shm_mq_create(mailbox_replies(mailbox), MAILBOX_QUEUE_SIZE);
 	BackgroundWorker worker;
 
 	*mailbox = (Mailbox){MyDatabaseId, slot, is_auxiliary, MyProc};

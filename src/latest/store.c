@@ -2,7 +2,8 @@
  * store.c
  *	  The stored last rows of a stream: a base, and a log of what has changed since.
  *
- * Page numbers only rise, so nobody has to pass the dead pages that an old snapshot keeps around.
+ * A page of the base has images, and one of the log a run of those as base/delta.h packs it.  Page
+ *numbers only rise, so nobody has to pass the dead pages that an old snapshot keeps around.
  */
 #include "postgres.h"
 
@@ -14,6 +15,7 @@
 
 #include "base/catalog.h"
 #include "base/compat.h"
+#include "base/delta.h"
 #include "base/large.h"
 #include "geo/geo.h"
 #include "geo/serial.h"
@@ -149,6 +151,21 @@ latest_store_read_boxes(const LatestStore *store, Snapshot snapshot, int64 *coun
 	return (LastBox *) boxes;
 }
 
+/* The pages that void a store are empty. */
+static RowPage
+unpack_page(const CatalogScan *scan)
+{
+	RowPage run = copy_page(scan);
+	Size size = delta_items_size(run.images, run.size);
+	RowPage page = {palloc(size), size};
+
+	if (run.size > 0 && !delta_unpack(run.images, run.size, page.images))
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("page of tornado.latest_page is damaged"));
+	pfree(run.images);
+	return page;
+}
+
 bool
 latest_store_read_log(LatestStore *store, LatestSet *set, Snapshot snapshot)
 {
@@ -157,7 +174,7 @@ latest_store_read_log(LatestStore *store, LatestSet *set, Snapshot snapshot)
 	scan_pages(&scan, store->relation, snapshot, first_log_page(store), PG_INT64_MAX);
 	while (store->next_page <= VOID_PAGES && catalog_next(&scan))
 	{
-		RowPage page = copy_page(&scan);
+		RowPage page = unpack_page(&scan);
 
 		for (const Image *image = (Image *) page.images; (char *) image < page.images + page.size;
 			 image = image_after(image))
@@ -259,21 +276,37 @@ log_image(LatestSet *set, const LastRow *last)
 }
 
 static void
+end_run(PageWriter *writer, DeltaState *delta)
+{
+	if (delta->size == 0)
+		return;
+	writer->page.len += (int) delta_end(delta, writer->page.data + writer->page.len);
+	writer->store->log_bytes += delta->size;
+	writer_flush(writer);
+	*delta = (DeltaState){0};
+}
+
+static void
 write_log(LatestStore *store, LatestSet *set, List *rows)
 {
 	PageWriter writer = writer_begin(store);
+	DeltaState delta = {0};
 	ListCell *cell;
 
 	foreach(cell, rows)
 	{
 		int ahead = Min(foreach_current_index(cell) + LOOKAHEAD, list_length(rows) - 1);
 		const Image *image = log_image(set, lfirst(cell));
+		Size room = DELTA_BOUND(image->size) + DELTA_END_SIZE;
 
+		CHECK_FOR_INTERRUPTS();
 		prefetch(((const LastRow *) list_nth(rows, ahead))->image);
-		(void) writer_add(&writer, image, image->size);
-		store->log_bytes += image->size;
+		if (writer.page.len + room > PAGE_VALUE_SIZE)
+			end_run(&writer, &delta);
+		enlargeStringInfo(&writer.page, (int) room);
+		writer.page.len += (int) delta_pack(&delta, image, writer.page.data + writer.page.len);
 	}
-	writer_flush(&writer);
+	end_run(&writer, &delta);
 }
 
 void

@@ -20,6 +20,7 @@
 #include "utils/xid8.h"
 
 #include "base/compat.h"
+#include "base/version.h"
 #include "stream/inbox.h"
 #include "stream/recycle.h"
 
@@ -72,10 +73,10 @@ xid_datum(uint64 xid)
 static void
 start_batch(InboxWriter *writer)
 {
-	BatchHeader header = {.format = BATCH_FORMAT};
-
 	resetStringInfo(&writer->batch);
-	appendBinaryStringInfo(&writer->batch, (const char *) &header, sizeof(header));
+	appendStringInfoSpaces(&writer->batch, sizeof(BatchHeader));
+	writer->delta = (DeltaState){0};
+	writer->is_packed = false;
 	bms_free(writer->described);
 	writer->described = NULL;
 }
@@ -86,6 +87,10 @@ store_batch(InboxWriter *writer, int32 part)
 	Datum values[INBOX_COLUMNS];
 	bool nulls[INBOX_COLUMNS] = {0};
 
+	if (writer->is_packed)
+		writer->batch.len +=
+			(int) delta_end(&writer->delta, writer->batch.data + writer->batch.len);
+	((BatchHeader *) writer->batch.data)->format = writer->is_packed ? BATCH_PACKED : BATCH_PLAIN;
 	SET_VARSIZE(writer->batch.data, writer->batch.len);
 	values[INBOX_XID] = xid_datum(writer->next.position.xid);
 	values[INBOX_PART] = Int32GetDatum(part);
@@ -105,8 +110,23 @@ inbox_write_begin(InboxWriter *writer, List *layouts)
 	writer->next.position.lsn = GetXLogInsertRecPtr();
 	writer->next.at = GetCurrentTimestamp();
 	writer->layouts = layouts;
+	writer->may_pack = version_state() == VERSION_CURRENT;
 	initStringInfo(&writer->batch);
 	start_batch(writer);
+}
+
+static void
+append(InboxWriter *writer, const Record *record)
+{
+	StringInfo batch = &writer->batch;
+
+	if (!writer->is_packed)
+	{
+		appendBinaryStringInfo(batch, (const char *) record, (int) record->size);
+		return;
+	}
+	enlargeStringInfo(batch, (int) (DELTA_BOUND(record->size) + DELTA_END_SIZE));
+	batch->len += (int) delta_pack(&writer->delta, record, batch->data + batch->len);
 }
 
 /* Put an image's layout in the batch unless it is there. */
@@ -119,7 +139,7 @@ describe(InboxWriter *writer, const Image *image)
 	if (number < 0 || bms_is_member(number, writer->described))
 		return;
 	layout = list_nth(writer->layouts, number);
-	appendBinaryStringInfo(&writer->batch, (const char *) layout, (int) layout->size);
+	append(writer, layout);
 	writer->described = bms_add_member(writer->described, number);
 }
 
@@ -130,13 +150,16 @@ describe(InboxWriter *writer, const Image *image)
 void
 inbox_write(InboxWriter *writer, const Record *record)
 {
-	if (writer->is_full || (writer->batch.len > (int) sizeof(BatchHeader) &&
-							writer->batch.len + record->size > PAGE_VALUE_SIZE))
+	if (writer->is_full ||
+		(writer->batch.len > (int) sizeof(BatchHeader) &&
+		 writer->batch.len + DELTA_BOUND(record->size) + DELTA_END_SIZE > PAGE_VALUE_SIZE))
 		inbox_write_flush(writer);
+	if (writer->batch.len == (int) sizeof(BatchHeader))
+		writer->is_packed = writer->may_pack && record->size < PAGE_VALUE_SIZE;
 	writer->is_full = record->kind == RECORD_RELOAD || record->kind == RECORD_STREAM;
 	describe(writer, record_old_image(record));
 	describe(writer, record_new_image(record));
-	appendBinaryStringInfo(&writer->batch, (const char *) record, (int) record->size);
+	append(writer, record);
 }
 
 void
@@ -236,6 +259,40 @@ inbox_open(InboxReader *reader, Snapshot snapshot, const Pending *pending)
 	reader->batch = NULL;
 }
 
+static void
+report_damage(void)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("batch in tornado.inbox is damaged"));
+}
+
+/* A plain copy, which is aligned for any value as a bytea in a page is not. */
+static BatchHeader *
+read_batch(Datum value)
+{
+	BatchHeader *stored = (BatchHeader *) PG_DETOAST_DATUM_COPY(value);
+	uint32 format = VARSIZE(stored) < sizeof(BatchHeader) ? 0 : stored->format;
+	const char *run = (const char *) (stored + 1);
+	Size run_size = VARSIZE(stored) - sizeof(BatchHeader);
+	BatchHeader *plain;
+	Size size;
+
+	if (format == BATCH_PLAIN)
+		return stored;
+	if (format != BATCH_PACKED)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("batch in tornado.inbox has an unknown format"),
+				errdetail("Tornado %s reads formats up to %d.", TORNADO_VERSION, BATCH_PACKED),
+				errhint("It may have been written by a later version of Tornado."));
+	size = sizeof(BatchHeader) + delta_items_size(run, run_size);
+	plain = palloc(size);
+	SET_VARSIZE(plain, size);
+	plain->format = BATCH_PLAIN;
+	if (!delta_unpack(run, run_size, (char *) (plain + 1)))
+		report_damage();
+	pfree(stored);
+	return plain;
+}
+
 bool
 inbox_next_part(InboxReader *reader)
 {
@@ -245,13 +302,7 @@ inbox_next_part(InboxReader *reader)
 	if (!catalog_next(&reader->scan))
 		return false;
 
-	/* The copy is aligned for any value, which a bytea in a page is not. */
-	reader->batch = (BatchHeader *) PG_DETOAST_DATUM_COPY(reader->scan.values[INBOX_BATCH]);
-	if (VARSIZE(reader->batch) < sizeof(BatchHeader) || reader->batch->format != BATCH_FORMAT)
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("batch in tornado.inbox has an unknown format"),
-				errdetail("Tornado %s reads format %d.", TORNADO_VERSION, BATCH_FORMAT),
-				errhint("It may have been written by a later version of Tornado."));
+	reader->batch = read_batch(reader->scan.values[INBOX_BATCH]);
 	reader->part = scanned_part(&reader->scan);
 	reader->offset = sizeof(BatchHeader);
 	return true;
@@ -266,8 +317,7 @@ inbox_next_record(InboxReader *reader)
 	if (left == 0)
 		return NULL;
 	if (left < sizeof(Record) || record->size < sizeof(Record) || record->size > left)
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("batch in tornado.inbox is damaged"));
+		report_damage();
 	if (reader->offset > sizeof(BatchHeader))
 		reader->part.position.record++;
 	reader->offset += record->size;

@@ -10,6 +10,7 @@
 #include "lib/stringinfo.h"
 
 #include "base/catalog.h"
+#include "base/delta.h"
 #include "stream/record.h"
 
 /* A transaction's batches are its parts 0, 1, ... and, last or alone, this one. */
@@ -56,6 +57,9 @@ typedef struct InboxWriter
 	List *layouts;
 	Bitmapset *described; /* the layouts that this batch has */
 	StringInfoData batch;
+	DeltaState delta;
+	bool may_pack;
+	bool is_packed; /* the batch at hand */
 	bool is_full;
 	bool is_backlog;
 } InboxWriter;

@@ -5,7 +5,7 @@
  * A batch is a BatchHeader and then records, all maximally aligned and in the machine's byte
  * order.  It describes its own rows, with a layout record ahead of the first image that needs it,
  * so that it can be read whatever has happened to the table since.  Batches are stored: add kinds
- * at the end, and raise BATCH_FORMAT for any other change.
+ * at the end, and add a format for any other change.
  */
 #ifndef TORNADO_RECORD_H
 #define TORNADO_RECORD_H
@@ -17,7 +17,8 @@
 #include "base/spool.h"
 #include "text/term.h"
 
-#define BATCH_FORMAT 1
+#define BATCH_PLAIN 1
+#define BATCH_PACKED 2 /* the records are a run of base/delta.h; since version 0.2.0 */
 
 typedef struct BatchHeader
 {
