@@ -5,6 +5,8 @@
 #ifndef TORNADO_COMPAT_H
 #define TORNADO_COMPAT_H
 
+#include "fmgr.h"
+
 #if PG_VERSION_NUM >= 170000
 #define lock_is_mine(tag, mode) LockHeldByMe(tag, mode, false)
 #else
