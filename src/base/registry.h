@@ -126,7 +126,7 @@ extern void registry_wake(Oid database);
 extern void registry_announce(bool has_queries);
 
 /* For a worker: exit, and have the database's engine start anew from what has committed. */
-extern void registry_start_over(const char *reason);
+extern void registry_start_over(const char *reason) __attribute__((noreturn));
 
 /* Wake those who sleep in registry_await_round(), for something other than a round. */
 extern void registry_tell_waiters(void);

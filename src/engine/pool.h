@@ -19,7 +19,7 @@ extern Load *pool_load(void);
 
 /* Has an evaluator gone?  The second starts all workers over for one that has. */
 extern bool pool_has_lost(void);
-extern void pool_give_up(int slot);
+extern void pool_give_up(int slot) __attribute__((noreturn));
 
 /* Fill a peer's body, and get the briefing that has it load its share as of these EventClocks. */
 extern Briefing pool_order_to_load(Peer *peer, TimestampTz wall, List *clocks);

@@ -24,6 +24,9 @@
 #include "stream/inbox.h"
 #include "stream/recycle.h"
 
+/* A batch is the least that a round can take, so it stays small however well it packs. */
+#define MAX_UNPACKED (4 * BLCKSZ)
+
 typedef struct PendingArray
 {
 	Pending *items;
@@ -150,7 +153,7 @@ describe(InboxWriter *writer, const Image *image)
 void
 inbox_write(InboxWriter *writer, const Record *record)
 {
-	if (writer->is_full ||
+	if (writer->is_full || writer->delta.size > MAX_UNPACKED ||
 		(writer->batch.len > (int) sizeof(BatchHeader) &&
 		 writer->batch.len + DELTA_BOUND(record->size) + DELTA_END_SIZE > PAGE_VALUE_SIZE))
 		inbox_write_flush(writer);
