@@ -49,6 +49,7 @@ typedef struct Running
 	int64 shape;
 	Pipeline *pipeline; /* NULL until it is made */
 	bool has_queries;	/* in this round */
+	Debt debt;
 } Running;
 
 static struct
@@ -142,7 +143,7 @@ summon(int64 shape, bool comes)
 		return;
 	running = hash_search(evaluator.running, &shape, comes ? HASH_ENTER : HASH_FIND, &found);
 	if (running && !found)
-		running->pipeline = NULL;
+		*running = (Running){shape};
 	if (running)
 		running->has_queries = true;
 }
@@ -275,6 +276,7 @@ run_pipeline(Running *running, const Round *round, Reply *reply)
 {
 	Pipeline *pipeline = running->pipeline;
 	int64 bytes = -(int64) spool_size(round->results);
+	int64 usecs;
 
 	if (!pipeline)
 	{
@@ -294,7 +296,10 @@ run_pipeline(Running *running, const Round *round, Reply *reply)
 		}
 		evaluator.interests_changed = true;
 	}
+	usecs = -pipeline->account.usecs;
+	patience_begin_run(&running->debt);
 	pipeline_run(pipeline, round, running->has_queries);
+	patience_end_run(&running->debt, usecs + pipeline->account.usecs);
 	running->has_queries = false;
 	bytes += (int64) spool_size(round->results);
 	if (bytes > evaluator.heaviest_bytes)

@@ -12,6 +12,17 @@
 extern void patience_begin(const Briefing *briefing, bool is_shared, bool has_rows);
 extern void patience_end(void);
 
+/* How long a shape has lately held up the others, beyond what is usual.  Start with zeroes. */
+typedef struct Debt
+{
+	double ms;
+	TimestampTz as_of;
+} Debt;
+
+/* Around a pipeline's run. */
+extern void patience_begin_run(Debt *debt);
+extern void patience_end_run(Debt *debt, int64 usecs);
+
 extern void patience_note_yield(Yield reason);
 
 #endif

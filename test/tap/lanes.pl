@@ -126,7 +126,21 @@ write_posts(6);
 is_deeply([ summed(feed($node, 'redefined')) ], [ selected($node, $wanted) ], 'and goes on');
 is(evaluators(), $evaluators, 'in the same evaluators');
 
-configure($node, 'tornado.max_backlog' => '1MB');
+# No round of this query takes as long as the patience, but they add up.
+configure($node, 'tornado.lock_patience' => '400ms');
+run(q{CREATE FUNCTION dawdles(int) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.3); RETURN true; END'}
+);
+register(dawdler => 'SELECT id FROM posts WHERE dawdles(id)');
+run('SELECT tornado.sync()');
+write_posts(1) for 1 .. 4;
+is( run(q{SELECT lane IS NOT NULL FROM tornado.shapes JOIN tornado.queries USING (shape) WHERE name = 'dawdler'}
+	),
+	't',
+	'a query that is a little slow in every round moves to a lane');
+is_deeply([ feed($node, 'dawdler') ], adds($written - 3, $written), 'and has each row once');
+run(q{SELECT tornado.unregister_query('dawdler'); SELECT tornado.sync()});
+
+configure($node, 'tornado.lock_patience' => '50ms', 'tornado.max_backlog' => '1MB');
 register(late => 'SELECT id FROM posts WHERE held(id)');
 hold();
 write_posts(1);
