@@ -5,7 +5,7 @@
  * A thousand small shapes would each unpack and tokenise every row to find that it is not for them.
  * So they file here what their queries ask of a row (join/filing.c), and pass over the rows that
  * satisfy none of that.  The sieve may let too much through, since the pipelines decide as ever.
- * It reads plain columns and runs no role's expression, so it needs no role's policies.
+ * It runs no role's code (see lens.c), so it needs no role's policies.
  */
 #include "postgres.h"
 
@@ -16,18 +16,28 @@
 #include "operator/sieve.h"
 
 /* A term's space is a byte. */
-#define MAX_LENSES 64
+#define MAX_LENSES 128
+
+/* The first so many are for columns, since any role can make up any number of expressions. */
+#define COLUMN_LENSES 64
+
+typedef struct Mount
+{
+	MemoryContext context; /* NULL if it is free */
+	Lens *lens;
+	Matcher *matcher; /* if that is a place */
+	int users;		  /* clauses; a lens without any is not looked through */
+	uint64 round;	  /* in which it was last asked for */
+} Mount;
 
 typedef struct Sieve
 {
 	Oid relation;
 	MemoryContext context;
 	int nmembers; /* the pipelines that rely on it */
-	int nlenses;
-	Lens lenses[MAX_LENSES];
-	int users[MAX_LENSES];		   /* clauses; a lens without any is not looked through */
-	Matcher *matchers[MAX_LENSES]; /* for those that are places */
-	Matcher *anywhere;			   /* for the clauses without one */
+	Mount mounts[MAX_LENSES];
+	List *in_use;	   /* the numbers of those that have users, as of the start of the round */
+	Matcher *anywhere; /* for the clauses without one */
 } Sieve;
 
 /* A clause, as it was added. */
@@ -89,28 +99,46 @@ sieve_of(Oid relation)
 	return sieve;
 }
 
-static bool
-lens_equal(const Lens *a, const Lens *b)
+static void
+mount_lens(const Sieve *sieve, Mount *mount, const Lens *lens)
 {
-	return a->kind == b->kind && a->attnum == b->attnum && a->type == b->type &&
-		   a->frame == b->frame && a->terms == b->terms && a->hash_function == b->hash_function &&
-		   a->collation == b->collation;
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "tornado lens", ALLOCSET_START_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Mount made = {context, lens_copy(lens), lens_is_place(lens) ? matcher_create(context) : NULL};
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextSetParent(context, sieve->context);
+	if (mount->context)
+		MemoryContextDelete(mount->context);
+	*mount = made;
 }
 
 int
-sieve_lens(Oid relation, const Lens *lens)
+sieve_lens(Oid relation, const Lens *lens, const Round *round)
 {
 	Sieve *sieve = sieve_of(relation);
+	int first = lens_is_column(lens) ? 0 : COLUMN_LENSES;
+	int end = lens_is_column(lens) ? COLUMN_LENSES : MAX_LENSES;
+	int chosen = -1;
 
-	for (int i = 0; i < sieve->nlenses; i++)
-		if (lens_equal(&sieve->lenses[i], lens))
+	for (int i = first; i < end; i++)
+	{
+		Mount *mount = &sieve->mounts[i];
+
+		if (mount->context && lens_equal(mount->lens, lens))
+		{
+			mount->round = round->serial;
 			return i;
-	if (sieve->nlenses == MAX_LENSES)
+		}
+		if (chosen < 0 && mount->users == 0 && mount->round != round->serial)
+			chosen = i;
+	}
+	if (chosen < 0)
 		return -1;
-	if (lens->kind == SOURCE_PLACE)
-		sieve->matchers[sieve->nlenses] = matcher_create(sieve->context);
-	sieve->lenses[sieve->nlenses] = *lens;
-	return sieve->nlenses++;
+	mount_lens(sieve, &sieve->mounts[chosen], lens);
+	sieve->mounts[chosen].round = round->serial;
+	return chosen;
 }
 
 static Filing *
@@ -140,7 +168,7 @@ static void
 file_clause(const Filed *filed, uint32 entry, int sign)
 {
 	Sieve *sieve = filed->sieve;
-	Matcher *matcher = filed->place < 0 ? sieve->anywhere : sieve->matchers[filed->place];
+	Matcher *matcher = filed->place < 0 ? sieve->anywhere : sieve->mounts[filed->place].matcher;
 	const Rect *rect = filed->place < 0 ? NULL : &filed->rect;
 
 	if (sign > 0)
@@ -148,9 +176,9 @@ file_clause(const Filed *filed, uint32 entry, int sign)
 	else
 		(void) matcher_remove(matcher, entry, rect, filed->terms, filed->nterms);
 	if (filed->place >= 0)
-		sieve->users[filed->place] += sign;
+		sieve->mounts[filed->place].users += sign;
 	for (int i = 0; i < filed->nterms; i++)
-		sieve->users[filed->terms[i].space] += sign;
+		sieve->mounts[filed->terms[i].space].users += sign;
 }
 
 /* Without memory for a clause a matcher is of no use, and not only to this pipeline. */
@@ -253,21 +281,19 @@ static TermList
 terms_of_row(const Sieve *sieve, const Row *row)
 {
 	TermList all = {0};
+	ListCell *cell;
 
-	for (int i = 0; i < sieve->nlenses; i++)
+	foreach(cell, sieve->in_use)
 	{
-		const Lens *lens = &sieve->lenses[i];
+		const Lens *lens = sieve->mounts[lfirst_int(cell)].lens;
 		TermList terms;
 		Datum value;
 
-		if (sieve->users[i] == 0 || lens->kind == SOURCE_PLACE ||
-			!row_value(row, lens->attnum, lens->type, &value))
+		if (lens_is_place(lens) || !lens_value(lens, row, &value))
 			continue;
-		terms = lens->kind == SOURCE_TEXT
-					? text_document_terms(lens->terms, value)
-					: elements_terms(SPLIT_NONE, lens->hash_function, lens->collation, value);
+		terms = clauses_terms_offered(&lens->source, value);
 		for (int t = 0; t < terms.count; t++)
-			terms.terms[t].space = (uint8) i;
+			terms.terms[t].space = (uint8) lfirst_int(cell);
 		if (all.count > 0 && terms.count > 0)
 		{
 			Term *both = palloc(sizeof(Term) * (all.count + terms.count));
@@ -281,22 +307,36 @@ terms_of_row(const Sieve *sieve, const Row *row)
 	return all;
 }
 
+static int
+rects_of_row(const Lens *lens, const Row *row, Rect *rects)
+{
+	Datum value;
+	Span span;
+
+	if (!lens_is_place(lens) || !lens_value(lens, row, &value))
+		return 0;
+	if (lens->source.kind == SOURCE_PLACE)
+		return geo_bounds(value, lens->source.frame, 0, rects);
+	span = axis_span(lens->source.type, value);
+	rects[0] = (Rect){span.low, 0, span.high, 0};
+	return 1;
+}
+
 static void
 sift_row(Round *round, int index, const Sieve *sieve, const Row *row)
 {
 	TermList terms = terms_of_row(sieve, row);
+	ListCell *cell;
 
 	probe(round, index, sieve->anywhere, NULL, 0, terms);
-	for (int i = 0; i < sieve->nlenses; i++)
+	foreach(cell, sieve->in_use)
 	{
-		const Lens *lens = &sieve->lenses[i];
+		const Mount *mount = &sieve->mounts[lfirst_int(cell)];
 		Rect rects[GEO_MAX_RECTS];
-		Datum value;
+		int nrects = rects_of_row(mount->lens, row, rects);
 
-		if (lens->kind == SOURCE_PLACE && sieve->users[i] > 0 &&
-			row_value(row, lens->attnum, lens->type, &value))
-			probe(round, index, sieve->matchers[i], rects, geo_bounds(value, lens->frame, 0, rects),
-				  terms);
+		if (nrects > 0)
+			probe(round, index, mount->matcher, rects, nrects, terms);
 	}
 }
 
@@ -369,8 +409,13 @@ sieve_round(Round *round)
 	{
 		Sieve *sieve = lfirst(cell);
 
-		if (sieve->nmembers > 1 && list_member_oid(round->relations, sieve->relation))
-			round->sieved = lappend_oid(round->sieved, sieve->relation);
+		if (sieve->nmembers < 2 || !list_member_oid(round->relations, sieve->relation))
+			continue;
+		round->sieved = lappend_oid(round->sieved, sieve->relation);
+		sieve->in_use = NIL;
+		for (int i = 0; i < MAX_LENSES; i++)
+			if (sieve->mounts[i].users > 0)
+				sieve->in_use = lappend_int(sieve->in_use, i);
 	}
 	if (!round->sieved)
 		return;

@@ -5,22 +5,11 @@
 #ifndef TORNADO_SIEVE_H
 #define TORNADO_SIEVE_H
 
-#include "operator/join/clauses.h"
+#include "operator/lens.h"
 
-/* A column of a stream, and how rows offer it: as a place, as a text's terms or as a hash. */
-typedef struct Lens
-{
-	SourceKind kind;
-	AttrNumber attnum;
-	Oid type;
-	GeoFrame frame;
-	TermKind terms;
-	Oid hash_function;
-	Oid collation;
-} Lens;
-
-/* The term space of a lens, or for a place the number of its matcher; -1 if there are too many. */
-extern int sieve_lens(Oid relation, const Lens *lens);
+/* The term space of a lens, or for a place the number of its matcher; -1 if there are too many.  It
+ * holds for as long as the round, or a clause that uses it. */
+extern int sieve_lens(Oid relation, const Lens *lens, const Round *round);
 
 /*
  * Have the pipeline woken by the rows that satisfy a clause, which is copied.  The place is the

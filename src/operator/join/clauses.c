@@ -401,21 +401,27 @@ offer_terms(Offer *offer, TermList terms, int source)
 	offer->nterms += terms.count;
 }
 
+TermList
+clauses_terms_offered(const Source *source, Datum value)
+{
+	TermList terms;
+
+	if (source->kind == SOURCE_TEXT || source->kind == SOURCE_LANGUAGES)
+		return text_document_terms(source->terms, value);
+	terms = elements_terms(source->split, source->hash_function, source->collation, value);
+	return terms.count > 0 ? terms : no_elements();
+}
+
 static void
 offer_value(Work *work, const Source *source, int number, Datum value, double distance)
 {
 	Offer *offer = work->offer;
-	TermList terms;
 
 	switch (source->kind)
 	{
 		case SOURCE_PLACE:
 			offer->nrects +=
 				geo_bounds(value, source->frame, distance, offer->rects + offer->nrects);
-			break;
-		case SOURCE_TEXT:
-		case SOURCE_LANGUAGES:
-			offer_terms(offer, text_document_terms(source->terms, value), number);
 			break;
 		case SOURCE_SPAN:
 			if (!offer->spans)
@@ -427,8 +433,7 @@ offer_value(Work *work, const Source *source, int number, Datum value, double di
 			offer->embedding = quantise(source, value, distance);
 			break;
 		default:
-			terms = elements_terms(source->split, source->hash_function, source->collation, value);
-			offer_terms(offer, terms.count > 0 ? terms : no_elements(), number);
+			offer_terms(offer, clauses_terms_offered(source, value), number);
 			break;
 	}
 }

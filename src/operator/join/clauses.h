@@ -61,6 +61,9 @@ extern Clauses clauses_of_row(MatchJoin *join, const Step *step);
 /* Only where it asks for, if that needs neither a guard nor the row to be admitted.  Else false. */
 extern bool clauses_of_place(MatchJoin *join, const Step *step, Clauses *clauses);
 
+/* Of a source that offers terms; they are in space 0. */
+extern TermList clauses_terms_offered(const Source *source, Datum value);
+
 /* False if it cannot be known, so that every row of the step's input is a candidate. */
 extern bool clauses_offer(MatchJoin *join, const Step *step, Offer *offer);
 

@@ -44,38 +44,15 @@ strip_relabel(Expr *expr)
 	return IsA(expr, RelabelType) ? ((RelabelType *) expr)->arg : expr;
 }
 
-/* Complete a lens with the column that an expression is; -1 if it is none of the side's. */
-static int
-lens_on(const Side *side, Expr *expr, Lens lens)
-{
-	Expr *var = strip_relabel(expr);
-
-	if (!IsA(var, Var) || !list_member_int(side->input->base, var_place(var)))
-		return -1;
-	lens.attnum = plan_column(side->join->plan, var_place(var))->attnum;
-	lens.type = ((Var *) var)->vartype;
-	return sieve_lens(side->input->relation, &lens);
-}
-
+/* -1 if the sieve has none for it. */
 static int
 lens_of_source(const Side *side, const Source *source)
 {
-	Lens lens = {source->kind};
+	Lens lens;
 
-	if (source->distance)
-		return -1;
-	if (source->kind == SOURCE_PLACE)
-		lens.frame = source->frame;
-	else if (source->kind == SOURCE_TEXT)
-		lens.terms = source->terms;
-	else if (source->kind == SOURCE_EQUAL)
-	{
-		lens.hash_function = source->hash_function;
-		lens.collation = source->collation;
-	}
-	else
-		return -1;
-	return lens_on(side, source->value, lens);
+	return lens_make(&lens, side, source)
+			   ? sieve_lens(side->input->relation, &lens, side->join->pipeline->round)
+			   : -1;
 }
 
 /* A constant, the role's name, or an immutable function of one of those, such as a cast. */
@@ -124,9 +101,9 @@ add_equation(const Side *side, const Condition *condition, Clause *clause)
 		(Equation){side->join, list_nth(op->args, !column), hashes[!column], op->inputcollid};
 	if (!is_fixed(equation.value))
 		return;
-	lens = lens_on(
-		side, list_nth(op->args, column),
-		(Lens){SOURCE_EQUAL, .hash_function = hashes[column], .collation = op->inputcollid});
+	lens = lens_of_source(side,
+						  &(Source){SOURCE_EQUAL, list_nth(op->args, column),
+									.hash_function = hashes[column], .collation = op->inputcollid});
 	if (lens < 0 || !frame_try(side->join, 0, solve, &equation) || equation.terms.count != 1)
 		return;
 	clause->terms[clause->nterms] = equation.terms.terms[0];
@@ -143,6 +120,39 @@ clause_of_equations(const Side *side)
 	foreach(cell, conditions)
 		add_equation(side, lfirst(cell), &clause);
 	return clause;
+}
+
+/* What a clause asks along an axis, as a rectangle.  Its bounds may have crossed. */
+static const Rect *
+rect_on_axis(const Clause *clause, int axis)
+{
+	Rect *rect = palloc(sizeof(Rect));
+	Span span = {-INFINITY, INFINITY};
+
+	for (int i = 0; i < clause->nspans; i++)
+		if (clause->spans[i].axis == axis)
+			span = (Span){Max(span.low, clause->spans[i].span.low),
+						  Min(span.high, clause->spans[i].span.high)};
+	*rect = (Rect){Min(span.low, span.high), 0, Max(span.low, span.high), 0};
+	return rect;
+}
+
+/* Have a request without a place ask for its clause's first span instead, if it has one. */
+static void
+add_span(Request *request, const Clause *clause, const Step *step, const int *lenses)
+{
+	ListCell *cell;
+
+	foreach(cell, request->clause.rect || clause->nspans == 0 ? NIL : step->sources)
+	{
+		const Source *source = lfirst(cell);
+
+		if (source->kind != SOURCE_SPAN || source->axis != clause->spans[0].axis ||
+			lenses[foreach_current_index(cell)] < 0)
+			continue;
+		request->place = lenses[foreach_current_index(cell)];
+		request->clause.rect = rect_on_axis(clause, source->axis);
+	}
 }
 
 /* What the sieve can test of a clause, along with the equations.  Sources have these lenses. */
@@ -201,6 +211,7 @@ request_partners(const Side *side, const Step *step, const Clause *equations, Li
 		for (int i = 0; i < clauses.count; i++)
 		{
 			*requests = lappend(*requests, translate(&clauses.items[i], lenses, place, equations));
+			add_span(llast(*requests), &clauses.items[i], step, lenses);
 			if (clause_asks_nothing(&((Request *) llast(*requests))->clause) ||
 				list_length(*requests) > MAX_CLAUSES)
 				return false;
