@@ -70,6 +70,21 @@ DELETE FROM cars WHERE n <> 1500;
 SELECT compare();
 CALL start_over();
 
+-- Under 'matches' a subquery sees its table as of each row, also through a rank that takes a constant.
+INSERT INTO zones (name, lanes) VALUES ('narrow', 1);
+SELECT register('unlike', $$
+    SELECT n FROM cars c
+    WHERE NOT EXISTS (SELECT FROM (SELECT lanes, rank() OVER (ORDER BY lanes DESC) AS place FROM zones) z
+                      WHERE place <= 1 AND z.lanes = c.id)$$, 'matches');
+INSERT INTO cars (n, id) VALUES (101, 100);
+INSERT INTO zones (name, lanes) VALUES ('wide', 100);
+INSERT INTO cars (n, id) VALUES (102, 100);
+DELETE FROM zones WHERE name = 'wide';
+INSERT INTO cars (n, id) VALUES (103, 100);
+SELECT news('unlike');
+DELETE FROM zones WHERE name = 'narrow';
+CALL start_over();
+
 -- Many queries of one shape, which come and go
 SELECT DISTINCT register('busy ' || i, 'SELECT id, count(*) FROM cars WHERE speed > @speed GROUP BY id HAVING count(*) >= @least
                                         ORDER BY 2 DESC, 1 LIMIT @k', NULL,

@@ -130,6 +130,12 @@ queries_close(MatchJoin *join, int32 binding)
 		nearest_drop_query(join);
 	join->alterations++;
 	store_count(join->sides[QUERIES].store, stored, -1);
+
+	/* The rows of a child that is not followed are outdated by the next change, which may not
+	 * settle. */
+	for (int i = 1; i < join->plan->ninputs && join->plan->following == FOLLOW_NONE; i++)
+		if (join->sides[i].child)
+			child_sweep(join->sides[i].child);
 }
 
 void
