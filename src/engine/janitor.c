@@ -28,6 +28,7 @@ typedef struct Errand
 	Oid database;
 	RetentionOrder order;
 	TimestampTz oldest; /* before, and then after */
+	bool forgets;		/* which rows could not be deleted */
 	bool is_wanted;
 	bool has_left; /* the worker takes no other */
 	Latch *latch;  /* the worker's, once it has started */
@@ -38,6 +39,7 @@ struct Janitor
 	BackgroundWorkerHandle *worker; /* NULL if it has none, and then no segment either */
 	dsm_segment *segment;
 	uint64 ticket; /* of the errand that it is on; or 0 */
+	bool must_forget;
 };
 
 static List *janitors;
@@ -127,7 +129,9 @@ post(Janitor *janitor, RetentionOrder order, TimestampTz oldest)
 	is_taken = !errand->has_left;
 	if (is_taken)
 	{
-		*errand = (Errand){MyDatabaseId, order, oldest, true, .latch = errand->latch};
+		*errand = (Errand){MyDatabaseId,		 order, oldest,
+						   janitor->must_forget, true,	.latch = errand->latch};
+		janitor->must_forget = false;
 		janitor->ticket = ++registry->tickets;
 		publish_first_errand();
 		if (errand->latch)
@@ -144,6 +148,12 @@ janitor_send(Janitor *janitor, RetentionOrder order, TimestampTz oldest)
 		return true;
 	end_worker(janitor);
 	return start_worker(janitor) && post(janitor, order, oldest);
+}
+
+void
+janitor_forget(Janitor *janitor)
+{
+	janitor->must_forget = true;
 }
 
 bool
@@ -262,6 +272,8 @@ tornado_janitor_main(Datum segment)
 	{
 		Errand errand = await_errand(shared);
 
+		if (errand.forgets)
+			retention_forget(&retention);
 		retention.oldest = errand.oldest;
 		while (take_step(errand.order, &retention) && !is_slot_wanted())
 			continue;

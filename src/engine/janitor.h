@@ -17,6 +17,9 @@ extern void janitor_destroy(Janitor *janitor);
 extern bool janitor_send(Janitor *janitor, RetentionOrder order, TimestampTz oldest);
 extern bool janitor_is_busy(const Janitor *janitor);
 
+/* As retention_forget(), ahead of its next errand. */
+extern void janitor_forget(Janitor *janitor);
+
 /* End its errand if that is done, or else if told to.  Returns a new bound for Retention.oldest. */
 extern TimestampTz janitor_collect(Janitor *janitor, bool recalls);
 

@@ -50,6 +50,8 @@ track(const Stream *stream)
 	tracked->srid = stream_srid(stream);
 	tracked->exists = true;
 	retention_forget(&tracked->retention);
+	if (tracked->janitor)
+		janitor_forget(tracked->janitor);
 	tracked->retention.oldest = DT_NOBEGIN;
 }
 
