@@ -163,6 +163,7 @@ shortcut_for(MatchJoin *join, const GeoCall *call, int number, Datum value)
 	if (known)
 		return known->prepared;
 	caller = MemoryContextSwitchTo(join->context);
+	join->prepared |= INPUT_BIT(input);
 	prepared = geo_prepare(call, value);
 	shortcuts_insert(join->shortcuts, key, &found)->prepared = prepared;
 	MemoryContextSwitchTo(caller);
@@ -184,7 +185,7 @@ frame_forget(MatchJoin *join, int input, int32 stored)
 	Shortcut *shortcut;
 	ListCell *cell;
 
-	if (join->shortcuts->members == 0)
+	if (!(join->prepared & INPUT_BIT(input)))
 		return;
 	if (stored < 0)
 	{

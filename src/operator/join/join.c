@@ -234,6 +234,7 @@ join_create(Pipeline *pipeline, const JoinPlan *plan)
 	join->pipeline = pipeline;
 	join->plan = plan;
 	join->context = CurrentMemoryContext;
+	join->stored = (PerBinding){join->context, sizeof(int32)};
 	frame_init(join);
 	for (int i = 0; i < plan->ninputs; i++)
 		side_init(join, i);

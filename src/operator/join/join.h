@@ -93,6 +93,7 @@ struct MatchJoin
 	ExprContext *expressions;
 	struct compiled_hash *compiled;
 	struct shortcuts_hash *shortcuts;
+	InputSet prepared; /* the inputs that have had any of those */
 	List *spatial;	   /* the compiled expressions that may have shortcuts */
 	List *clocks;	   /* Columns */
 	InputSet broken;   /* the inputs whose bound rows are ROW_BROKEN */
@@ -107,6 +108,7 @@ struct MatchJoin
 	Recorder recorder;
 
 	/* its queries */
+	PerBinding stored;			/* unless it is the root: for each binding, its id in the store */
 	List *pending;				/* the store's ids of those that may be ROW_PENDING */
 	bool answers;				/* it is only those that are joined just now */
 	List *doomed;				/* ids, as int64 pointers, of those that have failed */

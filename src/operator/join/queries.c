@@ -48,7 +48,7 @@ queries_find(MatchJoin *join, int64 id)
 static int32
 bind_query(MatchJoin *join, int32 binding)
 {
-	int32 stored = join->plan->is_root ? binding : queries_find(join, binding);
+	int32 stored = join->plan->is_root ? binding : *(int32 *) per_binding(&join->stored, binding);
 
 	Assert(stored != NO_MEMBER);
 	store_bind(join->sides[QUERIES].store, stored);
@@ -91,7 +91,7 @@ store_binding(MatchJoin *join, int32 binding)
 		join->values[place] = join->pipeline->arguments[attribute];
 		join->nulls[place] = join->pipeline->argument_nulls[attribute];
 	}
-	return queries_store(join);
+	return *(int32 *) per_binding(&join->stored, binding) = queries_store(join);
 }
 
 void
