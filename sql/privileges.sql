@@ -114,6 +114,16 @@ INSERT INTO shared VALUES (3);
 SET ROLE regress_reader;
 SELECT compare();
 
+-- Rows are captured without system columns, which a policy's subquery cannot read either.
+SET ROLE regress_keeper;
+CREATE TABLE marked (id int);
+ALTER TABLE marked ENABLE ROW LEVEL SECURITY;
+CREATE POLICY placed ON marked USING (EXISTS (SELECT FROM shared WHERE shared.ctid = marked.ctid));
+GRANT SELECT ON marked TO regress_reader;
+SELECT FROM tornado.create_stream('marked');
+SET ROLE regress_reader;
+SELECT refusal($$SELECT tornado.register_query('marked', 'SELECT id FROM marked')$$);
+
 -- Membership and BYPASSRLS count from when they change.
 RESET ROLE;
 DROP POLICY shared ON posts;

@@ -266,13 +266,14 @@ lane_delete(int64 lane)
 	catalog_end(&scan);
 }
 
-/* It is a lock on a row of the table lane, as pg_locks shows it.  No session can take it. */
+/* pg_locks shows it as a lock on an object whose class is the table lane.  No session can take it.
+ */
 static bool
 acquire(int64 lane, bool gives_up)
 {
 	LOCKTAG tag;
 
-	SET_LOCKTAG_TUPLE(tag, MyDatabaseId, catalog_relation("lane"), (BlockNumber) lane, 0);
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, catalog_relation("lane"), (Oid) lane, 0);
 	return LockAcquire(&tag, ExclusiveLock, false, gives_up) != LOCKACQUIRE_NOT_AVAIL;
 }
 

@@ -30,12 +30,16 @@ masters_name(int reading)
 }
 
 static void
-refuse_uncaptured_columns(Query *query, RangeTblEntry *rte, int index)
+refuse_uncaptured_columns(Query *query, RangeTblEntry *rte)
 {
 	Bitmapset *columns = bms_copy(rte_permissions(query, rte)->selectedCols);
 	int member = -1;
+	ListCell *cell;
 
-	pull_varattnos((Node *) rte->securityQuals, index, &columns);
+	/* A policy may read them from within a subquery. */
+	foreach(cell, pull_vars_of_level((Node *) rte->securityQuals, 0))
+		columns = bms_add_member(columns, lfirst_node(Var, cell)->varattno -
+											  FirstLowInvalidHeapAttributeNumber);
 	while ((member = bms_next_member(columns, member)) >= 0)
 	{
 		AttrNumber attnum = (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber);
@@ -100,7 +104,7 @@ replace_in(Node *node, void *arg)
 		{
 			int reading = list_length(replacer->readings);
 
-			refuse_uncaptured_columns(query, rte, foreach_current_index(cell) + 1);
+			refuse_uncaptured_columns(query, rte);
 			replacer->readings = lappend_oid(replacer->readings, rte->relid);
 			if (!bms_is_member(reading, replacer->tables))
 				checked = lappend(checked, replace_entry(rte, reading));
