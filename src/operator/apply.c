@@ -278,10 +278,58 @@ apply_push(OpNode *node, int child, const Delta *row)
 		push_inner((Apply *) node, row);
 }
 
+typedef struct Naming
+{
+	Apply *apply;
+	const OuterRow *row;
+	StringInfoData json;
+} Naming;
+
+/* Into a row of its own: the output may be in use. */
+static void
+name_outer_row(void *arg)
+{
+	Naming *naming = arg;
+	const Apply *apply = naming->apply;
+	int width = apply->output.ncolumns + 1;
+	Datum *values = palloc(sizeof(Datum) * 2 * width);
+	bool *nulls = palloc(sizeof(bool) * 2 * width);
+	ListCell *key;
+	ListCell *cell;
+
+	image_unpack(held_row_image(apply->outer_rows, &naming->row->held), apply->outer.layout,
+				 apply->outer.ncolumns, values, nulls);
+	foreach(key, apply->plan->row_keys)
+	{
+		foreach(cell, ((const RowKey *) lfirst(key))->columns)
+		{
+			int place = var_place(lfirst_node(TargetEntry, cell)->expr);
+
+			values[width + foreach_current_index(cell)] = values[place];
+			nulls[width + foreach_current_index(cell)] = nulls[place];
+		}
+		fault_append_key(&naming->json, lfirst(key), values + width, nulls + width);
+	}
+}
+
+/* The keys of an outer row, and then those that the subquery has given. */
+static const char *
+keys_with_outer_row(Apply *apply, const OuterRow *row, const char *inner)
+{
+	Naming naming = {apply, row};
+
+	initStringInfo(&naming.json);
+	if (!guard_run(name_outer_row, &naming))
+		return inner;
+	return inner ? psprintf("%s,%s", naming.json.data, inner + 1)
+				 : psprintf("%s}", naming.json.data);
+}
+
 /*
- * An error in the subquery is one of each query that has an outer row for it.  A row of the
- * subquery that raises one is left out.  But if the outer row is to blame, or a scalar's only value
- * is lost, the subquery cannot be said to have no rows, and the outer row is left out.
+ * An error in the subquery is one of each query that has an outer row for it, or of each such row
+ * if those are to blame and have keys.  A row of the subquery that raises one is left out.  But if
+ * the outer row is to blame, or a scalar's only value is lost, the subquery cannot be said to have
+ * no rows, and the outer row is left out.
  */
 static void
 apply_fault(OpNode *node, int child, const Fault *fault)
@@ -306,12 +354,16 @@ apply_fault(OpNode *node, int child, const Fault *fault)
 	passed.blames_binding = false;
 	dlist_foreach(iterator, &instance_of(apply, fault->binding)->outer_rows)
 	{
-		const HeldRow *row = dlist_container(HeldRow, link, iterator.cur);
+		const OuterRow *row = dlist_container(OuterRow, held.link, iterator.cur);
 
-		passed.binding = row_tag(held_row_image(apply->outer_rows, row));
-		if (row->count < 0 || bms_is_member(passed.binding, told))
+		CHECK_FOR_INTERRUPTS();
+		passed.binding = row_tag(held_row_image(apply->outer_rows, &row->held));
+		if (row->held.count < 0 || bms_is_member(passed.binding, told))
 			continue;
-		told = bms_add_member(told, passed.binding);
+		if (apply->plan->row_keys && fault->blames_binding && !fault->is_fatal)
+			passed.rows = keys_with_outer_row(apply, row, fault->rows);
+		else
+			told = bms_add_member(told, passed.binding);
 		op_fault(node, &passed);
 	}
 }

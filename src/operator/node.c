@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 
+#include "feed/json.h"
 #include "operator/join/join.h"
 
 static const OpMethods union_methods = {0};
@@ -96,6 +97,15 @@ op_fault(OpNode *node, const Fault *fault)
 		node->parent->methods->fault(node->parent, node->number, fault);
 	else
 		op_fault(node->parent, fault);
+}
+
+void
+fault_append_key(StringInfo json, const RowKey *key, const Datum *values, const bool *nulls)
+{
+	appendStringInfoChar(json, json->len == 0 ? '{' : ',');
+	json_append_string(json, key->alias, (int) strlen(key->alias));
+	appendStringInfoChar(json, ':');
+	row_writer_write_json(row_writer_create(key->columns), json, values, nulls);
 }
 
 void

@@ -32,6 +32,10 @@ typedef struct Fault
 	bool blames_binding; /* its arguments have raised it, whatever the other rows are */
 } Fault;
 
+/* Append a member to the JSON object of those keys, which it opens.  May raise an error. */
+extern void fault_append_key(StringInfo json, const RowKey *key, const Datum *values,
+							 const bool *nulls);
+
 typedef void (*Receiver)(void *arg, const Delta *row);
 
 /* A method that is NULL does nothing, unless its comment says what happens in its place. */

@@ -110,6 +110,13 @@ typedef enum ApplyKind
 	APPLY_SCALAR  /* its only row, or NULLs; and then whether it has several */
 } ApplyKind;
 
+/* Names a row in the report of an error. */
+typedef struct RowKey
+{
+	char *alias;
+	List *columns; /* TargetEntries: the primary key */
+} RowKey;
+
 /* Runs its second child, a subquery, for each row of its first. */
 typedef struct ApplyPlan
 {
@@ -117,6 +124,7 @@ typedef struct ApplyPlan
 	ApplyKind kind;
 	char *alias;
 	List *parameters;  /* for each argument of the subquery in turn, its place in an outer row */
+	List *row_keys;	   /* those that an outer row's passed columns have */
 	int npassed;	   /* so many columns of an outer row come first in the output */
 	bool is_transient; /* an outer row is forgotten as soon as it has been passed on */
 	bool keeps_idle;   /* the subquery goes on following a binding that no outer row has */

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "feed/json.h"
 #include "operator/join/queries.h"
 #include "operator/output.h"
 
@@ -27,10 +26,7 @@ write_key(KeyWriter *writer, const RowKey *key)
 		row.values[foreach_current_index(cell)] =
 			frame_value(writer->join, lfirst_node(TargetEntry, cell)->expr,
 						&row.nulls[foreach_current_index(cell)]);
-	appendStringInfoChar(&writer->json, writer->json.len == 0 ? '{' : ',');
-	json_append_string(&writer->json, key->alias, (int) strlen(key->alias));
-	appendStringInfoChar(&writer->json, ':');
-	row_writer_write_json(row_writer_create(key->columns), &writer->json, row.values, row.nulls);
+	fault_append_key(&writer->json, key, row.values, row.nulls);
 }
 
 static void

@@ -233,7 +233,7 @@ describe_function(Builder *builder, Input *input, const Rel *function)
  * The keys of the rows that the join has at hand.  The root also has those that come through an
  * apply or a top, where keeping them costs little, since each row that is held may be a result.
  */
-static List *
+List *
 find_row_keys(const Rel *rel, bool looks_through)
 {
 	List *keys = rel->row_key ? list_make1(rel->row_key) : NIL;

@@ -228,13 +228,6 @@ typedef struct FunctionCall
 	TupleDesc desc;
 } FunctionCall;
 
-/* Names a row in the report of an error. */
-typedef struct RowKey
-{
-	char *alias;
-	List *columns; /* TargetEntries: the primary key */
-} RowKey;
-
 /* ORDER BY a distance with a LIMIT, over one input, for each joined row of the others. */
 typedef struct Nearest
 {

@@ -77,6 +77,29 @@ lower_union(ShapePlan *plan, const Rel *rel, List *targets, Following following)
 	return list_length(node->children) == 1 ? linitial(node->children) : node;
 }
 
+/* The keys of an outer row that are among these columns, over their places. */
+static List *
+keys_among(const Rel *outer, List *columns)
+{
+	List *keys = NIL;
+	ListCell *cell;
+	ListCell *column;
+
+	foreach(cell, find_row_keys(outer, true))
+	{
+		RowKey *key = memcpy(palloc(sizeof(RowKey)), lfirst(cell), sizeof(RowKey));
+		List *with_key = list_copy(columns);
+
+		key->columns = copyObjectImpl(key->columns);
+		foreach(column, key->columns)
+			lfirst_node(TargetEntry, column)->expr =
+				(Expr *) lower_column(&with_key, lfirst_node(TargetEntry, column)->expr);
+		if (list_length(with_key) == list_length(columns))
+			keys = lappend(keys, key);
+	}
+	return keys;
+}
+
 /*
  * Where nothing in the subquery can cause a result, an outer row is joined with it as it is now,
  * and forgotten.  An aggregate is still followed, since the next row may well ask for the same.
@@ -110,6 +133,7 @@ lower_apply(ShapePlan *plan, const Rel *rel, List *targets, Following following)
 	apply->kind = rel->apply;
 	apply->alias = rel->alias;
 	apply->npassed = list_length(passed);
+	apply->row_keys = keys_among(rel->outer, passed);
 	apply->is_transient = following == FOLLOW_NONE ||
 						  (following == FOLLOW_MASTERS && !rel_reads_master(plan, subquery));
 	apply->keeps_idle = apply->is_transient && rel_contains(subquery, REL_GROUP) &&

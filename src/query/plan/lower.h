@@ -31,4 +31,7 @@ extern void arrange_applies(ShapePlan *plan, Block *block);
 extern PlanNode *block_to_join(ShapePlan *plan, const Block *block);
 extern PlanNode *block_to_nearest(ShapePlan *plan, const Block *block);
 
+/* The RowKeys of a Rel; if it looks through, also of the rows that its applies and tops pass on. */
+extern List *find_row_keys(const Rel *rel, bool looks_through);
+
 #endif
