@@ -39,7 +39,7 @@ DECLARE
     plan jsonb;
 BEGIN
     EXECUTE 'EXPLAIN (ANALYZE, BUFFERS, FORMAT json) ' || query INTO plan;
-    RETURN (plan #> '{0, Plan, Shared Hit Blocks}')::int + (plan #> '{0, Plan, Shared Read Blocks}')::int;
+    RETURN (SELECT sum(value::int) FROM jsonb_each(plan #> '{0, Plan}') WHERE key ~ '(Shared|Local) (Hit|Read) Blocks');
 END $$;
 
 CREATE TABLE posts WITH (autovacuum_enabled = off) AS
@@ -112,6 +112,43 @@ FROM unnest(ARRAY[
     $$tornado.contains(body, 'tenth1 word2')$$, $$t = '2024-01-01 01:00'$$]) condition;
 RESET enable_sort;
 
+-- So are the first rows in time, from anywhere on.
+SELECT rest, (plan(query)).scans, buffers(query) < 250 AS few_reads
+FROM unnest(ARRAY[
+    $$ORDER BY t DESC$$, $$WHERE tornado.contains(body, 'common') ORDER BY t, id$$,
+    $$WHERE tornado.contains(body, 'tenth1') AND t < '2024-01-01 01:00' ORDER BY t DESC$$,
+    $$WHERE tornado.contains(body, 'rare') ORDER BY t DESC$$]) rest,
+    format('SELECT id FROM posts %s LIMIT 5', rest) query;
+SELECT * FROM plan('SELECT id FROM posts ORDER BY t DESC NULLS LAST LIMIT 5');
+SELECT * FROM plan('SELECT max(t) FROM posts');
+SELECT min(t), max(t) FROM posts;
+SELECT id FROM posts WHERE t OPERATOR(tornado.?>) false AND t = ANY ('{2024-01-01 00:30, 2024-01-01 00:31}') ORDER BY t DESC LIMIT 1;
+
+-- After VACUUM, rows that died together cost next to nothing, whether they were many or few.
+CREATE TEMP TABLE mortal (LIKE posts); -- so that no other session holds VACUUM back
+INSERT INTO mortal
+SELECT id, geom, t, concat_ws(' ', body, CASE WHEN id % 41 < 20 THEN 'half' END) FROM posts;
+CREATE INDEX mortal_index ON mortal USING tornado (geom, body, t);
+SET enable_sort = off;
+SET enable_seqscan = off;
+\set ECHO none
+SELECT command FROM unnest(ARRAY[
+    $$tornado.contains(body, 'half')$$, $$tornado.contains(body, 'tenth3')$$,
+    $$geom && ST_MakeEnvelope(0, 40, 4, 45, 4326)$$, $$t < '2024-01-01 00:30'$$]) condition, unnest(ARRAY[
+    'DELETE FROM mortal WHERE ' || condition,
+    'VACUUM (INDEX_CLEANUP on) mortal',
+    format('SELECT %L AS deleted, buffers(%L) < 60 AS few_reads', condition,
+           format('SELECT id FROM mortal WHERE %s ORDER BY geom <-> ST_Point(5, 45, 4326) LIMIT 5', condition))]) command \gexec
+\set ECHO all
+RESET enable_sort;
+RESET enable_seqscan;
+
+-- A few scattered ones are only marked.
+DELETE FROM mortal WHERE hashint4(id) % 20 = 0;
+VACUUM (INDEX_CLEANUP on) mortal;
+SELECT sum(dead) > 100 AS marked, tornado.verify_index('mortal_index') FROM tornado.index_segments('mortal_index');
+DROP TABLE mortal;
+
 -- A cursor goes on, without loss or repetition, after its segments' pages have been reused.
 CREATE TABLE churn (LIKE posts) WITH (autovacuum_enabled = off);
 CREATE INDEX churn_index ON churn USING tornado (geom, body) WITH (pending_rows = 64);
@@ -142,11 +179,22 @@ END $$;
 SELECT * FROM read_through_merges($$SELECT id, 0::float8 AS distance FROM churn WHERE tornado.contains(body, 'common')$$);
 TRUNCATE churn;
 SELECT * FROM read_through_merges($$SELECT id, geom <-> ST_Point(5, 45, 4326) AS distance FROM churn ORDER BY 2$$);
+TRUNCATE churn;
+CREATE INDEX churn_in_time ON churn USING tornado (t) WITH (pending_rows = 64);
+SELECT * FROM read_through_merges($$SELECT id, -id::float8 AS distance FROM churn ORDER BY t DESC$$);
+DROP INDEX churn_in_time;
 
 -- More segments than the metapage can list.
 TRUNCATE churn;
 ALTER INDEX churn_index SET (merge_limit = 0);
-INSERT INTO churn SELECT * FROM posts WHERE id <= 15000;
+DO $$
+DECLARE
+    part posts[];
+BEGIN
+    FOR part IN SELECT array_agg(posts) FROM posts WHERE id <= 15000 GROUP BY id / 64 ORDER BY id / 64 LOOP
+        INSERT INTO churn SELECT * FROM unnest(part);
+    END LOOP;
+END $$;
 SET enable_seqscan = off;
 SELECT count(*) > 200 AS many FROM tornado.index_segments('churn_index');
 SELECT count(*), tornado.verify_index('churn_index') FROM churn WHERE tornado.contains(body, 'tenth4');
@@ -209,6 +257,8 @@ SELECT definition, r.* FROM (VALUES
     ('(t)', $$t < date '999999-01-01' AND t > '-infinity'$$),
     ('(t)', $$t > 'infinity' OR t >= date '999999-01-01' OR t = '2024-01-01 00:30'$$),
     ('(body tornado.trigram_ops)', $$similarity(body, (SELECT 'common tenth1 word1'::varchar)) > 0.8$$),
+    ('(id)', $$id IN (7, 1999, 5000)$$),
+    ('(title tornado.whole_text_ops, (id::smallint))', $$title = 'tenth1' AND id::smallint = 8::bigint$$),
     ('(geom)', $$geom && ST_MakeEnvelope(1, 41, 3, 44, 4326)$$),
     ('(title, body)', $$tornado.contains(title, 'tenth1') AND tornado.contains(body, 'tenth2')$$),
     ('(body, body tornado.trigram_ops)', $$tornado.contains(body, 'tenth1') AND body LIKE '%d11'$$),

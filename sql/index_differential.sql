@@ -45,14 +45,18 @@ CREATE FUNCTION moment() RETURNS timestamptz
     RETURN CASE WHEN random() < 0.02 THEN pick(NULL, 'infinity', '-infinity')::timestamptz
         ELSE timestamptz '2024-11-02 20:00' + floor(random() * 700) * interval '1 min' END;
 
-CREATE TABLE flat (id serial, geom geometry, body text, t timestamptz) WITH (autovacuum_enabled = off);
-CREATE TABLE round (id serial, t timestamp, tsv tsvector, geom geography, body varchar)
+-- Few objects have most rows.  The large numbers have hashed keys, as have their texts.
+CREATE FUNCTION object() RETURNS bigint
+    RETURN nullif(floor(exp(random() * 4))::int, 7) * pick('1', '1', '-1', '36028797018963968')::bigint;
+
+CREATE TABLE flat (id serial, geom geometry, body text, t timestamptz, who bigint) WITH (autovacuum_enabled = off);
+CREATE TABLE round (id serial, t timestamp, tsv tsvector, geom geography, body varchar, who text, tag uuid)
     WITH (autovacuum_enabled = off);
 
 CREATE PROCEDURE fill(count int, shapes float8) LANGUAGE sql AS $$
-    INSERT INTO flat (geom, body, t) SELECT shape(shapes), sentence(), moment() FROM generate_series(1, count);
-    INSERT INTO round (t, tsv, geom, body)
-    SELECT t, to_tsvector('simple', body), geom, body FROM flat ORDER BY id DESC LIMIT count $$;
+    INSERT INTO flat (geom, body, t, who) SELECT shape(shapes), sentence(), moment(), object() FROM generate_series(1, count);
+    INSERT INTO round (t, tsv, geom, body, who, tag)
+    SELECT t, to_tsvector('simple', body), geom, body, who, md5(who::text)::uuid FROM flat ORDER BY id DESC LIMIT count $$;
 
 CREATE FUNCTION on_place(relation text) RETURNS text LANGUAGE sql AS $$
     SELECT format(CASE relation WHEN 'flat' THEN pick(
@@ -90,12 +94,17 @@ CREATE FUNCTION on_time() RETURNS text LANGUAGE sql AS $$
                   pick('<', '<=', '=', '>=', '>'), coalesce(moment(), 'epoch'),
                   pick('timestamptz', 'timestamptz', 'timestamp', 'date')) $$;
 
+CREATE FUNCTION on_object(relation text) RETURNS text LANGUAGE sql AS $$
+    SELECT format(CASE relation WHEN 'flat' THEN pick('who = %1$s', '%1$L::bigint = who', 'who = (%1$s %% 100)::smallint')
+                  ELSE pick('who = %1$L', 'tag = md5(%1$L)::uuid') END, coalesce(object(), 7)) $$;
+
 CREATE FUNCTION condition(relation text) RETURNS text LANGUAGE sql AS $$
     SELECT format(pick('%1$s', '%1$s', '%2$s', '%3$s', '%1$s AND %2$s', '%1$s AND %3$s', '%2$s AND %3$s',
-                       '%1$s AND %2$s AND %3$s', '%1$s AND %4$s', '%2$s AND %5$s'),
-                  on_place(relation), on_text(relation), on_time(), on_place(relation), on_text(relation)) $$;
+                       '%1$s AND %2$s AND %3$s', '%1$s AND %4$s', '%2$s AND %5$s', '%6$s', '%6$s AND %3$s'),
+                  on_place(relation), on_text(relation), on_time(), on_place(relation), on_text(relation),
+                  on_object(relation)) $$;
 
--- A query's answer by one kind of scan, and whether the plan has the line given.
+-- A query's answer by one kind of scan, and whether its plan matches the pattern given.
 CREATE FUNCTION ask(query text, scan text, line text, OUT answer text, OUT planned boolean)
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_indexscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
@@ -104,7 +113,7 @@ DECLARE
 BEGIN
     PERFORM set_config('enable_' || scan, 'on', true);
     EXECUTE 'EXPLAIN (FORMAT json) ' || query INTO plan;
-    planned := strpos(plan::text, line) > 0;
+    planned := plan::text ~ line;
     EXECUTE query INTO answer;
 END $$;
 
@@ -114,12 +123,15 @@ RETURNS TABLE (kind text, asked bigint, telling boolean, wrong text[], unindexed
 LANGUAGE sql AS $$
     WITH queries AS MATERIALIZED (
         SELECT k.kind, k.scans, k.line, format(k.query, relation, condition(relation), condition(relation),
-               pick('geometry', 'geography'), shape(0.2), pick('1', '7', '60'), pick('true', 'false', 'false')) AS query
+               pick('geometry', 'geography'), shape(0.2), pick('1', '7', '60'), pick('true', 'false', 'false'),
+               pick('ASC', 'DESC'), pick('1', '20', '300', '5000')) AS query
         FROM unnest('{flat, round}'::text[]) relation, generate_series(1, count) n,
              (VALUES ('filter', 1, '{indexscan, bitmapscan}'::text[], 'Index Cond',
                       'SELECT array_agg(id ORDER BY id) FROM %1$s WHERE %2$s'),
                      ('either', 4, '{bitmapscan}', 'Index Cond',
                       'SELECT array_agg(id ORDER BY id) FROM %1$s WHERE %2$s OR %3$s'),
+                     ('in time', 2, '{indexscan}', 'tornado\.\?>|\(t = ',
+                      'SELECT array_agg(t) FROM (SELECT t FROM %1$s WHERE %7$s OR %2$s ORDER BY t %8$s LIMIT %9$s) x'),
                      ('nearest', 2, '{indexscan}', 'Order By',
                       'SELECT array_agg(d) FROM (SELECT geom::%4$s <-> coalesce(%5$L, ''SRID=4326;POINT EMPTY'')::%4$s AS d
                        FROM %1$s WHERE %7$s OR %2$s ORDER BY 1 LIMIT %6$s) x')) k(kind, every, scans, line, query)
@@ -132,22 +144,24 @@ LANGUAGE sql AS $$
 
 -- One segment of points, as built.
 CALL fill(700, 0);
-CREATE INDEX flat_index ON flat USING tornado (geom, body, t) WITH (pending_rows = 64);
-CREATE INDEX round_index ON round USING tornado (t, tsv, geom, body tornado.trigram_ops) WITH (pending_rows = 64);
+CREATE INDEX flat_index ON flat USING tornado (geom, body, t, who) WITH (pending_rows = 64);
+CREATE INDEX round_index ON round
+    USING tornado (who tornado.whole_text_ops, t, tsv, geom, body tornado.trigram_ops, tag) WITH (pending_rows = 64);
 SELECT * FROM compare(48);
 
 -- Merged segments and pending rows, with lines and polygons.
-CALL fill(800, 0.1);
+CALL fill(500, 0.1);
+DO $$ BEGIN FOR i IN 1..15 LOOP CALL fill(20, 0.1); END LOOP; END $$;
 SELECT count(*) > 2 AS several FROM tornado.index_segments('flat_index');
 SELECT * FROM compare(48);
 SELECT tornado.verify_index('flat_index'), tornado.verify_index('round_index');
 
 -- Dead rows, whose places in the table are taken by new ones.
-DELETE FROM flat WHERE id % 3 = 0 OR id > 1200;
-DELETE FROM round WHERE id % 3 = 0 OR id > 1200;
+DELETE FROM flat WHERE id % 5 = 0 OR id > 1200;
+DELETE FROM round WHERE id % 5 = 0 OR id > 1200;
 VACUUM flat, round;
 CALL fill(300, 0.1);
-UPDATE flat SET body = sentence() WHERE id % 10 = 0;
+UPDATE flat SET body = sentence() WHERE id % 10 = 1;
 SELECT * FROM compare(48);
 SELECT tornado.verify_index('flat_index'), tornado.verify_index('round_index');
 
@@ -165,7 +179,9 @@ FROM unnest(ARRAY[
     'round r WHERE tornado.within_distance(r.geom, p.geom, p.radius * 20) AND r.t BETWEEN p.t - interval ''1 h'' AND p.t',
     'round r WHERE similarity(r.body, p.keywords[1]) >= p.radius / 1e5 + 0.3',
     'LATERAL (SELECT round((r.geom <-> p.geom) * 1e6) AS id FROM flat r
-              WHERE tornado.overlaps(r.body, VARIADIC p.keywords) ORDER BY r.geom <-> p.geom LIMIT 3) r'
+              WHERE tornado.overlaps(r.body, VARIADIC p.keywords) ORDER BY r.geom <-> p.geom LIMIT 3) r',
+    'flat r WHERE r.who = p.n',
+    'LATERAL (SELECT id FROM flat r WHERE r.who = p.n AND r.t <= p.t ORDER BY r.t DESC, id LIMIT 2) r'
     ]) WITH ORDINALITY j(joined, number),
     format('SELECT array_agg((p.n, r.id) ORDER BY p.n, r.id) FROM probes p, %s', joined) query,
     ask(query, 'seqscan', '') want,

@@ -20,6 +20,17 @@ INSERT INTO bare DEFAULT VALUES;
 SELECT news('bare');
 SELECT backlog FROM tornado.streams WHERE stream = 'bare'::regclass;
 
+-- An object is a column of the tornado index if it can be, and otherwise gets a B-tree.  A second call adds nothing.
+CREATE TABLE by_number (id smallint, t timestamptz);
+CREATE TABLE by_name (id varchar, geom geometry, t timestamp);
+CREATE TABLE by_numeric (id numeric, t timestamptz);
+CREATE TABLE by_key (id uuid, t timestamptz, PRIMARY KEY (id, t));
+CREATE TABLE by_day (id int, t timestamptz) PARTITION BY RANGE (t);
+SELECT count(tornado.create_stream(oid, object_column => 'id', replace => true))
+FROM pg_class, generate_series(1, 2) WHERE relname ~ '^by_' AND relkind IN ('r', 'p');
+SELECT tablename, substring(indexdef FROM 'USING .*') FROM pg_indexes WHERE tablename ~ '^by_' ORDER BY 1, 2;
+DROP TABLE by_number, by_name, by_numeric, by_key, by_day;
+
 -- With several, the error names them.
 CREATE TABLE trips (id int, origin geometry, goal geometry, note text, driver text, began timestamptz, ended timestamptz);
 SELECT tornado.create_stream('trips');

@@ -47,6 +47,8 @@
 #define index_begin_plain_scan(heap, index, snapshot, nkeys)                                       \
 	index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
 #define executor_run_all(desc) ExecutorRun(desc, ForwardScanDirection, 0)
+#define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
+#define EXECUTOR_RUN_ARGUMENTS query, direction, count
 #define relation_primary_key(relation) RelationGetPrimaryKeyIndex(relation, true)
 #define generation_expression(relation, attnum) build_generation_expression(relation, attnum)
 #define PROCEDURE_CREATE_NO_TRANSFORMS PointerGetDatum(NULL), NIL
@@ -67,6 +69,8 @@
 #define index_begin_plain_scan(heap, index, snapshot, nkeys)                                       \
 	index_beginscan(heap, index, snapshot, nkeys, 0)
 #define executor_run_all(desc) ExecutorRun(desc, ForwardScanDirection, 0, true)
+#define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count, bool once
+#define EXECUTOR_RUN_ARGUMENTS query, direction, count, once
 #define relation_primary_key(relation) RelationGetPrimaryKeyIndex(relation)
 #define generation_expression(relation, attnum) build_column_default(relation, attnum)
 #define sort_clause_note_reversal(clause) ((void) 0)

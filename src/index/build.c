@@ -13,9 +13,6 @@
 #include "index/index.h"
 #include "index/segment.h"
 
-/* Keeps a segment within the limits of the format, and an array within those of palloc(). */
-#define MAX_BATCH_MEMORY MaxAllocSize
-
 typedef struct Build
 {
 	KdColumns columns;
@@ -51,7 +48,7 @@ add_row(Relation index, ItemPointer tid, Datum *values, bool *isnull, bool alive
 
 	MemoryContextSwitchTo(build->batch_memory);
 	if (build->batch == NULL)
-		build->batch = kd_batch_create(formed.nkeys);
+		build->batch = kd_batch_create();
 	kd_batch_add(build->batch, &formed.row, formed.keys, formed.nkeys);
 	build->rows++;
 	MemoryContextSwitchTo(outer);
@@ -66,7 +63,7 @@ kd_build(Relation heap, Relation index, IndexInfo *info)
 {
 	IndexBuildResult *result = palloc(sizeof(IndexBuildResult));
 	Build build = {.columns = kd_columns(index),
-				   .memory = Min((Size) maintenance_work_mem * 1024, MAX_BATCH_MEMORY)};
+				   .memory = Min((Size) maintenance_work_mem * 1024, KD_MAX_BATCH_MEMORY)};
 
 	build.row_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "tornado index row", ALLOCSET_DEFAULT_SIZES);

@@ -35,7 +35,8 @@ clause_share(PlannerInfo *root, IndexOptInfo *index, IndexClause *clause)
 
 	/* For these the condition's own selectivity is as good, and is known already. */
 	if (key.sk_strategy <= BTMaxStrategyNumber || key.sk_strategy == KD_ALL_WORDS ||
-		key.sk_strategy == KD_ANY_WORD || key.sk_strategy == KD_ANY_LEXEME)
+		key.sk_strategy == KD_ANY_WORD || key.sk_strategy == KD_ANY_LEXEME ||
+		key.sk_strategy >= KD_EQUALS)
 		return -1;
 
 	key.sk_collation = ((OpExpr *) qual)->inputcollid;

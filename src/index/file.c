@@ -104,6 +104,16 @@ kd_file_check_page(Relation index, Buffer buffer)
 	checked_contents(index, buffer, 0, used - offsetof(KdFilePage, bytes));
 }
 
+/* Where on their page the first two sectors are that these bytes are in. */
+static inline KdByteRange
+first_sectors(uint32 offset, uint32 length)
+{
+	uint32 first = offset / KD_SECTOR;
+
+	return (KdByteRange){KD_CONTENTS + offsetof(KdFilePage, bytes) + first * KD_SECTOR,
+						 Min(SECTORS_FOR(offset + length) - first, 2) * KD_SECTOR};
+}
+
 /* Copy bytes out of a file.  If the reader is lost, they are zeros and the result is false. */
 bool
 kd_file_read(KdFile *file, uint32 offset, void *into, uint32 length)
@@ -121,8 +131,9 @@ kd_file_read(KdFile *file, uint32 offset, void *into, uint32 length)
 		Buffer buffer;
 
 		CHECK_FOR_INTERRUPTS();
-		buffer = kd_page_read(file->reader, kd_file_block(file, number),
-							  kd_stamp(KD_PAGE_FILE, file->ref.id, number));
+		buffer =
+			kd_page_read(file->reader, kd_file_block(file, number),
+						 kd_stamp(KD_PAGE_FILE, file->ref.id, number), first_sectors(within, part));
 		if (!BufferIsValid(buffer))
 		{
 			memset(into, 0, length);

@@ -92,6 +92,12 @@ kd_filter_restrict(KdFilter *filter, uint32 *rows, uint32 count)
 	return make_group(parts, nparts, nparts);
 }
 
+static inline bool
+is_list(const KdFilter *filter)
+{
+	return filter->nparts == 0 && !filter->negated;
+}
+
 static uint32
 seek_absence(KdFilter *filter, uint32 row, uint32 limit)
 {
@@ -108,7 +114,9 @@ seek_all(KdFilter *group, uint32 row, uint32 limit)
 
 	while (agreed < group->nparts)
 	{
-		uint32 next = kd_filter_seek(group->parts[agreed], row, limit);
+		KdFilter *part = group->parts[agreed];
+		uint32 next = is_list(part) ? kd_postings_seek(&part->postings, row)
+									: kd_filter_seek(part, row, limit);
 
 		if (next >= limit)
 			return next;
@@ -173,6 +181,6 @@ kd_filter_seek(KdFilter *filter, uint32 row, uint32 limit)
 		filter->next = seek_all(filter, filter->next, limit);
 	else
 		filter->next = seek_some(filter, filter->next, limit);
-	filter->passes = filter->next < limit || (filter->nparts == 0 && !filter->negated);
+	filter->passes = filter->next < limit || is_list(filter);
 	return filter->next;
 }

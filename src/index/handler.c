@@ -19,6 +19,7 @@
 
 #include "base/compat.h"
 #include "geo/geo.h"
+#include "index/gather.h"
 #include "index/planner.h"
 
 #define DEFAULT_PENDING_ROWS 1024
@@ -46,6 +47,7 @@ kd_init(void)
 					  "Most kilobytes that a writer merges at once; the rest is left to VACUUM.",
 					  DEFAULT_MERGE_KILOBYTES, 0, 1024 * 1024, ShareUpdateExclusiveLock);
 	kd_plan_init();
+	kd_gather_init();
 }
 
 static bytea *
@@ -90,7 +92,7 @@ static void
 add_text_column(KdColumns *columns, int position, TermKind kind)
 {
 	if (columns->ntexts == KD_MAX_TEXT_COLUMNS)
-		refuse_columns(KD_MAX_TEXT_COLUMNS, "text");
+		refuse_columns(KD_MAX_TEXT_COLUMNS, "text, integer and uuid");
 	columns->texts[columns->ntexts] = position;
 	columns->kinds[columns->ntexts++] = kind;
 }
@@ -105,6 +107,11 @@ add_column(KdColumns *columns, int position, Oid family, Oid type)
 			refuse_columns(1, "time");
 		columns->time = position;
 		columns->zoned = type == TIMESTAMPTZOID;
+	}
+	else if (OidIsValid(get_opfamily_member(family, type, type, KD_EQUALS)))
+	{
+		add_text_column(columns, position, TERMS_WORDS);
+		columns->whole_types[columns->ntexts - 1] = type;
 	}
 	else if (type == TSVECTOROID)
 		add_text_column(columns, position, TERMS_LEXEMES);
@@ -123,6 +130,12 @@ add_column(KdColumns *columns, int position, Oid family, Oid type)
 	else
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("a tornado index cannot hold this operator class's type"));
+}
+
+bool
+kd_is_index(Relation index)
+{
+	return index->rd_indam != NULL && index->rd_indam->aminsert == kd_insert;
 }
 
 /* By value, because an invalidation may free the relation's copy at any time. */
@@ -197,7 +210,7 @@ tornado_index_handler(PG_FUNCTION_ARGS)
 {
 	IndexAmRoutine *routine = makeNode(IndexAmRoutine);
 
-	routine->amstrategies = KD_ABOUT;
+	routine->amstrategies = KD_IN_ORDER;
 	routine->amcanorderbyop = true;
 	routine->amcanmulticol = true;
 	routine->amoptionalkey = true;

@@ -30,7 +30,9 @@ typedef enum KdStrategy
 	KD_WORD_SIMILAR = 18,
 	KD_STRICT_WORD_SIMILAR = 19,
 	KD_RESEMBLES = 20,
-	KD_ABOUT = 21
+	KD_ABOUT = 21,
+	KD_EQUALS = 22,
+	KD_IN_ORDER = 23
 } KdStrategy;
 
 /* The phases of a build, after PostgreSQL's own first. */
@@ -44,12 +46,13 @@ typedef struct KdColumns
 	bool geography;
 	int time;
 	bool zoned; /* the time is a timestamptz */
-	int ntexts;
+	int ntexts; /* columns that have terms */
 	int texts[KD_MAX_TEXT_COLUMNS];
 	TermKind kinds[KD_MAX_TEXT_COLUMNS];
+	Oid whole_types[KD_MAX_TEXT_COLUMNS]; /* of one whose value is its only term; it has no kind */
 } KdColumns;
 
-/* A row with the distinct keys of its terms. */
+/* A row with the keys of its terms, which may repeat. */
 typedef struct KdFormedRow
 {
 	KdRow row;
@@ -59,6 +62,7 @@ typedef struct KdFormedRow
 
 /* handler.c */
 extern void kd_init(void);
+extern bool kd_is_index(Relation index);
 extern KdColumns kd_columns(Relation index);
 extern int kd_pending_page_limit(Relation index);
 extern double kd_merge_limit(Relation index);
@@ -66,6 +70,7 @@ extern double kd_merge_limit(Relation index);
 /* row.c */
 extern uint64 kd_term_key(const Term *term, int text_column);
 extern bool kd_key_is_exact(const Term *term);
+extern Term kd_whole_term(Datum value, Oid type);
 extern KdBox kd_box_of_value(Datum value, bool geography);
 extern int64 kd_stored_time(int64 timestamp);
 extern KdFormedRow kd_form_row(const KdColumns *columns, const Datum *values, const bool *isnull,

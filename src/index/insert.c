@@ -1,14 +1,17 @@
 /*
  * insert.c
- *	  Adding a row.
+ *	  Adding rows: few to the pending list, and many as a segment of their own.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "index/gather.h"
 #include "index/index.h"
-#include "index/segment.h"
+
+/* Whoever writes a segment of this size is loading in bulk. */
+#define BULK_BYTES (256 * 1024)
 
 /* Flush the pending list and merge, unless another writer is at it and we need not wait. */
 static void
@@ -22,12 +25,11 @@ tidy_up(Relation index, bool wait)
 }
 
 static void
-insert_pending(Relation index, KdFormedRow *formed)
+insert_pending(Relation index, KdNewRows rows)
 {
 	int sealed = 0;
 
-	formed->row.nkeys = formed->nkeys;
-	while (!kd_pending_append(index, &formed->row, formed->keys))
+	while (!kd_pending_append(index, &rows))
 	{
 		CHECK_FOR_INTERRUPTS();
 		sealed = kd_pending_extend(index);
@@ -38,41 +40,64 @@ insert_pending(Relation index, KdFormedRow *formed)
 		tidy_up(index, false);
 }
 
-/* A row with more keys than a pending page holds becomes a segment by itself. */
 static void
-insert_segment(Relation index, const KdFormedRow *formed)
+insert_segment(Relation index, const KdBatch *batch)
 {
-	KdBatch *batch = kd_batch_create(formed->nkeys);
 	KdEdit edit = {0};
 	KdJob job;
 
-	kd_batch_add(batch, &formed->row, formed->keys, formed->nkeys);
 	kd_lock_writer(index, true);
 	kd_job_begin(&job, index, KD_ROLE_WRITER);
 	edit.added = kd_batch_write(batch, &job);
 	kd_job_commit(&job, &edit);
-	kd_merge_as_writer(index);
+	if (edit.added->file.length < BULK_BYTES || kd_scans_want_merges(index))
+		kd_merge_as_writer(index);
 	kd_unlock_writer(index);
 }
+
+/* This leaves garbage in the current memory context. */
+void
+kd_insert_batch(Relation index, KdBatch *batch)
+{
+	if (kd_batch_pending_pages(batch) < kd_pending_page_limit(index) / 2.0)
+		insert_pending(index, kd_batch_rows(batch));
+	else
+		insert_segment(index, batch);
+}
+
+/* What is kept from one row of a statement to the next. */
+typedef struct Inserter
+{
+	KdColumns columns;
+	MemoryContext row_memory;
+} Inserter;
 
 bool
 kd_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relation heap,
 		  IndexUniqueCheck check, bool unchanged, IndexInfo *info)
 {
-	KdColumns columns = kd_columns(index);
+	Inserter *inserter = info->ii_AmCache;
 	KdFormedRow formed;
 	MemoryContext outer;
 
-	if (info->ii_AmCache == NULL)
-		info->ii_AmCache =
+	if (inserter == NULL)
+	{
+		inserter = MemoryContextAlloc(info->ii_Context, sizeof(Inserter));
+		inserter->columns = kd_columns(index);
+		inserter->row_memory =
 			AllocSetContextCreate(info->ii_Context, "tornado index insert", ALLOCSET_DEFAULT_SIZES);
-	outer = MemoryContextSwitchTo(info->ii_AmCache);
+		info->ii_AmCache = inserter;
+	}
+	outer = MemoryContextSwitchTo(inserter->row_memory);
 
-	formed = kd_form_row(&columns, values, isnull, tid);
-	if (formed.nkeys <= KD_PENDING_MAX_KEYS)
-		insert_pending(index, &formed);
-	else
-		insert_segment(index, &formed);
+	formed = kd_form_row(&inserter->columns, values, isnull, tid);
+	if (!kd_gather(index, &formed))
+	{
+		KdBatch *batch = kd_batch_create();
+
+		kd_batch_add(batch, &formed.row, formed.keys, formed.nkeys);
+		kd_insert_batch(index, batch);
+	}
 
 	MemoryContextReset(MemoryContextSwitchTo(outer));
 	return false;

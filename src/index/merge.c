@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "pgstat.h"
 #include "port/pg_bitutils.h"
 #include "postmaster/autovacuum.h"
 #include "utils/memutils.h"
@@ -25,6 +26,13 @@
 #define WRITER_GROWTH 7
 #define WRITER_LAST_GROWTH 3
 #define VACUUM_GROWTH 1.5
+
+/* Beginning a search of a segment costs as much as merging so many rows. */
+#define ROWS_MERGED_PER_SEARCH 4
+
+/* Scans on a standby are not counted, and autovacuum may be off.  This keeps a scan to about 1 ms.
+ */
+#define MOST_UNMERGED 256
 
 /*
  * VACUUM merges up to this share of the index.  That bounds the free space that a merge leaves, and
@@ -73,7 +81,7 @@ read_pending(Relation index, const KdMeta *meta, int npages)
 {
 	KdReader reader = {.index = index};
 	KdPendingPage *page = palloc(sizeof(KdPendingPage));
-	KdBatch *batch = kd_batch_create(npages * KD_PENDING_MAX_KEYS / 2);
+	KdBatch *batch = kd_batch_create();
 
 	for (int position = 0; position < npages; position++)
 	{
@@ -126,14 +134,45 @@ advance(KdTermScan *scan)
 	return (kd_terms_next(scan) ? scan->entry.key : 0) - 1;
 }
 
+/* For each row of the inputs, its number in the new segment; KD_NO_ROW for a dead one. */
+static uint32 *
+new_numbers(const Merge *merge, const KdSegmentWriter *writer)
+{
+	uint32 *numbers = palloc(merge->rows * sizeof(uint32));
+
+	memset(numbers, 0xFF, merge->rows * sizeof(uint32));
+	for (uint32 row = 0; row < writer->segment.rows; row++)
+		numbers[writer->order[row]] = row;
+	return numbers;
+}
+
+/* Replace an input's rows with the new numbers of the live ones, and count those. */
+static inline uint32
+renumber(uint32 *rows, uint32 count, const uint32 *numbers)
+{
+	uint32 live = 0;
+
+	for (uint32 i = 0; i < count; i++)
+	{
+		uint32 number = numbers[rows[i]];
+
+		rows[live] = number;
+		live += number != KD_NO_ROW;
+	}
+	return live;
+}
+
 /* Write the terms of all inputs, in order of key. */
 static void
 merge_terms(Merge *merge, KdSegmentWriter *writer)
 {
 	KdTermScan *scans = palloc(merge->count * sizeof(KdTermScan));
 	uint32 *rows = palloc(merge->rows * sizeof(uint32));
+	uint32 *numbers = new_numbers(merge, writer);
 	uint64 keys[MAX_INPUTS] = {0};
+	KdRowSorter sorter;
 
+	kd_row_sorter_init(&sorter, writer->segment.rows);
 	for (int i = 0; i < merge->count; i++)
 	{
 		kd_terms_begin(&scans[i], &merge->views[i]);
@@ -158,11 +197,12 @@ merge_terms(Merge *merge, KdSegmentWriter *writer)
 			int i = pg_rightmost_one_pos32(having);
 
 			kd_postings_read(&merge->views[i], &scans[i].entry, rows + count);
-			for (uint32 end = count + scans[i].entry.count; count < end; count++)
-				rows[count] += merge->bases[i];
+			count += renumber(rows + count, scans[i].entry.count, numbers + merge->bases[i]);
 			keys[i] = advance(&scans[i]);
 		}
-		kd_write_term(writer, least + 1, rows, count);
+		kd_row_sorter_sort(&sorter, rows, count);
+		if (count > 0)
+			kd_dictionary_add(&writer->dictionary, least + 1, rows, count);
 	}
 }
 
@@ -201,6 +241,16 @@ merge_segments(Relation index, KdRole role, const KdSegment *segments, int count
 	kd_job_commit(&job, &edit);
 }
 
+/* With a lock on the table that keeps VACUUM out, rid a settled segment of its dead rows. */
+void
+kd_rewrite_segment(Relation index, const KdSegment *segment)
+{
+	MemoryContext outer = enter_job_memory();
+
+	merge_segments(index, KD_ROLE_VACUUM, segment, 1);
+	leave_job_memory(outer);
+}
+
 static double
 live_bytes(const KdSegment *segment)
 {
@@ -237,8 +287,6 @@ run_to_merge(const Policy *policy, const KdSegment *segments, int count)
 
 	if (!belongs_to(&segments[0], policy->role))
 		return 0;
-	if (segments[0].dead >= segments[0].rows - segments[0].dead)
-		best = 1;
 
 	for (int i = 0; i < Min(count, MAX_INPUTS) && belongs_to(&segments[i], policy->role); i++)
 	{
@@ -291,6 +339,31 @@ merge_once(Relation index, KdRole role)
 	}
 	leave_job_memory(outer);
 	return count > 0;
+}
+
+/*
+ * Should a writer of large segments merge them, or leave that to VACUUM?  It should once the scans
+ * that come with each row written spend more on the extra segments than merging the row would cost.
+ */
+bool
+kd_scans_want_merges(Relation index)
+{
+	const PgStat_StatTabEntry *entry = pgstat_fetch_stat_tabentry(RelationGetRelid(index));
+	double scans = entry != NULL ? (double) entry->numscans : 0;
+	double written = 1;
+	KdManifest manifest;
+	int unmerged = 0;
+
+	entry = pgstat_fetch_stat_tabentry(index->rd_index->indrelid);
+	if (entry != NULL)
+		written += (double) (entry->tuples_inserted + entry->tuples_updated);
+
+	kd_manifest_read(index, &manifest);
+	for (int i = 0; i < manifest.count; i++)
+		unmerged += belongs_to(&manifest.segments[i], KD_ROLE_WRITER) &&
+					manifest.segments[i].file.length < kd_merge_limit(index) / WRITER_LAST_GROWTH;
+	pfree(manifest.segments);
+	return unmerged > MOST_UNMERGED || scans * unmerged * ROWS_MERGED_PER_SEARCH > written;
 }
 
 /* With the writer's lock, make the small merges that are due. */

@@ -174,6 +174,21 @@ kd_order_rows(const KdRow *rows, uint32 count)
 	return order;
 }
 
+/* Sort pairs of which none is far from its place. */
+static void
+finish_by_insertion(KdPair *pairs, uint32 count)
+{
+	for (uint32 i = 1; i < count; i++)
+	{
+		KdPair pair = pairs[i];
+		uint32 to = i;
+
+		for (; to > 0 && pairs[to - 1].key > pair.key; to--)
+			pairs[to] = pairs[to - 1];
+		pairs[to] = pair;
+	}
+}
+
 /*
  * Sort pairs by key, into a new array; the old one is freed.  Keys and times are mostly spread
  * evenly, so dealing them into buckets leaves little to compare.
@@ -203,8 +218,9 @@ kd_sort_pairs(KdPair *pairs, uint32 count)
 	for (uint32 i = count; i-- > 0;)
 		sorted[--starts[(pairs[i].key - least) >> shift]] = pairs[i];
 	for (uint32 i = 0; i < buckets; i++)
-		if (starts[i + 1] - starts[i] > 1)
+		if (unlikely(starts[i + 1] - starts[i] > FEW))
 			sort_pairs(sorted + starts[i], starts[i + 1] - starts[i]);
+	finish_by_insertion(sorted, count);
 
 	pfree(starts);
 	pfree(pairs);

@@ -8,7 +8,10 @@
 #include "access/xloginsert.h"
 #include "miscadmin.h"
 
+#include "base/large.h"
 #include "index/storage.h"
+
+#define CACHE_LINE 64
 
 #define REINDEX_HINT "Please REINDEX it."
 
@@ -105,15 +108,24 @@ kd_page_pin(Relation index, BlockNumber block)
 	return buffer;
 }
 
-/* The page with this stamp, pinned and share-locked; InvalidBuffer if the reader is lost. */
+/*
+ * The page with this stamp, pinned and share-locked; InvalidBuffer if the reader is lost.  A small
+ * read mostly waits for memory, so the bytes that are wanted are fetched along with the stamp.
+ */
 Buffer
-kd_page_read(KdReader *reader, BlockNumber block, KdStamp stamp)
+kd_page_read(KdReader *reader, BlockNumber block, KdStamp stamp, KdByteRange wanted)
 {
 	Buffer buffer;
+	const char *page;
 
 	if (reader->lost)
 		return InvalidBuffer;
 	buffer = kd_page_pin(reader->index, block);
+	page = BufferGetPage(buffer);
+	for (Size at = 0; at < KD_CONTENTS + offsetof(KdFilePage, bytes); at += CACHE_LINE)
+		prefetch(page + at);
+	for (int at = 0; at < wanted.length; at += CACHE_LINE)
+		prefetch(page + wanted.offset + at);
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
 	if (likely(kd_page_is(BufferGetPage(buffer), stamp)))
 		return buffer;

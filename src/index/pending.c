@@ -91,45 +91,51 @@ has_room(PageHeader page, const KdRow *row)
 }
 
 static void
-add_row(Relation index, Buffer buffer, const KdRow *row, const uint64 *keys)
+add_row(Page page, const KdRow *row, const uint64 *keys)
 {
-	Page page = BufferGetPage(buffer);
 	PageHeader bounds = (PageHeader) page;
 	KdPendingHeader *header = pending_header(page);
-	uint16 size = row->nkeys * sizeof(uint64);
-	const KdByteRange ranges[] = {{offsetof(PageHeaderData, pd_lower), 2 * sizeof(LocationIndex)},
-								  {KD_CONTENTS, offsetof(KdPendingHeader, sealed)},
-								  {bounds->pd_lower, sizeof(KdRow)},
-								  {bounds->pd_upper - size, size}};
 
-	START_CRIT_SECTION();
 	memcpy((char *) page + bounds->pd_lower, row, sizeof(KdRow));
 	bounds->pd_lower += sizeof(KdRow);
-	bounds->pd_upper -= size;
-	if (size > 0)
-		memcpy((char *) page + bounds->pd_upper, keys, size);
+	bounds->pd_upper -= row->nkeys * sizeof(uint64);
+	memcpy((char *) page + bounds->pd_upper, keys, row->nkeys * sizeof(uint64));
 	COMP_CRC32C(header->row_crc, row, sizeof(KdRow));
 	header->key_sum += kd_sum_keys(keys, row->nkeys);
-	kd_page_log(index, buffer, ranges, lengthof(ranges));
-	END_CRIT_SECTION();
 }
 
-/* Append a row of at most KD_PENDING_MAX_KEYS; false if the list must be extended first. */
+/*
+ * Append as many rows as the open page takes, in one WAL record, and step past them.  Each has at
+ * most KD_PENDING_MAX_KEYS.  False if some are left, for which the list must be extended.
+ */
 bool
-kd_pending_append(Relation index, const KdRow *row, const uint64 *keys)
+kd_pending_append(Relation index, KdNewRows *rest)
 {
 	Buffer buffer = lock_open_page(index);
-	bool fits;
+	KdByteRange ranges[4] = {{offsetof(PageHeaderData, pd_lower), 2 * sizeof(LocationIndex)},
+							 {KD_CONTENTS, sizeof(KdPendingHeader)}};
+	PageHeader page;
+	PageHeaderData before;
 
 	if (!BufferIsValid(buffer))
 		return false;
-	fits = has_room((PageHeader) BufferGetPage(buffer), row);
-	if (fits)
-		add_row(index, buffer, row, keys);
-	else
-		seal_page(index, buffer);
+	page = (PageHeader) BufferGetPage(buffer);
+	before = *page;
+
+	START_CRIT_SECTION();
+	for (; rest->count > 0 && has_room(page, rest->rows); rest->count--, rest->rows++)
+	{
+		add_row((Page) page, rest->rows, rest->keys);
+		rest->keys += rest->rows->nkeys;
+	}
+	pending_header((Page) page)->sealed = rest->count > 0;
+	ranges[2] = (KdByteRange){before.pd_lower, page->pd_lower - before.pd_lower};
+	ranges[3] = (KdByteRange){page->pd_upper, before.pd_upper - page->pd_upper};
+	kd_page_log(index, buffer, ranges, lengthof(ranges));
+	END_CRIT_SECTION();
+
 	UnlockReleaseBuffer(buffer);
-	return fits;
+	return rest->count == 0;
 }
 
 /* Stamp a free page and enter it in the metapage, in one WAL record. */
@@ -256,7 +262,7 @@ kd_pending_read(KdReader *reader, const KdMeta *meta, int position, bool with_ke
 	Buffer buffer;
 
 	CHECK_FOR_INTERRUPTS();
-	buffer = kd_page_read(reader, meta->pending[position], stamp);
+	buffer = kd_page_read(reader, meta->pending[position], stamp, (KdByteRange){0});
 	if (!BufferIsValid(buffer))
 		return false;
 	kd_pending_copy(reader->index, buffer, with_keys, copy);

@@ -352,14 +352,16 @@ add_paths(PlannerInfo *root, RelOptInfo *rel)
 	replace_conditions(&planning, (Node *) rel->baserestrictinfo);
 	replace_conditions(&planning, (Node *) rel->joininfo);
 	ordered = index_for_order(&planning);
-	if (planning.replaced == NIL && ordered == NULL)
-		return;
-
-	drop_superseded_paths(&planning);
-	if (ordered != NULL)
-		rel->indexlist = lappend(list_copy(indexes), ordered);
-	create_index_paths(root, rel);
-	rel->indexlist = indexes;
+	if (planning.replaced != NIL || ordered != NULL)
+	{
+		drop_superseded_paths(&planning);
+		if (ordered != NULL)
+			rel->indexlist = lappend(list_copy(indexes), ordered);
+		create_index_paths(root, rel);
+		rel->indexlist = indexes;
+	}
+	foreach(cell, planning.indexes)
+		kd_add_time_path(root, lfirst(cell));
 	restore_conditions(&planning);
 }
 

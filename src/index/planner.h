@@ -25,6 +25,9 @@ extern Selectivity kd_estimate(PlannerInfo *root, const IndexOptInfo *info, Scan
 extern void kd_plan_init(void);
 extern Expr *kd_region_expression(const GeoCall *call, int side);
 
+/* plan_time.c */
+extern void kd_add_time_path(PlannerInfo *root, IndexOptInfo *index);
+
 /* support.c */
 extern List *kd_index_condition(const SupportRequestIndexCondition *request, KdStrategy strategy,
 								Expr *column, Expr *argument, Oid collation);

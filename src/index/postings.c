@@ -20,6 +20,10 @@
 
 #define BLOCKS_FOR(count) (((count) + KD_BLOCK_POSTINGS - 1) / KD_BLOCK_POSTINGS)
 
+/* In bytes of a list, and in its rows. */
+#define SMALL_STEP 256
+#define NEAR_ROWS 16
+
 #ifdef WORDS_BIGENDIAN
 #define LITTLE_ENDIAN_64(word) pg_bswap64(word)
 #else
@@ -115,6 +119,13 @@ kd_postings_of_array(KdPostings *postings, uint32 *rows, uint32 count)
 	*postings = (KdPostings){.total = count, .held = count, .rows = rows};
 }
 
+static void
+open_stored(KdStoredList *stored, KdView *view, const KdEntry *entry)
+{
+	kd_ladder_open(&stored->skips, &view->file, entry->offset, BLOCKS_FOR(entry->count));
+	stored->offset = stored->length = 0;
+}
+
 void
 kd_postings_open(KdPostings *postings, KdView *view, const KdEntry *entry)
 {
@@ -127,17 +138,41 @@ kd_postings_open(KdPostings *postings, KdView *view, const KdEntry *entry)
 		return;
 	}
 	*postings = (KdPostings){.view = view, .total = entry->count, .rows = rows};
-	postings->skips = palloc(sizeof(KdLadder));
-	kd_ladder_open(postings->skips, &view->file, entry->offset, BLOCKS_FOR(entry->count));
+	postings->stored = palloc(sizeof(KdStoredList));
+	open_stored(postings->stored, view, entry);
+}
+
+/*
+ * The bytes of a block; NULL if the reader is lost.  Who moves on through a list in small steps is
+ * likely to go on so, and gets the following blocks by the same read.
+ */
+static const char *
+read_block(KdStoredList *stored, uint32 offset, uint32 size, uint32 blocks_left)
+{
+	KdFile *file = stored->skips.file;
+	uint32 within = offset - stored->offset;
+	uint32 length = size;
+
+	if (within <= stored->length && size <= stored->length - within)
+		return stored->bytes + within;
+	if (stored->length > 0 && within < stored->length + SMALL_STEP && offset < file->ref.length)
+		length = Max(size, Min(Min(size * blocks_left, KD_READ_AHEAD), file->ref.length - offset));
+	stored->length = 0;
+	if (!kd_file_read(file, offset, stored->bytes, length))
+		return NULL;
+	memset(stored->bytes + length, 0, sizeof(uint64));
+	stored->offset = offset;
+	stored->length = length;
+	return stored->bytes;
 }
 
 /* Unpack the first block that reaches a row; false if there is none, or the reader is lost. */
 static bool
 load_block(KdPostings *postings, uint32 row)
 {
-	KdLadder *skips = postings->skips;
+	KdLadder *skips = &postings->stored->skips;
 	uint32 block = kd_ladder_find(skips, SKIP(row, 0));
-	char packed[KD_MAX_PACKED];
+	const char *packed;
 	int64 skip;
 	int64 before;
 	uint32 size;
@@ -149,13 +184,14 @@ load_block(KdPostings *postings, uint32 row)
 	before = block > 0 ? skips->window[block - 1 - skips->first] : 0;
 	size = SKIP_END(skip) - SKIP_END(before);
 	held = Min(KD_BLOCK_POSTINGS, postings->total - block * KD_BLOCK_POSTINGS);
-	if (size == 0 || size > sizeof(packed) - sizeof(uint64))
+	if (size == 0 || size > KD_MAX_PACKED - sizeof(uint64))
 		kd_view_damaged(postings->view, "posting list");
 
-	if (!kd_file_read(skips->file, skips->offset + skips->count * sizeof(int64) + SKIP_END(before),
-					  packed, size))
+	packed = read_block(postings->stored,
+						skips->offset + skips->count * sizeof(int64) + SKIP_END(before), size,
+						skips->count - block);
+	if (packed == NULL)
 		return false;
-	memset(packed + size, 0, sizeof(uint64));
 	postings->from = block > 0 ? SKIP_LAST(before) + 1 : 0;
 	postings->held = held;
 	postings->position = 0;
@@ -177,14 +213,21 @@ kd_postings_seek(KdPostings *postings, uint32 row)
 
 	if (postings->held == 0 || row < postings->from || row > rows[postings->held - 1])
 	{
-		if (postings->skips == NULL || !load_block(postings, row))
+		if (postings->stored == NULL || !load_block(postings, row))
 			return KD_NO_ROW;
 	}
 
-	/* Most seeks stay where they are, or go to the next row. */
+	/* Most seeks go a little way forward.  Counting needs no branch, which would be unpredictable.
+	 */
 	low = postings->position;
-	if (rows[low] < row)
-		low++;
+	if (low + NEAR_ROWS < postings->held)
+	{
+		uint32 passed = 0;
+
+		for (int i = 0; i < NEAR_ROWS; i++)
+			passed += (rows + low)[i] < row;
+		low += passed;
+	}
 	if (rows[low] < row || (low > 0 && rows[low - 1] >= row))
 	{
 		low = 0;
@@ -199,8 +242,8 @@ kd_postings_seek(KdPostings *postings, uint32 row)
 bool
 kd_postings_read(KdView *view, const KdEntry *entry, uint32 *rows)
 {
-	KdLadder skips;
-	KdPostings postings = {.view = view, .total = entry->count, .skips = &skips, .rows = rows};
+	KdStoredList stored;
+	KdPostings postings = {.view = view, .total = entry->count, .stored = &stored, .rows = rows};
 
 	if (entry->count <= KD_INLINE_POSTINGS)
 	{
@@ -208,7 +251,7 @@ kd_postings_read(KdView *view, const KdEntry *entry, uint32 *rows)
 		return true;
 	}
 
-	kd_ladder_open(&skips, &view->file, entry->offset, BLOCKS_FOR(entry->count));
+	open_stored(&stored, view, entry);
 	while (postings.rows < rows + entry->count)
 	{
 		uint32 row = postings.rows == rows ? 0 : postings.rows[-1] + 1;

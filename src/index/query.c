@@ -253,6 +253,24 @@ add_text(KdQuery *query, const ScanKeyData *key, int text_column)
 		require(query, need_some_clause(query, &clauses, text_column));
 }
 
+/* A nondeterministic collation equates texts whose bytes differ. */
+static void
+add_equality(KdQuery *query, const ScanKeyData *key, int text_column)
+{
+	Term term;
+
+	if (OidIsValid(key->sk_collation) && !get_collation_isdeterministic(key->sk_collation))
+	{
+		query->recheck = true;
+		return;
+	}
+	term = kd_whole_term(key->sk_argument, OidIsValid(key->sk_subtype)
+											   ? key->sk_subtype
+											   : query->columns.whole_types[text_column]);
+	require(query, (KdNeed){.key = kd_term_key(&term, text_column)});
+	query->recheck |= !kd_key_is_exact(&term);
+}
+
 static void
 add_region(KdQuery *query, const ScanKeyData *key)
 {
@@ -295,12 +313,16 @@ add_key(KdQuery *query, const ScanKeyData *key)
 	}
 	for (int i = 0; i < columns->ntexts && strategy >= KD_ALL_WORDS; i++)
 	{
-		if (position == columns->texts[i] &&
-			text_calls[strategy - KD_ALL_WORDS].kind == columns->kinds[i])
-		{
+		if (position != columns->texts[i])
+			continue;
+		if (OidIsValid(columns->whole_types[i]) && strategy == KD_EQUALS)
+			add_equality(query, key, i);
+		else if (strategy <= KD_ABOUT &&
+				 text_calls[strategy - KD_ALL_WORDS].kind == columns->kinds[i])
 			add_text(query, key, i);
-			return;
-		}
+		else
+			break;
+		return;
 	}
 	elog(ERROR, "unrecognized strategy %d for column %d", strategy, key->sk_attno);
 }
@@ -317,7 +339,12 @@ kd_query_init(KdQuery *query, const KdColumns *columns, const ScanKeyData *keys,
 
 	for (int i = 0; i < nkeys && !query->impossible; i++)
 	{
-		if (keys[i].sk_flags & SK_ISNULL)
+		if (keys[i].sk_strategy == KD_IN_ORDER && keys[i].sk_attno - 1 == columns->time)
+		{
+			query->in_order = true;
+			query->descending = DatumGetBool(keys[i].sk_argument);
+		}
+		else if (keys[i].sk_flags & SK_ISNULL)
 			query->impossible = true;
 		else
 			add_key(query, &keys[i]);

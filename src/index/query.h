@@ -85,6 +85,8 @@ typedef struct KdQuery
 	bool timed;
 	int64 earliest;
 	int64 latest;
+	bool in_order; /* of time */
+	bool descending;
 	KdNeed text; /* no parts if it needs no terms */
 } KdQuery;
 
@@ -179,6 +181,7 @@ typedef struct KdSearch
 extern KdSearch *kd_search_open(KdReader *reader, const KdSegment *segment, const KdQuery *query);
 extern uint32 kd_search_seek(KdSearch *search, uint32 row, uint32 limit);
 extern uint32 kd_search_leaf(KdSearch *search, uint32 leaf, KdBox *boxes);
+extern uint32 kd_search_next_leaf(KdSearch *search, uint32 *first);
 extern int kd_search_next(KdSearch *search, ItemPointerData *tids);
 
 /*
@@ -189,6 +192,15 @@ typedef struct KdNearest KdNearest;
 extern KdNearest *kd_nearest_begin(KdReader *reader, const KdManifest *manifest,
 								   const KdQuery *query, const KdOrigin *origin);
 extern bool kd_nearest_next(KdNearest *nearest, ItemPointer tid, double *distance);
+
+/*
+ * timeline.c
+ */
+typedef struct KdTimeline KdTimeline;
+
+extern KdTimeline *kd_timeline_begin(KdReader *reader, const KdManifest *manifest,
+									 const KdQuery *query);
+extern bool kd_timeline_next(KdTimeline *timeline, ItemPointer tid);
 
 /*
  * tidset.c

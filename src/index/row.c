@@ -6,10 +6,12 @@
 
 #include <float.h>
 
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "port/pg_bitutils.h"
+#include "utils/uuid.h"
 
+#include "base/compat.h"
 #include "geo/geo.h"
 #include "index/box.h"
 #include "index/index.h"
@@ -39,21 +41,65 @@ kd_key_is_exact(const Term *term)
 	return term->length <= EXACT_BYTES;
 }
 
-uint64
-kd_term_key(const Term *term, int text_column)
+static inline uint64
+term_key(const Term *term, int text_column)
 {
-	const uint8 *bytes = (const uint8 *) term->bytes;
-	uint64 bits = 0;
+	uint64 bits;
 
 	if (kd_key_is_exact(term))
 	{
-		for (uint32 i = 0; i < term->length; i++)
-			bits = bits << BITS_PER_BYTE | bytes[i];
+		/* The first byte is the highest.  Two shifts, since one by all 64 bits is undefined. */
+		bits = pg_bswap64(term_last_chunk(term->bytes, term->length)) >> BITS_PER_BYTE >>
+			   BITS_PER_BYTE * (EXACT_BYTES - term->length);
 		bits |= (uint64) (term->length + 1) << LENGTH_SHIFT;
 	}
 	else
-		bits = HASHED | hash_bytes_extended(bytes, (int) term->length, 0) % HASHED;
+		bits = HASHED |
+			   hash_bytes_extended((const uint8 *) term->bytes, (int) term->length, 0) % HASHED;
 	return mix((uint64) text_column << COLUMN_SHIFT | bits);
+}
+
+uint64
+kd_term_key(const Term *term, int text_column)
+{
+	return term_key(term, text_column);
+}
+
+/* The lowest byte first.  It leaves out a byte that only repeats the sign, for an exact key. */
+static Term
+integer_term(int64 value)
+{
+	char *bytes = palloc(sizeof(int64));
+	int64 half = INT64CONST(1) << (EXACT_BYTES * BITS_PER_BYTE - 1);
+
+	for (Size i = 0; i < sizeof(int64); i++)
+		bytes[i] = (char) ((uint64) value >> i * BITS_PER_BYTE);
+	return (Term){bytes, value >= -half && value < half ? EXACT_BYTES : sizeof(int64)};
+}
+
+/* The one term of a value that is searched by equality.  It has no hash. */
+Term
+kd_whole_term(Datum value, Oid type)
+{
+	const text *string;
+
+	switch (type)
+	{
+		case INT2OID:
+			return integer_term(DatumGetInt16(value));
+		case INT4OID:
+			return integer_term(DatumGetInt32(value));
+		case INT8OID:
+			return integer_term(DatumGetInt64(value));
+		case UUIDOID:
+			return (Term){DatumGetPointer(value), UUID_LEN};
+		case TEXTOID:
+			string = DatumGetTextPP(value);
+			return (Term){VARDATA_ANY(string), VARSIZE_ANY_EXHDR(string)};
+		default:
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("a tornado index cannot hold this operator class's type"));
+	}
 }
 
 static float
@@ -119,28 +165,21 @@ kd_stored_time(int64 timestamp)
 	return Max(timestamp, KD_TIME_FIRST);
 }
 
-/* Add the distinct keys of a column's terms.  Being mixed, they are their own hashes. */
 static void
 add_keys(KdFormedRow *formed, TermList terms, int text_column)
 {
-	Size slots = pg_nextpower2_64(2 * (uint64) terms.count);
-	uint64 *seen = palloc_extended(slots * sizeof(uint64), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 	Size size = (formed->nkeys + (Size) terms.count) * sizeof(uint64);
+	uint64 *keys;
 
 	formed->keys = formed->keys == NULL ? palloc_extended(size, MCXT_ALLOC_HUGE)
 										: repalloc_huge(formed->keys, size);
+	keys = formed->keys + formed->nkeys;
+	formed->nkeys += terms.count;
 	for (int i = 0; i < terms.count; i++)
 	{
-		uint64 key = kd_term_key(&terms.terms[i], text_column);
-		Size slot = key & (slots - 1);
-
 		CHECK_FOR_INTERRUPTS();
-		while (seen[slot] != 0 && seen[slot] != key)
-			slot = (slot + 1) & (slots - 1);
-		if (seen[slot] == 0)
-			formed->keys[formed->nkeys++] = seen[slot] = key;
+		keys[i] = term_key(&terms.terms[i], text_column);
 	}
-	pfree(seen);
 }
 
 /* This leaves garbage in the current memory context. */
@@ -156,11 +195,16 @@ kd_form_row(const KdColumns *columns, const Datum *values, const bool *isnull, I
 
 	for (int i = 0; i < columns->ntexts; i++)
 	{
-		TermList terms;
+		Datum value = values[columns->texts[i]];
+		Term whole;
+		TermList terms = {&whole, 1};
 
 		if (isnull[columns->texts[i]])
 			continue;
-		terms = text_document_terms(columns->kinds[i], values[columns->texts[i]]);
+		if (OidIsValid(columns->whole_types[i]))
+			whole = kd_whole_term(value, columns->whole_types[i]);
+		else
+			terms = text_document_terms(columns->kinds[i], value);
 		if (terms.count > 0)
 			add_keys(&formed, terms, i);
 	}

@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/compat.h"
+#include "index/gather.h"
 #include "index/query.h"
 
 typedef struct KdScan
@@ -40,6 +41,7 @@ typedef struct KdScan
 
 	KdOrigin origin;
 	KdNearest *nearest;
+	KdTimeline *timeline;
 } KdScan;
 
 IndexScanDesc
@@ -93,6 +95,8 @@ begin_attempt(KdScan *scan, bool ordered)
 	if (ordered)
 		scan->nearest =
 			kd_nearest_begin(&scan->reader, &scan->manifest, &scan->query, &scan->origin);
+	else if (scan->query.in_order)
+		scan->timeline = kd_timeline_begin(&scan->reader, &scan->manifest, &scan->query);
 	else
 		scan->pending =
 			kd_query_pending(&scan->query, &scan->reader, &scan->manifest.meta, &scan->npending);
@@ -107,6 +111,7 @@ begin(IndexScanDesc descriptor)
 	bool ordered = descriptor->numberOfOrderBys > 0;
 
 	compat_count_index_search(descriptor);
+	kd_gather_flush(index);
 	MemoryContextReset(scan->query_memory);
 	MemoryContextSwitchTo(scan->query_memory);
 	kd_query_init(&scan->query, &columns, descriptor->keyData, descriptor->numberOfKeys);
@@ -198,7 +203,12 @@ next_match(IndexScanDesc descriptor, ItemPointer tid, double *distance)
 		begin(descriptor);
 	while (!scan->query.impossible)
 	{
-		found = ordered ? kd_nearest_next(scan->nearest, tid, distance) : next_unordered(scan, tid);
+		if (ordered)
+			found = kd_nearest_next(scan->nearest, tid, distance);
+		else if (scan->query.in_order)
+			found = kd_timeline_next(scan->timeline, tid);
+		else
+			found = next_unordered(scan, tid);
 		if (found || !scan->reader.lost)
 			break;
 		CHECK_FOR_INTERRUPTS();

@@ -169,32 +169,34 @@ skip_by_tree(KdSearch *search, uint32 row)
 }
 
 static int
-live_tids(KdView *view, uint32 leaf, uint32 bits, ItemPointerData *tids)
+live_tids(KdView *view, uint32 first, uint32 bits, ItemPointerData *tids)
 {
 	int low = pg_rightmost_one_pos32(bits);
 	int high = pg_leftmost_one_pos32(bits);
 	int count = 0;
 
-	kd_view_tids(view, leaf * KD_LEAF_ROWS + low, high - low + 1, tids);
+	kd_view_tids(view, first + low, high - low + 1, tids);
 	for (int i = low; i <= high; i++)
 		if ((bits >> i & 1) && !kd_is_dead(&tids[i - low]))
 			tids[count++] = tids[i - low];
 	return count;
 }
 
-/* The next matches, at most a leaf of them; 0 at the end, or if the reader is lost. */
-int
-kd_search_next(KdSearch *search, ItemPointerData *tids)
+/*
+ * The matches in the next leaf that has any, as bits, and that leaf's first row.  The dead are
+ * among them.  0 at the end, or if the reader is lost.
+ */
+uint32
+kd_search_next_leaf(KdSearch *search, uint32 *first)
 {
 	KdView *view = &search->view;
-	int count = 0;
+	uint32 bits = 0;
 
-	while (count == 0 && search->row < view->segment.rows && !view->file.reader->lost)
+	while (bits == 0 && search->row < view->segment.rows && !view->file.reader->lost)
 	{
 		uint32 row = search->row;
 		uint32 leaf = row / KD_LEAF_ROWS;
 		uint32 end = (leaf + 1) * KD_LEAF_ROWS;
-		uint32 bits;
 
 		CHECK_FOR_INTERRUPTS();
 		if (search->query->nregions > 0 && (search->row = skip_by_tree(search, row)) != row)
@@ -204,9 +206,21 @@ kd_search_next(KdSearch *search, ItemPointerData *tids)
 			continue;
 
 		search->row = end;
+		*first = leaf * KD_LEAF_ROWS;
 		bits = kd_search_leaf(search, leaf, NULL);
-		if (bits != 0)
-			count = live_tids(view, leaf, bits, tids);
 	}
-	return view->file.reader->lost ? 0 : count;
+	return view->file.reader->lost ? 0 : bits;
+}
+
+/* The next live matches, at most a leaf of them; 0 at the end, or if the reader is lost. */
+int
+kd_search_next(KdSearch *search, ItemPointerData *tids)
+{
+	uint32 first;
+	uint32 bits;
+	int count = 0;
+
+	while (count == 0 && (bits = kd_search_next_leaf(search, &first)) != 0)
+		count = live_tids(&search->view, first, bits, tids);
+	return count;
 }

@@ -99,13 +99,24 @@ typedef struct KdEntry
 	uint32 rows[KD_INLINE_POSTINGS]; /* otherwise */
 } KdEntry;
 
+#define KD_READ_AHEAD 2048
+
+/* A list in a file, with a copy of the bytes that were read last. */
+typedef struct KdStoredList
+{
+	KdLadder skips;
+	uint32 offset;
+	uint32 length;
+	char bytes[KD_READ_AHEAD + sizeof(uint64)];
+} KdStoredList;
+
 /* A place in a posting list. */
 typedef struct KdPostings
 {
 	KdView *view;
 	uint32 total;
-	KdLadder *skips; /* NULL if all rows are held */
-	uint32 from;	 /* the rows held are all that the list has from here to the last of them */
+	KdStoredList *stored; /* NULL if all rows are held */
+	uint32 from; /* the rows held are all that the list has from here to the last of them */
 	uint32 held;
 	uint32 position;
 	uint32 *rows;
@@ -184,15 +195,13 @@ extern void kd_row_sorter_sort(KdRowSorter *sorter, uint32 *rows, uint32 count);
 typedef struct KdSegmentWriter
 {
 	KdSegment segment;
-	uint32 *numbers; /* of the rows given, in the segment; KD_NO_ROW for a dead one */
-	KdRowSorter sorter;
+	uint32 *order; /* for each of its rows, the position among those given */
 	KdDictionaryWriter dictionary;
 	KdFileWriter file;
 } KdSegmentWriter;
 
 extern KdSegmentWriter *kd_write_rows(KdJob *job, const KdRow *rows, uint32 count,
 									  uint64 most_terms);
-extern void kd_write_term(KdSegmentWriter *writer, uint64 key, uint32 *rows, uint32 count);
 extern const KdSegment *kd_write_finish(KdSegmentWriter *writer);
 
 /*
@@ -200,15 +209,27 @@ extern const KdSegment *kd_write_finish(KdSegmentWriter *writer);
  */
 typedef struct KdBatch KdBatch;
 
-extern KdBatch *kd_batch_create(uint32 expected_terms);
+/* Keeps a segment within the limits of the format, and an array within those of palloc(). */
+#define KD_MAX_BATCH_MEMORY MaxAllocSize
+
+extern KdBatch *kd_batch_create(void);
 extern void kd_batch_add(KdBatch *batch, const KdRow *row, const uint64 *keys, uint32 nkeys);
 extern Size kd_batch_memory(const KdBatch *batch);
-extern const KdSegment *kd_batch_write(KdBatch *batch, KdJob *job);
+extern double kd_batch_pending_pages(const KdBatch *batch);
+extern KdNewRows kd_batch_rows(KdBatch *batch);
+extern const KdSegment *kd_batch_write(const KdBatch *batch, KdJob *job);
+
+/*
+ * waste.c
+ */
+extern bool kd_is_wasteful(KdView *view, const bits8 *dead, uint32 ndead);
 
 /*
  * merge.c
  */
 extern void kd_flush_pending(Relation index, bool all);
+extern void kd_rewrite_segment(Relation index, const KdSegment *segment);
+extern bool kd_scans_want_merges(Relation index);
 extern void kd_merge_as_writer(Relation index);
 extern void kd_merge_as_vacuum(Relation index);
 

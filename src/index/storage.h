@@ -54,7 +54,7 @@ extern void kd_page_init(Page page, KdStamp stamp, Size used);
 extern const KdStamp *kd_page_stamp(Page page);
 extern bool kd_page_is(Page page, KdStamp stamp);
 extern Buffer kd_page_pin(Relation index, BlockNumber block);
-extern Buffer kd_page_read(KdReader *reader, BlockNumber block, KdStamp stamp);
+extern Buffer kd_page_read(KdReader *reader, BlockNumber block, KdStamp stamp, KdByteRange wanted);
 extern void kd_page_log(Relation index, Buffer buffer, const KdByteRange *ranges, int count);
 
 /*
@@ -179,6 +179,14 @@ typedef struct KdPendingPage
 	uint64 key_room[KD_PENDING_MAX_KEYS];
 } KdPendingPage;
 
+/* Rows for the pending list.  The keys of each follow those of the one before. */
+typedef struct KdNewRows
+{
+	const KdRow *rows;
+	const uint64 *keys;
+	uint32 count;
+} KdNewRows;
+
 /* Keys are well mixed, so their sum is a checksum that does not depend on their order. */
 static inline uint64
 kd_sum_keys(const uint64 *keys, uint32 count)
@@ -190,7 +198,7 @@ kd_sum_keys(const uint64 *keys, uint32 count)
 	return sum;
 }
 
-extern bool kd_pending_append(Relation index, const KdRow *row, const uint64 *keys);
+extern bool kd_pending_append(Relation index, KdNewRows *rest);
 extern int kd_pending_extend(Relation index);
 extern void kd_pending_seal(Relation index, const KdMeta *meta);
 extern void kd_pending_copy(Relation index, Buffer buffer, bool with_keys, KdPendingPage *copy);

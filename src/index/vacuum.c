@@ -23,6 +23,7 @@ typedef struct Sweep
 	IndexBulkDeleteCallback callback;
 	void *state;
 	double removed;
+	MemoryContext memory; /* for one segment */
 } Sweep;
 
 /* Put every row that the index has now in a settled segment. */
@@ -34,11 +35,11 @@ settle(Relation index)
 	kd_unlock_writer(index);
 }
 
-/* Ask about each live row, and set the bits of those that have died; returns all that are dead. */
+/* Ask about each live row, and set the bits of all that are dead now; returns their number. */
 static uint32
-find_dead(Sweep *sweep, KdView *view, ItemPointerData *tids, bits8 *died)
+find_dead(Sweep *sweep, KdView *view, ItemPointerData *tids, bits8 *dead)
 {
-	uint32 dead = 0;
+	uint32 ndead = 0;
 
 	for (uint32 first = 0; first < view->segment.rows; first += TIDS_AT_ONCE)
 	{
@@ -48,26 +49,23 @@ find_dead(Sweep *sweep, KdView *view, ItemPointerData *tids, bits8 *died)
 		kd_view_tids(view, first, count, tids);
 		for (uint32 i = 0; i < count; i++)
 		{
-			if (kd_is_dead(&tids[i]))
-				dead++;
-			else if (sweep->callback(&tids[i], sweep->state))
-			{
-				died[(first + i) / BITS_PER_BYTE] |= 1 << (i % BITS_PER_BYTE);
-				sweep->removed++;
-				dead++;
-			}
+			if (!kd_is_dead(&tids[i]) && !sweep->callback(&tids[i], sweep->state))
+				continue;
+			dead[(first + i) / BITS_PER_BYTE] |= 1 << (i % BITS_PER_BYTE);
+			sweep->removed += !kd_is_dead(&tids[i]);
+			ndead++;
 		}
 	}
-	return dead;
+	return ndead;
 }
 
 static void
-mark_dead(KdView *view, ItemPointerData *tids, const bits8 *died)
+mark_dead(KdView *view, ItemPointerData *tids, const bits8 *dead)
 {
 	for (uint32 first = 0; first < view->segment.rows; first += TIDS_AT_ONCE)
 	{
 		uint32 count = Min(TIDS_AT_ONCE, view->segment.rows - first);
-		const bits8 *bits = died + first / BITS_PER_BYTE;
+		const bits8 *bits = dead + first / BITS_PER_BYTE;
 		bool any = false;
 
 		for (uint32 i = 0; i < count; i += BITS_PER_BYTE)
@@ -85,34 +83,46 @@ mark_dead(KdView *view, ItemPointerData *tids, const bits8 *died)
 	}
 }
 
-/* Count a segment's dead rows, and mark them unless the whole segment is to go. */
-static uint32
-sweep_segment(Sweep *sweep, const KdSegment *segment)
+/*
+ * Count a segment's dead rows, and mark them unless the whole segment is to go.  Returns whether
+ * more have died, and it should be rewritten now.
+ */
+static bool
+sweep_segment(Sweep *sweep, KdSegment *segment)
 {
+	MemoryContext outer = MemoryContextSwitchTo(sweep->memory);
 	KdReader reader = {.index = sweep->index};
 	ItemPointerData *tids = palloc(TIDS_AT_ONCE * sizeof(ItemPointerData));
-	bits8 *died = palloc0(segment->rows / BITS_PER_BYTE + 1);
+	bits8 *dead = palloc0(segment->rows / BITS_PER_BYTE + 1);
+	bool wasteful = false;
 	KdView view;
-	uint32 dead;
 
 	kd_view_open(&view, &reader, segment);
-	dead = find_dead(sweep, &view, tids, died);
-	if (dead < segment->rows)
-		mark_dead(&view, tids, died);
-	pfree(tids);
-	pfree(died);
-	return dead;
+	segment->dead = find_dead(sweep, &view, tids, dead);
+	if (segment->dead > view.segment.dead && segment->dead < segment->rows)
+	{
+		mark_dead(&view, tids, dead);
+		wasteful = kd_is_wasteful(&view, dead, segment->dead);
+	}
+	MemoryContextReset(MemoryContextSwitchTo(outer));
+	return wasteful;
 }
 
-/* Sweep the settled segments, and record the outcome in the manifest. */
+/*
+ * Sweep the settled segments, and record the outcome in the manifest.  Rewriting comes last, when
+ * it can use the pages of the segments that have gone.  If it is cut short, the old count of the
+ * dead is still on record, so the next sweep comes back to it.
+ */
 static void
 sweep_segments(Sweep *sweep)
 {
 	KdManifest manifest;
 	KdSegment *removed;
 	KdSegment *updated;
+	List *wasteful = NIL;
 	KdEdit edit = {0};
 	KdJob job;
+	ListCell *cell;
 
 	kd_manifest_read(sweep->index, &manifest);
 	edit.removed = removed = palloc(manifest.count * sizeof(KdSegment));
@@ -123,16 +133,20 @@ sweep_segments(Sweep *sweep)
 
 		if (!(segment.flags & KD_SEGMENT_SETTLED))
 			continue;
-		segment.dead = sweep_segment(sweep, &segment);
-		if (segment.dead == segment.rows)
+		if (sweep_segment(sweep, &segment))
+			wasteful = lappend(wasteful, &manifest.segments[i]);
+		else if (segment.dead == segment.rows)
 			removed[edit.nremoved++] = segment;
 		else if (segment.dead != manifest.segments[i].dead)
 			updated[edit.nupdated++] = segment;
 	}
-	if (edit.nremoved + edit.nupdated == 0)
-		return;
-	kd_job_begin(&job, sweep->index, KD_ROLE_VACUUM);
-	kd_job_commit(&job, &edit);
+	if (edit.nremoved + edit.nupdated > 0)
+	{
+		kd_job_begin(&job, sweep->index, KD_ROLE_VACUUM);
+		kd_job_commit(&job, &edit);
+	}
+	foreach(cell, wasteful)
+		kd_rewrite_segment(sweep->index, lfirst(cell));
 }
 
 static double
@@ -157,6 +171,8 @@ kd_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 	MemoryContext outer = MemoryContextSwitchTo(AllocSetContextCreate(
 		CurrentMemoryContext, "tornado index vacuum", ALLOCSET_DEFAULT_SIZES));
 
+	sweep.memory =
+		AllocSetContextCreate(CurrentMemoryContext, "tornado index sweep", ALLOCSET_DEFAULT_SIZES);
 	settle(info->index);
 	sweep_segments(&sweep);
 	MemoryContextDelete(MemoryContextSwitchTo(outer));

@@ -12,9 +12,11 @@
 #include "common/pg_prng.h"
 #include "lib/bloomfilter.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "index/gather.h"
 #include "index/query.h"
 
 /* What a row must be indexed as.  A shape's box is left out: it may differ in the last place. */
@@ -280,6 +282,28 @@ check_listed(Check *check, const KdManifest *manifest)
 	return !check->reader.lost;
 }
 
+/* Being mixed, keys are their own hashes. */
+static uint64
+sum_distinct_keys(const KdFormedRow *formed)
+{
+	Size slots = pg_nextpower2_64(2 * (uint64) formed->nkeys + 1);
+	uint64 *seen = palloc_extended(slots * sizeof(uint64), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	uint64 sum = 0;
+
+	for (uint32 i = 0; i < formed->nkeys; i++)
+	{
+		uint64 key = formed->keys[i];
+		Size slot = key & (slots - 1);
+
+		CHECK_FOR_INTERRUPTS();
+		while (seen[slot] != 0 && seen[slot] != key)
+			slot = (slot + 1) & (slots - 1);
+		if (seen[slot] == 0)
+			sum += seen[slot] = key;
+	}
+	return sum;
+}
+
 static void
 check_table_row(Relation index, ItemPointer tid, Datum *values, bool *isnull, bool alive,
 				void *state)
@@ -287,7 +311,7 @@ check_table_row(Relation index, ItemPointer tid, Datum *values, bool *isnull, bo
 	Check *check = state;
 	MemoryContext outer = MemoryContextSwitchTo(check->work);
 	KdFormedRow formed = kd_form_row(&check->columns, values, isnull, tid);
-	Fingerprint print = fingerprint(&formed.row, kd_sum_keys(formed.keys, formed.nkeys));
+	Fingerprint print = fingerprint(&formed.row, sum_distinct_keys(&formed));
 
 	if (bloom_lacks_element(check->rows, (unsigned char *) &print, FINGERPRINT_SIZE))
 		kd_damaged(index, "It lacks row (%u,%u) of its table, or has other values for it.",
@@ -325,6 +349,7 @@ kd_verify(Relation table, Relation index)
 	KdManifest manifest;
 	int64 rows;
 
+	kd_gather_flush(index);
 	kd_manifest_read(index, &manifest);
 	rows = KD_MAX_PENDING * KD_PENDING_PAGE_ROWS;
 	for (int i = 0; i < manifest.count; i++)

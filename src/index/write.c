@@ -167,7 +167,10 @@ write_sections(KdSegmentWriter *writer, const OrderedRows *input)
 	kd_file_pad(file, at.postings);
 }
 
-/* Begin a job's segment with these rows, less the dead ones; NULL if that leaves none. */
+/*
+ * Begin a job's segment with these rows, less the dead ones; NULL if that leaves none.  The caller
+ * adds the terms to the writer's dictionary.
+ */
 KdSegmentWriter *
 kd_write_rows(KdJob *job, const KdRow *rows, uint32 count, uint64 most_terms)
 {
@@ -177,10 +180,9 @@ kd_write_rows(KdJob *job, const KdRow *rows, uint32 count, uint64 most_terms)
 	KdColumns columns = kd_columns(job->space.index);
 
 	Assert(count <= KD_MAX_ROWS);
-	writer->numbers = palloc(count * sizeof(uint32));
-	memset(writer->numbers, 0xFF, count * sizeof(uint32));
-	for (; order[input.count] != KD_NO_ROW; input.count++)
-		writer->numbers[order[input.count]] = input.count;
+	writer->order = order;
+	while (order[input.count] != KD_NO_ROW)
+		input.count++;
 	if (input.count == 0)
 		return NULL;
 
@@ -189,33 +191,8 @@ kd_write_rows(KdJob *job, const KdRow *rows, uint32 count, uint64 most_terms)
 	kd_file_create(&writer->file, &job->space, job->id);
 	writer->file.throttled = job->role == KD_ROLE_VACUUM;
 	write_sections(writer, &input);
-	pfree(order);
-
-	kd_row_sorter_init(&writer->sorter, input.count);
 	kd_dictionary_begin(&writer->dictionary, &writer->file, &writer->segment, most_terms);
 	return writer;
-}
-
-/*
- * Add a term; keys must rise.  Its rows are distinct positions in the array that kd_write_rows()
- * was given, in any order, and are overwritten.
- */
-void
-kd_write_term(KdSegmentWriter *writer, uint64 key, uint32 *rows, uint32 count)
-{
-	uint32 live = 0;
-
-	for (uint32 i = 0; i < count; i++)
-	{
-		uint32 number = writer->numbers[rows[i]];
-
-		rows[live] = number;
-		live += number != KD_NO_ROW;
-	}
-	if (live == 0)
-		return;
-	kd_row_sorter_sort(&writer->sorter, rows, live);
-	kd_dictionary_add(&writer->dictionary, key, rows, live);
 }
 
 const KdSegment *

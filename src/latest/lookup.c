@@ -2,8 +2,9 @@
  * lookup.c
  *	  Finds objects' last rows in the stream's table.
  *
- * With a B-tree on object and time that takes a descent for each object, whatever the history.
- * Without one it takes a pass over the table.
+ * With a tornado index or a B-tree on object and time that takes a descent for each object,
+ *whatever the history.  Without one it takes a pass over the table.  So does finding out which
+ *objects there are, unless there is a B-tree.
  */
 #include "postgres.h"
 
@@ -20,11 +21,13 @@
 
 #include "base/compat.h"
 #include "base/guard.h"
+#include "index/index.h"
 #include "latest/lookup.h"
 #include "stream/valid.h"
 
 /* A descent costs as much as reading this many blocks in a row. */
 #define BLOCKS_PER_DESCENT 0.5
+#define BLOCKS_PER_TORNADO_DESCENT 2.0
 
 /* In one table of the stream. */
 typedef struct Lookup
@@ -42,44 +45,90 @@ typedef struct Lookup
 	ValidTest *valid;
 	Row *row;
 	bool is_by_time; /* the index has the view's first key after the object */
+
+	/* If the index is a tornado index, the numbers of these two among its columns; else 0. */
+	AttrNumber object_column;
+	AttrNumber time_column;
 } Lookup;
 
-/* Does a column of the index sort as a key of the view does, the greatest value last? */
+/* Is a column of the index that of a key of the view, with the same collation? */
+static bool
+is_column_of(const Lookup *lookup, Relation index, int number, const SortSupportData *key)
+{
+	AttrNumber attnum = index->rd_index->indkey.values[number];
+
+	return attnum > 0 && lookup->layout->columns[attnum - 1].place == key->ssup_attno - 1 &&
+		   index->rd_indcollation[number] == key->ssup_collation;
+}
+
+/* Does a column of a B-tree sort as a key of the view does, the greatest value last? */
 static bool
 sorts_like(const Lookup *lookup, Relation index, int number, const SortSupportData *key)
 {
-	AttrNumber attnum = index->rd_index->indkey.values[number];
 	Oid type = lookup->set->form->types[key->ssup_attno - 1];
 
-	return attnum > 0 && lookup->layout->columns[attnum - 1].place == key->ssup_attno - 1 &&
-		   index->rd_indoption[number] == 0 &&
-		   index->rd_indcollation[number] == key->ssup_collation &&
+	return is_column_of(lookup, index, number, key) && index->rd_indoption[number] == 0 &&
 		   index->rd_opfamily[number] ==
 			   lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+}
+
+/* Take a B-tree that begins with the object. */
+static bool
+adopt_btree(Lookup *lookup, Relation index)
+{
+	const LatestForm *form = lookup->set->form;
+
+	if (index->rd_rel->relam != BTREE_AM_OID || !sorts_like(lookup, index, 0, &form->object_order))
+		return false;
+	lookup->is_by_time = form->nkeys > 0 && index->rd_index->indnkeyatts > 1 &&
+						 sorts_like(lookup, index, 1, &form->keys[0]);
+	return true;
+}
+
+/* Take a tornado index with the object and the time, unless NULL is sought, which it cannot find.
+ */
+static bool
+adopt_tornado(Lookup *lookup, Relation index)
+{
+	const LatestForm *form = lookup->set->form;
+	const LastRow *nobody = latest_set_find(lookup->set, (NullableDatum){.isnull = true});
+	KdColumns columns;
+
+	if (!kd_is_index(index) || !lookup->sought || (nobody && nobody->is_sought) || form->nkeys == 0)
+		return false;
+	columns = kd_columns(index);
+	if (columns.time < 0 || !is_column_of(lookup, index, columns.time, &form->keys[0]))
+		return false;
+	for (int i = 0; i < columns.ntexts; i++)
+	{
+		if (columns.whole_types[i] != form->object_type ||
+			!is_column_of(lookup, index, columns.texts[i], &form->object_order))
+			continue;
+		lookup->object_column = (AttrNumber) (columns.texts[i] + 1);
+		lookup->time_column = (AttrNumber) (columns.time + 1);
+		lookup->is_by_time = true;
+		return true;
+	}
+	return false;
 }
 
 /* One by object and time, or else one by object; or NULL. */
 static Relation
 open_index(Lookup *lookup)
 {
-	const LatestForm *form = lookup->set->form;
 	Oid chosen = InvalidOid;
 	ListCell *cell;
 
 	lookup->is_by_time = false;
+	lookup->object_column = lookup->time_column = 0;
 	foreach(cell, RelationGetIndexList(lookup->table))
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
-		if (!lookup->is_by_time && index->rd_rel->relam == BTREE_AM_OID &&
-			index->rd_index->indisvalid && !index->rd_index->indcheckxmin &&
+		if (!lookup->is_by_time && index->rd_index->indisvalid && !index->rd_index->indcheckxmin &&
 			RelationGetIndexPredicate(index) == NIL &&
-			sorts_like(lookup, index, 0, &form->object_order))
-		{
+			(adopt_btree(lookup, index) || adopt_tornado(lookup, index)))
 			chosen = lfirst_oid(cell);
-			lookup->is_by_time = form->nkeys > 0 && index->rd_index->indnkeyatts > 1 &&
-								 sorts_like(lookup, index, 1, &form->keys[0]);
-		}
 		index_close(index, NoLock);
 	}
 	return OidIsValid(chosen) ? index_open(chosen, AccessShareLock) : NULL;
@@ -180,12 +229,35 @@ step_back(Lookup *lookup, IndexScanDesc scan)
 	return true;
 }
 
+/* Start on the rows of an object in a tornado index, the latest first.  Others may be among them.
+ */
+static void
+descend_tornado(const Lookup *lookup, IndexScanDesc scan, Datum object)
+{
+	ScanKeyData keys[] = {{.sk_attno = lookup->object_column,
+						   .sk_strategy = KD_EQUALS,
+						   .sk_collation = lookup->set->form->object_order.ssup_collation,
+						   .sk_argument = object},
+						  {.sk_attno = lookup->time_column,
+						   .sk_strategy = KD_IN_ORDER,
+						   .sk_argument = BoolGetDatum(true)}};
+
+	index_rescan(scan, keys, lengthof(keys), NULL, 0);
+}
+
 static void
 search_object(Lookup *lookup, IndexScanDesc scan, NullableDatum object)
 {
-	descend(lookup, scan, BTEqualStrategyNumber, object);
-	while (step_back(lookup, scan) && consider_row(lookup))
-		continue;
+	LatestForm *form = lookup->set->form;
+
+	if (lookup->object_column)
+		descend_tornado(lookup, scan, object.value);
+	else
+		descend(lookup, scan, BTEqualStrategyNumber, object);
+	while (step_back(lookup, scan))
+		if (form_compare_objects(form, form_object(form, lookup->row), object) == 0 &&
+			!consider_row(lookup))
+			break;
 }
 
 /* Walk back through the index, and leap over the rest of an object once its last row is known. */
@@ -207,16 +279,19 @@ static void
 search_table(Lookup *lookup)
 {
 	Relation index = open_index(lookup);
+	double descent = lookup->object_column ? BLOCKS_PER_TORNADO_DESCENT : BLOCKS_PER_DESCENT;
 	IndexScanDesc scan;
 
-	if (index && (lookup->sought ? lookup->nsought * BLOCKS_PER_DESCENT < lookup->set->form->blocks
+	if (index && (lookup->sought ? lookup->nsought * descent < lookup->set->form->blocks
 								 : lookup->is_by_time))
 	{
-		scan = index_begin_plain_scan(lookup->table, index, lookup->snapshot, 1);
+		scan = index_begin_plain_scan(lookup->table, index, lookup->snapshot,
+									  lookup->object_column ? 2 : 1);
 		if (!lookup->sought)
 			search_all(lookup, scan);
-		for (int64 i = 0; i < lookup->nsought; i++)
-			search_object(lookup, scan, lookup->sought[i]->object);
+		else
+			for (int64 i = 0; i < lookup->nsought; i++)
+				search_object(lookup, scan, lookup->sought[i]->object);
 		index_endscan(scan);
 	}
 	else

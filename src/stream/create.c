@@ -263,6 +263,19 @@ same_stream(const Stream *a, const Stream *b)
 											IntervalPGetDatum(&b->retention)));
 }
 
+/* The numbers of those columns that the stream has. */
+static List *
+present_columns(List *columns)
+{
+	List *attnums = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		if (((const StreamColumn *) lfirst(cell))->attnum)
+			attnums = lappend_int(attnums, ((const StreamColumn *) lfirst(cell))->attnum);
+	return attnums;
+}
+
 /* Has the table an index of this method on just these columns? */
 static bool
 has_index(Oid table, const char *method, List *attnums)
@@ -287,27 +300,81 @@ has_index(Oid table, const char *method, List *attnums)
 	return found;
 }
 
-void
-stream_create_index(const Stream *stream, const char *method, List *columns)
+/* The last column gets this operator class, which may be empty for the default. */
+static void
+create_index(const Stream *stream, const char *method, List *attnums, const char *last_class)
 {
-	List *attnums = NIL;
 	StringInfoData list;
 	ListCell *cell;
 
+	if (!attnums || has_index(stream->relation, method, attnums))
+		return;
 	initStringInfo(&list);
-	foreach(cell, columns)
-	{
-		const StreamColumn *column = lfirst(cell);
+	foreach(cell, attnums)
+		appendStringInfo(&list, "%s%s", list.len > 0 ? ", " : "",
+						 quoted_column(stream, &(StreamColumn){(AttrNumber) lfirst_int(cell)}));
+	catalog_execute_as(GetUserId(), psprintf("CREATE INDEX ON %s USING %s (%s %s)",
+											 catalog_qualified_name(stream->relation), method,
+											 list.data, last_class));
+}
 
-		if (!column->attnum)
-			continue;
-		appendStringInfo(&list, "%s%s", attnums ? ", " : "", quoted_column(stream, column));
-		attnums = lappend_int(attnums, column->attnum);
+void
+stream_create_index(const Stream *stream, const char *method, List *columns)
+{
+	create_index(stream, method, present_columns(columns), "");
+}
+
+/* The operator class by which a tornado index finds an object's rows; NULL if there is none. */
+static const char *
+object_class(const Stream *stream)
+{
+	Oid type;
+	int32 typmod;
+	Oid collation;
+
+	if (!stream->object.attnum || !stream->time.attnum)
+		return NULL;
+	switch (stream->object.base_type)
+	{
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case UUIDOID:
+			return "";
+		case TEXTOID:
+		case VARCHAROID:
+			get_atttypetypmodcoll(stream->relation, stream->object.attnum, &type, &typmod,
+								  &collation);
+			return get_collation_isdeterministic(collation) ? "tornado.whole_text_ops" : NULL;
+		default:
+			return NULL;
 	}
-	if (attnums && !has_index(stream->relation, method, attnums))
-		catalog_execute_as(GetUserId(),
-						   psprintf("CREATE INDEX ON %s USING %s (%s)",
-									catalog_qualified_name(stream->relation), method, list.data));
+}
+
+/*
+ * An object's rows are found by one more column of the tornado index, which costs a writer a tenth
+ * of what a B-tree does.  But only a B-tree can list the objects without a pass over the table, and
+ * a partitioned stream needs that list after each new partition.
+ *
+ * A table that has either index of the other arrangement keeps to that.
+ */
+static void
+create_indexes(Stream *stream)
+{
+	List *searched = present_columns(list_make3(&stream->location, &stream->text, &stream->time));
+	List *history = present_columns(list_make2(&stream->object, &stream->time));
+	const char *class = object_class(stream);
+
+	if (class && get_rel_relkind(stream->relation) != RELKIND_PARTITIONED_TABLE &&
+		!has_index(stream->relation, "tornado", searched) &&
+		!has_index(stream->relation, "btree", history))
+	{
+		create_index(stream, "tornado", lappend_int(searched, stream->object.attnum), class);
+		return;
+	}
+	create_index(stream, "tornado", searched, "");
+	if (stream->object.attnum)
+		create_index(stream, "btree", history, "");
 }
 
 /* Tell the engine, and the backends that keep what they know of the table. */
@@ -418,12 +485,7 @@ tornado_create_stream(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 
 	if (PG_GETARG_FLAG(ARG_CREATE_INDEX))
-	{
-		stream_create_index(stream, "tornado",
-							list_make3(&stream->location, &stream->text, &stream->time));
-		if (stream->object.attnum)
-			stream_create_index(stream, "btree", list_make2(&stream->object, &stream->time));
-	}
+		create_indexes(stream);
 	PG_RETURN_VOID();
 }
 

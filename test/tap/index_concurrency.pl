@@ -8,7 +8,7 @@ use Test::More;
 use TornadoTest qw(start_node stop_node);
 
 my $node = start_node('main', shared_preload_libraries => '', autovacuum_naptime => '1s');
-my %writing = (one => 40, many => 20, long => 1, undone => 3, move => 3, expire => 4);
+my %writing = (one => 40, few => 20, many => 20, long => 1, undone => 3, move => 3, expire => 4);
 
 sub sql
 {
@@ -26,7 +26,7 @@ command_ok(
 command_ok(
 	pgbench_command($node, 6, 60, %writing, compare => 3, vacuum => 2, reindex => 3),
 	'and beside concurrent rebuilds');
-is(sql("SELECT tornado.verify_index('kd'); SELECT compare()"), "\n4", 'the index is sound');
+is(sql("SELECT tornado.verify_index('kd'); SELECT compare()"), "\n5", 'the index is sound');
 
 like(
 	sql("EXPLAIN SELECT id FROM posts WHERE ST_DWithin(geom::geography, 'POINT(1 1)', 500)"),

@@ -14,15 +14,16 @@ my $primary = start_node(
 	wal_level => 'replica',
 	max_wal_senders => 4,
 	wal_keep_size => '1GB',
+	max_prepared_transactions => 2,
 	autovacuum => 'off');
-my %writing = (one => 20, many => 20, long => 1, undone => 2, move => 2, expire => 3, vacuum => 3);
+my %writing = (one => 20, few => 20, many => 20, long => 1, undone => 2, move => 2, expire => 3, vacuum => 3);
 
 sub is_sound
 {
 	my ($node, $name) = @_;
 
 	return is($node->safe_psql('postgres', "SELECT tornado.verify_index('kd'); SELECT compare()"),
-		"\n4", $name);
+		"\n5", $name);
 }
 
 sub start_writing
@@ -54,10 +55,15 @@ for my $crash (1 .. 3)
 is( $primary->safe_psql(
 		'postgres', "SET enable_seqscan = off;
 		INSERT INTO fleeting SELECT * FROM posts LIMIT 7;
-		SELECT count(*), tornado.verify_index('fleeting_geom_body_t_idx')
+		SELECT count(*), tornado.verify_index('fleeting_geom_body_t_id_idx')
 		FROM fleeting WHERE tornado.contains(body, 'all')"),
 	'7|',
 	'an unlogged index starts anew');
+
+$primary->safe_psql('postgres', "BEGIN; SELECT add_posts(200), add_posts(5); PREPARE TRANSACTION 'p'");
+crash_and_restart($primary);
+$primary->safe_psql('postgres', "VACUUM posts; COMMIT PREPARED 'p'");
+is_sound($primary, 'the rows of a prepared transaction outlast a crash');
 
 my $size = "SELECT pg_relation_size('kd')";
 my $before = $primary->safe_psql('postgres', "DELETE FROM posts; VACUUM posts; $size");

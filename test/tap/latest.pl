@@ -53,6 +53,11 @@ my $before = rows_read();
 $node->safe_psql('postgres', "SELECT tornado.sync(); $query");
 cmp_ok(rows_read() - $before, '<', 100, 'neither a start of the engine nor a read goes through the history');
 
+$before = rows_read();
+$node->safe_psql(
+	'postgres', q{SELECT tornado.sync(); DELETE FROM cars WHERE n > 19998 AND n < 20001; SELECT tornado.sync()});
+cmp_ok(rows_read() - $before, '<', 100, "nor does deleting an object's last row");
+
 # The floor of the inbox must wait for a transaction that commits long after it has begun.
 $node->safe_psql('postgres', "BEGIN; INSERT INTO cars (id, geom) VALUES (777, ST_Point(0, 0, 4326)); PREPARE TRANSACTION 'slow'");
 $node->safe_psql(

@@ -21,7 +21,7 @@ my @pages = ('README.md', map { s{.*/}{docs/}r } glob "'$top'/docs/*.md");
 # Functions that are not for users, besides those that their types or names give away.
 my @internal = qw(
   announce_nodes ask_node await_copies backlog backlog_age check_node connection_of connection_option connection_to
-  consumer_states describe_server describe_table drop_slot evaluator_states fingerprint index_stand_in join_hub
+  consumer_states describe_server describe_table drop_slot evaluator_states fingerprint in_order index_stand_in join_hub
   joined_tables missing_setting note_trouble only_row owner_of_shape partial_row partition_states path provide_table
   publish_outbox published_tables rejected_results shape_states source_states trajectory unsubscribe valid_condition
   vertex);

@@ -12,7 +12,7 @@ our @EXPORT_OK = qw(create_posts pgbench_command);
 # The index flushes and merges far more often than by default.
 my $schema = <<'END';
 CREATE TABLE posts (id serial, geom geometry, body text, t timestamptz DEFAULT clock_timestamp());
-CREATE INDEX kd ON posts USING tornado (geom, body, t) WITH (pending_rows = 64, merge_limit = 256);
+CREATE INDEX kd ON posts USING tornado (geom, body, t, id) WITH (pending_rows = 64, merge_limit = 256);
 
 CREATE FUNCTION add_posts(count int, words int = 3) RETURNS void LANGUAGE sql AS $$
     INSERT INTO posts (geom, body)
@@ -38,6 +38,7 @@ BEGIN
         listing || 'tornado.contains(body, ''all'')',
         listing || format('%s AND ST_DWithin(geom, %s, 3)', has_word, here),
         listing || format('t > %L', (SELECT max(t) FROM posts) - interval '50 ms'),
+        format('SELECT array_agg(t) FROM (SELECT t FROM posts WHERE %s ORDER BY t DESC LIMIT 200) x', has_word),
         format('SELECT array_agg(d) FROM (SELECT geom <-> %s AS d FROM posts WHERE %s ORDER BY 1 LIMIT 200) x',
                here, has_word)]
     LOOP
@@ -68,6 +69,7 @@ sub maintenance
 
 my %scripts = (
 	one => 'SELECT add_posts(1)',
+	few => 'SELECT add_posts(25, 12)',
 	many => 'SELECT add_posts(150)',
 	long => 'SELECT add_posts(1, 1500)',
 	undone => "BEGIN;\nSELECT add_posts(70);\nROLLBACK",
