@@ -146,6 +146,7 @@ static const Service services[] = {
 	 .open = fusion_open,
 	 .pass = fusion_pass,
 	 .ends_round = fuser_ends_round,
+	 .meanwhile = fuser_write,
 	 .end = fuser_end,
 	 .has_news = fuser_has_news},
 	{.begin = keeper_begin, .pass = keeper_pass, .meanwhile = latest_write, .end = latest_end},

@@ -22,6 +22,7 @@
 #include "base/compat.h"
 #include "base/guard.h"
 #include "fusion/candidates.h"
+#include "fusion/writing.h"
 #include "geo/geo.h"
 #include "text/terms.h"
 
@@ -49,8 +50,9 @@
 /* A cluster's first row.  Its trigrams and its location follow. */
 typedef struct Candidate
 {
-	Traits traits; /* first, so that a crowd's set is the candidate */
-	int64 cluster; /* 0 once it is removed */
+	Traits traits;	 /* first, so that a crowd's set is the candidate */
+	int64 cluster;	 /* 0 once it is removed */
+	slist_node node; /* in its span's list of those not numbered */
 } Candidate;
 
 typedef struct CellKey
@@ -82,12 +84,13 @@ typedef struct Numbered
 } Numbered;
 
 #define hash_number(number) ((uint32) term_stir(0, number))
+#define hash_cell(x, y) ((uint32) term_stir(x, y))
 
 #define SH_PREFIX cells
 #define SH_ELEMENT_TYPE Cell
 #define SH_KEY_TYPE CellKey
 #define SH_KEY key
-#define SH_HASH_KEY(table, key) ((uint32) term_stir((key).x, (key).y))
+#define SH_HASH_KEY(table, key) hash_cell((key).x, (key).y)
 #define SH_EQUAL(table, a, b) ((a).x == (b).x && (a).y == (b).y)
 #define SH_SCOPE static inline
 #define SH_DECLARE
@@ -113,7 +116,8 @@ typedef struct Span
 	TimestampTz used;
 	cells_hash *cells;
 	Crowd wide;
-	numbered_hash *clusters; /* the Candidates that are not removed */
+	numbered_hash *clusters; /* Candidates that are not removed */
+	slist_head unnumbered;	 /* the others, which join those only when one is to be removed */
 	int64 removed;
 } Span;
 
@@ -208,22 +212,28 @@ bool
 traits_of(const Members *members, const Member *member, Traits *traits)
 {
 	const int columns[] = {members->location, members->text, members->time};
-	StringInfoData trigrams;
-	text *body;
 
 	for (size_t i = 0; i < lengthof(columns); i++)
 		if (columns[i] < 0 || member->nulls[columns[i]])
 			return false;
-	body = DatumGetTextPP(member->values[members->text]);
+	traits->body = DatumGetTextPP(member->values[members->text]);
 	traits->time = DatumGetTimestampTz(member->values[members->time]);
 	traits->print = member_get(member, MEMBER_PRINT);
 	traits->location = PointerGetDatum(PG_DETOAST_DATUM(member->values[members->location]));
-	if (TIMESTAMP_NOT_FINITE(traits->time) || VARSIZE_ANY_EXHDR(body) > MAX_TEXT)
-		return false;
+	return !TIMESTAMP_NOT_FINITE(traits->time) && VARSIZE_ANY_EXHDR(traits->body) <= MAX_TEXT;
+}
+
+static void
+need_trigrams(Traits *traits)
+{
+	StringInfoData trigrams;
+
+	if (!traits->body)
+		return;
 	initStringInfo(&trigrams);
-	trigrams_for_similarity(&trigrams, body);
+	trigrams_for_similarity(&trigrams, traits->body);
 	traits->text = trigram_set_make(trigrams.data, trigrams.len / 3);
-	return true;
+	traits->body = NULL;
 }
 
 static int64
@@ -292,19 +302,26 @@ make_candidate(MemoryContext context, int64 cluster, const Traits *traits)
 }
 
 static void
-add_to_span(const Candidates *candidates, Span *span, int64 cluster, const Traits *traits)
+add_to_span(const Candidates *candidates, Span *span, int64 cluster, Traits *traits)
 {
-	Candidate *candidate = make_candidate(span->context, cluster, traits);
+	Candidate *candidate;
 	CellRange ranges[GEO_MAX_RECTS];
 	int count = cell_ranges(candidates, traits->location, false, ranges);
 	bool found;
 
-	numbered_insert(span->clusters, cluster, &found)->pointer = candidate;
+	need_trigrams(traits);
+	candidate = make_candidate(span->context, cluster, traits);
+	slist_push_head(&span->unnumbered, &candidate->node);
 	if (count_cells(ranges, count) > MAX_CELLS)
 	{
 		crowd_add(&span->wide, &candidate->traits.text, span->context);
 		return;
 	}
+
+	/* Most cells that are looked for are not there, and finding that out is slow in a full table.
+	 */
+	if (span->cells->members > span->cells->size / 2)
+		cells_grow(span->cells, span->cells->size * 2);
 	for (int i = 0; i < count; i++)
 		for (int64 x = ranges[i].low.x; x <= ranges[i].high.x; x++)
 			for (int64 y = ranges[i].low.y; y <= ranges[i].high.y; y++)
@@ -318,7 +335,7 @@ add_to_span(const Candidates *candidates, Span *span, int64 cluster, const Trait
 }
 
 static void
-read_span(const Candidates *candidates, const Members *members, Span *span)
+read_span(const Candidates *candidates, Members *members, Span *span)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext scratch = AllocSetContextCreate(caller, "tornado anchor", ALLOCSET_DEFAULT_SIZES);
@@ -328,6 +345,7 @@ read_span(const Candidates *candidates, const Members *members, Span *span)
 
 	if (pg_add_s64_overflow(range.low, span_length(candidates) - 1, &range.high))
 		range.high = PG_INT64_MAX;
+	members_flush(members);
 	members_scan(&scan, members, BY_TIME, range, ForwardScanDirection);
 	MemoryContextSwitchTo(scratch);
 	while ((member = members_next(&scan)))
@@ -352,7 +370,7 @@ known_span(const Candidates *candidates, int64 number)
 }
 
 static Span *
-use_span(Candidates *candidates, const Members *members, int64 number)
+use_span(Candidates *candidates, Members *members, int64 number)
 {
 	Span *span = known_span(candidates, number);
 	bool found;
@@ -361,8 +379,9 @@ use_span(Candidates *candidates, const Members *members, int64 number)
 		dlist_delete(&span->node);
 	else
 	{
-		MemoryContext context =
-			AllocSetContextCreate(candidates->context, "tornado span", ALLOCSET_START_SMALL_SIZES);
+		/* Little is freed before the whole is, and this kind does not round sizes up. */
+		MemoryContext context = GenerationContextCreate(candidates->context, "tornado span",
+														ALLOCSET_START_SMALL_SIZES);
 
 		span = MemoryContextAlloc(context, sizeof(Span));
 		*span = (Span){.number = number,
@@ -379,7 +398,7 @@ use_span(Candidates *candidates, const Members *members, int64 number)
 }
 
 void
-candidates_add(Candidates *candidates, int64 cluster, const Traits *traits)
+candidates_add(Candidates *candidates, int64 cluster, Traits *traits)
 {
 	Span *span = known_span(candidates, span_number(candidates, traits->time));
 
@@ -387,12 +406,27 @@ candidates_add(Candidates *candidates, int64 cluster, const Traits *traits)
 		add_to_span(candidates, span, cluster, traits);
 }
 
+/* The entry of a cluster's candidate; NULL if the span has none. */
+static Numbered *
+find_cluster(Span *span, int64 cluster)
+{
+	while (!slist_is_empty(&span->unnumbered))
+	{
+		Candidate *candidate =
+			slist_container(Candidate, node, slist_pop_head_node(&span->unnumbered));
+		bool found;
+
+		numbered_insert(span->clusters, candidate->cluster, &found)->pointer = candidate;
+	}
+	return numbered_lookup(span->clusters, cluster);
+}
+
 /* A crowd cannot lose a set, so a span that is mostly removed ones is read anew. */
 void
 candidates_remove(Candidates *candidates, const Member *anchor)
 {
 	Span *span = known_span(candidates, span_number(candidates, member_get(anchor, MEMBER_TIME)));
-	Numbered *entry = span ? numbered_lookup(span->clusters, member_cluster(anchor)) : NULL;
+	Numbered *entry = span ? find_cluster(span, member_cluster(anchor)) : NULL;
 
 	if (!entry)
 		return;
@@ -477,6 +511,22 @@ search_cells(Search *search, const Span *span, const CellRange *range)
 			crowd_search(&cell->crowd, consider, search);
 }
 
+/* Have the cells at a range's corners fetched from memory.  Mostly those are all. */
+static void
+expect_cells(const Span *span, const CellRange *range)
+{
+	const cells_hash *cells = span->cells;
+
+	for (int corner = 0; corner < 4; corner++)
+	{
+		uint32 hash = hash_cell(corner & 1 ? range->high.x : range->low.x,
+								corner & 2 ? range->high.y : range->low.y);
+
+		__builtin_prefetch(&cells->data[hash & cells->sizemask]);
+		__builtin_prefetch(&cells->data[hash & cells->sizemask].status);
+	}
+}
+
 static TimestampTz
 time_before(TimestampTz time, int64 duration)
 {
@@ -486,8 +536,7 @@ time_before(TimestampTz time, int64 duration)
 }
 
 int64
-candidates_find(Candidates *candidates, const Members *members, const Traits *traits,
-				const Traits **first)
+candidates_find(Candidates *candidates, Members *members, Traits *traits, const Traits **first)
 {
 	int64 start = span_number(candidates, time_before(traits->time, candidates->within));
 	int64 last =
@@ -496,16 +545,24 @@ candidates_find(Candidates *candidates, const Members *members, const Traits *tr
 	CellRange ranges[GEO_MAX_RECTS];
 	int count = cell_ranges(candidates, traits->location, true, ranges);
 
-	for (int64 number = start; count > 0 && number <= last; number++)
-	{
-		const Span *span = use_span(candidates, members, number);
+	if (count == 0)
+		return 0;
 
-		crowd_seek(&traits->text);
+	/* The cells arrive while the text is read. */
+	for (int64 number = start; number <= last; number++)
+		expect_cells(use_span(candidates, members, number), &ranges[0]);
+	need_trigrams(traits);
+
+	crowd_seek(&traits->text);
+	for (int64 number = start; number <= last; number++)
+	{
+		const Span *span = known_span(candidates, number);
+
 		for (int i = 0; i < count; i++)
 			search_cells(&search, span, &ranges[i]);
 		crowd_search(&span->wide, consider, &search);
-		crowd_seek_end();
 	}
+	crowd_seek_end();
 	if (!search.best)
 		return 0;
 	*first = &search.best->traits;

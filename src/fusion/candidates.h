@@ -13,7 +13,8 @@ typedef struct Candidates Candidates;
 /* What a row is compared by. */
 typedef struct Traits
 {
-	TrigramSet text;
+	TrigramSet text; /* made only when it is needed */
+	text *body;		 /* until then; NULL afterwards */
 	TimestampTz time;
 	int64 print; /* with the time, finds the row */
 	Datum location;
@@ -30,11 +31,11 @@ extern void candidates_trim(Candidates *candidates);
 extern bool traits_of(const Members *members, const Member *member, Traits *traits);
 
 /* The oldest cluster that the row can join, and its first row; 0 if there is none. */
-extern int64 candidates_find(Candidates *candidates, const Members *members, const Traits *traits,
+extern int64 candidates_find(Candidates *candidates, Members *members, Traits *traits,
 							 const Traits **first);
 
 /* An anchor has been stored, or is gone. */
-extern void candidates_add(Candidates *candidates, int64 cluster, const Traits *traits);
+extern void candidates_add(Candidates *candidates, int64 cluster, Traits *traits);
 extern void candidates_remove(Candidates *candidates, const Member *anchor);
 
 #endif

@@ -3,7 +3,8 @@
  *	  Rows joining and leaving their clusters.
  *
  * Most rows stay alone, and are stored as such with the least work.  A cluster of several is read
- * once in a round, and its count is written once, however many rows come.
+ * once in a round, and its count is written once, however many rows come.  New rows wait in memory
+ * until the round ends, or until a row is looked for among them.
  *
  * The index entries of the rows that a round deletes cannot be killed until it ends.  So each
  * search starts from the row that was deleted last, lest it step over those again and again.
@@ -15,6 +16,7 @@
 #include "utils/rel.h"
 
 #include "fusion/clusters.h"
+#include "fusion/writing.h"
 #include "text/text.h"
 #include "text/wordmap.h"
 
@@ -70,6 +72,7 @@ clusters_flush(Clusters *clusters)
 	HASH_SEQ_STATUS scan;
 	Cluster *cluster;
 
+	members_flush(clusters->members);
 	hash_seq_init(&scan, clusters->known);
 	while ((cluster = hash_seq_search(&scan)))
 		if (cluster->shown && member_get(cluster->shown, MEMBER_DUPLICATES) != cluster->stored)
@@ -119,7 +122,10 @@ note_earlier(const Clusters *clusters, Cluster *cluster, Member *member)
 	MemoryContextSwitchTo(caller);
 }
 
-/* It has no shown row if the copy has no such cluster of several. */
+/*
+ * It has no shown row if the copy has no such cluster of several.  One that is not known has no row
+ * that waits, unless that is alone.
+ */
 static Cluster *
 open_cluster(Clusters *clusters, int64 id)
 {
@@ -206,21 +212,39 @@ store_member(Clusters *clusters, Cluster *cluster, Member *member)
 		cluster->stored = member_get(member, MEMBER_DUPLICATES);
 }
 
+/* The row that started a cluster, if it has always been alone; else NULL. */
+static Member *
+lone_row(const Clusters *clusters, int64 id, const Traits *anchor)
+{
+	Member *row = members_waiting(clusters->members, id);
+
+	if (row)
+		return row;
+	row = members_first(clusters->members, BY_TIME,
+						RANGE_OF_ROW(anchor->time, anchor->print, id, id));
+	return row && row->nulls[MEMBER_CLUSTER] ? keep(clusters, row) : NULL;
+}
+
 /* If it has been a row alone so far, that row has yet to be stored as a member. */
 static Cluster *
 open_candidate(Clusters *clusters, int64 id, const Traits *anchor)
 {
-	Cluster *cluster = open_cluster(clusters, id);
+	Cluster *cluster = hash_search(clusters->known, &id, HASH_FIND, NULL);
 	Member *first;
 
-	if (cluster->shown)
+	if (cluster && cluster->shown)
 		return cluster;
-	first = members_first(clusters->members, BY_TIME,
-						  RANGE_OF_ROW(anchor->time, anchor->print, id, id));
-	if (!first)
+	first = lone_row(clusters, id, anchor);
+	if (first)
+	{
+		cluster = hash_search(clusters->known, &id, HASH_ENTER, NULL);
+		*cluster = (Cluster){id, first};
+		return cluster;
+	}
+	cluster = open_cluster(clusters, id);
+	if (!cluster->shown)
 		elog(ERROR, "cluster %lld is missing from \"%s\"", (long long) id,
 			 RelationGetRelationName(clusters->members->table));
-	cluster->shown = keep(clusters, first);
 	return cluster;
 }
 
@@ -236,18 +260,17 @@ join_cluster(Clusters *clusters, Cluster *cluster, Member *row)
 		enlist(clusters, shown, cluster->id);
 	enlist(clusters, row, cluster->id);
 	member_set(row, MEMBER_SHOWN, false);
+	row = keep(clusters, row);
 	if (member_get(row, MEMBER_RANK) < member_get(shown, MEMBER_RANK))
 	{
 		member_set(shown, MEMBER_SHOWN, false);
 		members_update(clusters->members, shown);
 		note_earlier(clusters, cluster, shown);
-		shown = row = keep(clusters, row);
+		shown = row;
 	}
 	show(cluster, shown, duplicates);
 	members_insert(clusters->members, row);
-	if (shown == row)
-		cluster->stored = duplicates;
-	else if (was_alone)
+	if (was_alone || member_waits(shown))
 		store_member(clusters, cluster, shown);
 	showing.after = as_shown(clusters, shown);
 	return showing;
@@ -256,7 +279,7 @@ join_cluster(Clusters *clusters, Cluster *cluster, Member *row)
 Showing
 clusters_add(Clusters *clusters, Member *row)
 {
-	int64 arrival = clusters->next_arrival++;
+	int64 arrival = clusters->next_arrival;
 	const Traits *anchor;
 	Traits traits;
 	bool is_comparable = traits_of(clusters->members, row, &traits);
@@ -268,7 +291,7 @@ clusters_add(Clusters *clusters, Member *row)
 								RelationGetRelationName(clusters->members->table)));
 		return (Showing){0};
 	}
-	member_set(row, MEMBER_ARRIVAL, arrival);
+	member_set(row, MEMBER_ARRIVAL, clusters->next_arrival++);
 	id = is_comparable ? candidates_find(clusters->candidates, clusters->members, &traits, &anchor)
 					   : 0;
 	if (id != 0)
@@ -281,7 +304,7 @@ clusters_add(Clusters *clusters, Member *row)
 		member_set(row, MEMBER_ANCHOR, true);
 		candidates_add(clusters->candidates, arrival, &traits);
 	}
-	members_insert(clusters->members, row);
+	members_insert(clusters->members, keep(clusters, row));
 	return (Showing){.after = as_shown(clusters, row)};
 }
 
@@ -362,6 +385,7 @@ take_member(const Clusters *clusters, const Member *row)
 	MemberScan scan;
 	Member *member;
 
+	members_flush(clusters->members);
 	members_scan(&scan, clusters->members, BY_TIME,
 				 RANGE_OF_ROW(member_get(row, MEMBER_TIME), print, 0, last), BackwardScanDirection);
 	do

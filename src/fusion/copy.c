@@ -234,6 +234,7 @@ copy_follow_privileges(const Fusion *fusion)
 		catalog_execute_as(catalog_owner(), statements.data);
 }
 
+/* No two rows have the same keys, so looking for such before each split would be in vain. */
 static void
 append_index(StringInfo sql, const char *table, CopyIndex index)
 {
@@ -243,9 +244,11 @@ append_index(StringInfo sql, const char *table, CopyIndex index)
 
 	appendStringInfo(sql, "CREATE INDEX ON %s (%s, %s", table, first, second);
 	if (index == BY_TIME)
-		appendStringInfo(sql, ", %s);", member_columns[columns[2]][0]);
-	else
-		appendStringInfo(sql, ") WHERE %s IS NOT NULL AND %s IS NOT NULL;", first, second);
+		appendStringInfo(sql, ", %s", member_columns[columns[2]][0]);
+	appendStringInfoString(sql, ") WITH (deduplicate_items = off)");
+	if (index != BY_TIME)
+		appendStringInfo(sql, " WHERE %s IS NOT NULL AND %s IS NOT NULL", first, second);
+	appendStringInfoChar(sql, ';');
 }
 
 /* Under a publication of all tables, one without a replica identity could not be cleaned up. */

@@ -14,14 +14,21 @@ typedef struct TrigramSet
 	int count;
 } TrigramSet;
 
+typedef struct Sketched Sketched;
 typedef struct CrowdIndex CrowdIndex;
+
+/* Sets, in the order in which they came. */
+typedef struct SetList
+{
+	Sketched *items;
+	int count;
+	int room;
+} SetList;
 
 typedef struct Crowd
 {
-	double least; /* a little under the threshold */
-	TrigramSet **sets;
-	int count;
-	int room;
+	double least;	   /* a little under the threshold */
+	SetList sets;	   /* while they are few */
 	CrowdIndex *index; /* once they are many */
 } Crowd;
 

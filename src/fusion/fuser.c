@@ -143,6 +143,20 @@ close_copy(Fuser *fuser)
 }
 
 void
+fuser_write(void)
+{
+	ListCell *cell;
+
+	foreach(cell, state.fusers)
+	{
+		Fuser *fuser = lfirst(cell);
+
+		if (fuser->clusters.members)
+			clusters_flush(&fuser->clusters);
+	}
+}
+
+void
 fuser_end(void)
 {
 	ListCell *cell;

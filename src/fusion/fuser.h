@@ -20,6 +20,9 @@ extern void fuser_load(const Position *position);
 /* After each record of the inbox has been sent. */
 extern void fuser_pass(const Record *record, const Position *position, const LayoutSet *layouts);
 
+/* Write the rows that wait, so that less is left for the end. */
+extern void fuser_write(void);
+
 /* Must the round end with the batch at hand? */
 extern bool fuser_ends_round(void);
 

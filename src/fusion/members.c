@@ -1,14 +1,12 @@
 /*
  * members.c
- *	  Reading and writing the rows of a copy, past its triggers.
+ *	  The rows of a copy, and reading them.
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
 #include "access/heaptoast.h"
 #include "access/htup_details.h"
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "common/hashfn.h"
 #include "datatype/timestamp.h"
@@ -17,6 +15,7 @@
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -38,7 +37,9 @@ place_of(const Members *members, const StreamColumn *column)
 static bool
 is_index(Relation index, CopyIndex which)
 {
-	bool fits = index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid;
+	bool fits = index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
+				!index->rd_index->indisunique &&
+				(RelationGetIndexPredicate(index) == NIL) == (which == BY_TIME);
 
 	for (int i = 0; i < MAX_INDEX_COLUMNS; i++)
 		fits &= (i < index->rd_index->indnatts ? index->rd_index->indkey.values[i] : 0) ==
@@ -50,14 +51,21 @@ is_index(Relation index, CopyIndex which)
 static bool
 find_indexes(Members *members)
 {
-	for (int i = 0; i < members->target->ri_NumIndices; i++)
-		for (CopyIndex which = 0; which < COPY_INDEXES; which++)
-			if (is_index(members->target->ri_IndexRelationDescs[i], which))
-				members->indexes[which] =
-					RelationGetRelid(members->target->ri_IndexRelationDescs[i]);
-	for (int which = 0; which < COPY_INDEXES; which++)
-		if (!OidIsValid(members->indexes[which]))
+	const ResultRelInfo *target = members->target;
+
+	for (CopyIndex which = 0; which < COPY_INDEXES; which++)
+	{
+		int i = 0;
+
+		while (i < target->ri_NumIndices && !is_index(target->ri_IndexRelationDescs[i], which))
+			i++;
+		if (i == target->ri_NumIndices)
 			return false;
+		members->indexes[which] = i;
+
+		/* The executor is to pass over it, since writing.c fills it. */
+		target->ri_IndexRelationInfo[i]->ii_ReadyForInserts = false;
+	}
 	return true;
 }
 
@@ -76,6 +84,8 @@ members_open(const Fusion *fusion, const Stream *stream)
 	InitResultRelInfo(members->target, table, 0, NULL, 0);
 	ExecOpenIndices(members->target, false);
 	members->slot = MakeSingleTupleTableSlot(members->desc, &TTSOpsHeapTuple);
+	members->batch = AllocSetContextCreate(members->estate->es_query_cxt, "tornado waiting rows",
+										   ALLOCSET_DEFAULT_SIZES);
 	if (!find_indexes(members))
 	{
 		members_close(members);
@@ -101,6 +111,7 @@ members_open(const Fusion *fusion, const Stream *stream)
 void
 members_close(Members *members)
 {
+	Assert(members->waiting == NIL);
 	ExecDropSingleTupleTableSlot(members->slot);
 	ExecCloseIndices(members->target);
 	FreeExecutorState(members->estate);
@@ -130,26 +141,19 @@ member_of_row(const Members *members, const Row *row)
 	return member;
 }
 
-static Member *
-member_in_tuple(const Members *members, HeapTuple tuple, ItemPointerData tid)
-{
-	Member *member = allocate_member(members);
-
-	member->tid = tid;
-	heap_deform_tuple(tuple, members->desc, member->values, member->nulls);
-	for (int i = MEMBER_COLUMNS; i < members->desc->natts; i++)
-		member->nulls[i] |= TupleDescAttr(members->desc, i)->attisdropped;
-	return member;
-}
-
 /* An update or a deletion takes away the values that are out of line. */
 Member *
 member_of_tuple(const Members *members, HeapTuple tuple)
 {
-	return member_in_tuple(members,
-						   HeapTupleHasExternal(tuple) ? toast_flatten_tuple(tuple, members->desc)
-													   : heap_copytuple(tuple),
-						   tuple->t_self);
+	Member *member = allocate_member(members);
+
+	member->tid = tuple->t_self;
+	tuple = HeapTupleHasExternal(tuple) ? toast_flatten_tuple(tuple, members->desc)
+										: heap_copytuple(tuple);
+	heap_deform_tuple(tuple, members->desc, member->values, member->nulls);
+	for (int i = MEMBER_COLUMNS; i < members->desc->natts; i++)
+		member->nulls[i] |= TupleDescAttr(members->desc, i)->attisdropped;
+	return member;
 }
 
 HeapTuple
@@ -161,7 +165,19 @@ member_tuple(const Members *members, const Member *member)
 Member *
 member_copy(const Members *members, const Member *member)
 {
-	return member_in_tuple(members, member_tuple(members, member), member->tid);
+	Member *copy = allocate_member(members);
+
+	copy->tid = member->tid;
+	for (int i = 0; i < members->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(members->desc, i);
+
+		copy->nulls[i] = member->nulls[i];
+		copy->values[i] = member->nulls[i] || attribute->attbyval
+							  ? member->values[i]
+							  : datumCopy(member->values[i], false, attribute->attlen);
+	}
+	return copy;
 }
 
 /* A NULL adds nothing, so that neither does a new column. */
@@ -244,45 +260,6 @@ member_fits(const Members *members, const Member *member)
 	return size <= MaxHeapTupleSize;
 }
 
-static void
-index_tuple(Members *members, HeapTuple tuple)
-{
-	ExecStoreHeapTuple(tuple, members->slot, false);
-	insert_index_tuples(members->target, members->slot, members->estate);
-	ExecClearTuple(members->slot);
-	ResetPerTupleExprContext(members->estate);
-}
-
-void
-members_insert(Members *members, Member *member)
-{
-	HeapTuple tuple = member_tuple(members, member);
-
-	simple_heap_insert(members->table, tuple);
-	member->tid = tuple->t_self;
-	index_tuple(members, tuple);
-}
-
-/* The row may be of the present command, and then would count as not there yet. */
-void
-members_update(Members *members, Member *member)
-{
-	HeapTuple tuple = member_tuple(members, member);
-
-	CommandCounterIncrement();
-	heap_update_simply(members->table, &member->tid, tuple);
-	member->tid = tuple->t_self;
-	if (!HeapTupleIsHeapOnly(tuple))
-		index_tuple(members, tuple);
-}
-
-void
-members_delete(Members *members, const Member *member)
-{
-	CommandCounterIncrement();
-	simple_heap_delete(members->table, unconstify(ItemPointerData *, &member->tid));
-}
-
 /* The second column of BY_STANDING is an integer, and has no limits. */
 void
 members_scan(MemberScan *scan, const Members *members, CopyIndex index, MemberRange range,
@@ -303,9 +280,10 @@ members_scan(MemberScan *scan, const Members *members, CopyIndex index, MemberRa
 		ScanKeyInit(&keys[nkeys++], limited, BTLessEqualStrategyNumber, F_INT8LE,
 					Int64GetDatum(range.high));
 	}
-	*scan = (MemberScan){members, index_open(members->indexes[index], NoLock), NULL, direction,
-						 CurrentMemoryContext};
-	scan->scan = systable_beginscan_ordered(members->table, scan->index, SnapshotSelf, nkeys, keys);
+	*scan = (MemberScan){members, NULL, direction, CurrentMemoryContext};
+	scan->scan = systable_beginscan_ordered(
+		members->table, members->target->ri_IndexRelationDescs[members->indexes[index]],
+		SnapshotSelf, nkeys, keys);
 }
 
 Member *
@@ -323,7 +301,6 @@ void
 members_end(MemberScan *scan)
 {
 	systable_endscan_ordered(scan->scan);
-	index_close(scan->index, NoLock);
 }
 
 Member *

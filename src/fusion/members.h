@@ -1,8 +1,9 @@
 /*
  * members.h
- *	  Reading and writing the rows of a copy, past its triggers.
+ *	  The rows of a copy, and reading them.
  *
- * Scans see this transaction's own changes.  Members are allocated in CurrentMemoryContext.
+ * Scans see this transaction's own changes, but for the rows that wait (writing.h).  Members are
+ * allocated in CurrentMemoryContext.
  */
 #ifndef TORNADO_MEMBERS_H
 #define TORNADO_MEMBERS_H
@@ -20,8 +21,10 @@ typedef struct Members
 	EState *estate;
 	ResultRelInfo *target;
 	TupleTableSlot *slot;
-	Oid indexes[COPY_INDEXES];
-	StreamColumn *sources; /* of each column, in the stream */
+	int indexes[COPY_INDEXES]; /* their places among the target's */
+	StreamColumn *sources;	   /* of each column, in the stream */
+	List *waiting;			   /* the Members that are yet to be written */
+	MemoryContext batch;	   /* for that list, and for writing them */
 
 	/* the columns that rows are compared by, from 0; -1 if the stream has lost one */
 	int location;
@@ -39,7 +42,6 @@ typedef struct Member
 typedef struct MemberScan
 {
 	const Members *members;
-	Relation index;
 	SysScanDesc scan;
 	ScanDirection direction;
 	MemoryContext context; /* of the scan, so that members can be in one that is reset */
@@ -110,10 +112,6 @@ extern bool member_same_row(const Members *members, const Member *a, const Membe
 
 /* Would a page hold it, if all that can be were moved out of line? */
 extern bool member_fits(const Members *members, const Member *member);
-
-extern void members_insert(Members *members, Member *member);
-extern void members_update(Members *members, Member *member);
-extern void members_delete(Members *members, const Member *member);
 
 extern void members_scan(MemberScan *scan, const Members *members, CopyIndex index,
 						 MemberRange range, ScanDirection direction);

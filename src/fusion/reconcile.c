@@ -21,9 +21,10 @@
 #include "utils/tuplesort.h"
 
 #include "fusion/reconcile.h"
+#include "fusion/writing.h"
 
-/* What has been read of the clusters is dropped after so many rows. */
-#define FLUSH_ROWS 20000
+/* The clusters are flushed once the rows that they hold take so much. */
+#define FLUSH_MEMORY ((Size) 8 * 1024 * 1024)
 
 typedef struct Tally
 {
@@ -199,7 +200,7 @@ static void
 visit_sorted(Reconciler *work, MemberVisitor visitor)
 {
 	tuplesort_performsort(work->sorted);
-	for (int64 n = 1; tuplesort_gettupleslot(work->sorted, true, false, work->slot, NULL); n++)
+	while (tuplesort_gettupleslot(work->sorted, true, false, work->slot, NULL))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(work->scratch);
 
@@ -207,7 +208,7 @@ visit_sorted(Reconciler *work, MemberVisitor visitor)
 		visitor(work, member_of_tuple(work->members, ExecCopySlotHeapTuple(work->slot)), 1);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(work->scratch);
-		if (n % FLUSH_ROWS == 0)
+		if (MemoryContextMemAllocated(work->clusters->context, true) > FLUSH_MEMORY)
 			clusters_flush(work->clusters);
 	}
 	tuplesort_end(work->sorted);

@@ -155,6 +155,36 @@ append_plain_trigrams(StringInfo trigrams, const char *bytes, int length, bool b
 	}
 }
 
+/*
+ * Like append_plain_trigrams(), for a whole text in ASCII.  No branch depends on the text: a
+ * trigram is always written, and kept unless it lies between words.
+ */
+static void
+append_ascii_trigrams(StringInfo trigrams, const char *bytes, int length)
+{
+	static char plain[0x80];
+	char a = ' ';
+	char b = ' ';
+	char *to;
+
+	for (int code = plain[0] ? 0x80 : 0; code < 0x80; code++)
+		plain[code] = (char) plain_character(code);
+	enlargeStringInfo(trigrams, (length + 1) * TRIGRAM);
+	to = trigrams->data + trigrams->len;
+	for (int at = 0; at <= length; at++)
+	{
+		char c = plain[at < length ? (uint8) bytes[at] : ' '];
+
+		to[0] = a;
+		to[1] = b;
+		to[2] = c;
+		to += (Size) TRIGRAM * ((b != ' ') | (c != ' '));
+		a = (char) (c == ' ' ? c : b);
+		b = c;
+	}
+	trigrams->len = (int) (to - trigrams->data);
+}
+
 static TermList
 trigram_terms(const StringInfoData *trigrams)
 {
@@ -165,13 +195,22 @@ trigram_terms(const StringInfoData *trigrams)
 	return list;
 }
 
+static bool
+is_ascii(const char *bytes, int length)
+{
+	uint64 seen = 0;
+
+	for (; length > TERM_CHUNK; length -= TERM_CHUNK, bytes += TERM_CHUNK)
+		seen |= term_chunk(bytes);
+	return ((seen | term_last_chunk(bytes, length)) & UINT64CONST(0x8080808080808080)) == 0;
+}
+
 /* Are pg_trgm's trigrams of this text sure to be its plain ones? */
 static bool
 plain_trigrams_suffice(const char *bytes, int length)
 {
 	static bool asked;
 	static bool dotless_i;
-	uint8 seen = 0;
 
 	if (!asked)
 	{
@@ -183,9 +222,7 @@ plain_trigrams_suffice(const char *bytes, int length)
 		dotless_i = trigrams.len != 2 * TRIGRAM;
 		asked = true;
 	}
-	for (int i = 0; i < length; i++)
-		seen |= (uint8) bytes[i];
-	return !IS_HIGHBIT_SET(seen) && !(dotless_i && memchr(bytes, 'I', length) != NULL);
+	return is_ascii(bytes, length) && !(dotless_i && memchr(bytes, 'I', length) != NULL);
 }
 
 /* Append both sorts.  They may repeat. */
@@ -253,7 +290,8 @@ trigrams_of_text(text *document)
 	return trigram_terms(&trigrams);
 }
 
-/* Append just those that pg_trgm finds, three bytes each.  They may repeat. */
+/* Append just those that pg_trgm finds in a text of a few MB at most, three bytes each, repeats
+ * too. */
 void
 trigrams_for_similarity(StringInfo trigrams, text *document)
 {
@@ -261,7 +299,7 @@ trigrams_for_similarity(StringInfo trigrams, text *document)
 	int length = (int) VARSIZE_ANY_EXHDR(document);
 
 	if (plain_trigrams_suffice(bytes, length))
-		append_plain_trigrams(trigrams, bytes, length, true, true);
+		append_ascii_trigrams(trigrams, bytes, length);
 	else
 		append_pg_trgm_trigrams(trigrams, document);
 }

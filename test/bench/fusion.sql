@@ -13,16 +13,6 @@ CALL bench.generate('mixed', $$
     FROM originals p LEFT JOIN originals o ON p.id %% 5 = 0 AND o.id = p.id - 1 - 5 * (abs(hashint8(p.id)) %% 1000)
     WHERE p.id BETWEEN %1$s * 10000 - 9999 AND %1$s * 10000 ORDER BY p.id$$, :batches);
 
-CREATE TABLE mixed (LIKE originals);
-SELECT tornado.create_stream('mixed', create_index => false);
-SELECT tornado.deduplicate('mixed', 200, '10 min');
-SELECT FROM tornado.register_query('alerts', format('SELECT id FROM mixed_fused WHERE tornado.contains(body, %L)', word(100)));
-SELECT tornado.sync('1 hour');
-
-\ir timed_load.psql
-
-SELECT bench.figure('fused into', count(*), 'clusters') FROM mixed_fused;
-
 -- Up to 100,000 posts, all at one place and time, each burst twice the last.
 CREATE PROCEDURE burst(size integer) LANGUAGE plpgsql AS $$
 DECLARE
@@ -38,9 +28,13 @@ BEGIN
     PERFORM tornado.sync('1 hour');
     INSERT INTO bursts VALUES (size, bench.since(start));
 END $$;
-CREATE TABLE bursts (size integer, seconds float8);
-SELECT format('CALL burst(%s)', :batches * 1000 / part) FROM unnest('{4,2,1}'::integer[]) part \gexec
-SELECT bench.figure(format('a burst of %s different posts at one spot', bench.commas(size)), seconds, 's') FROM bursts ORDER BY size;
+
+\set create_index true
+\ir fused.psql
+SELECT FROM tornado.unregister_query('alerts');
+DROP TABLE mixed, bursts CASCADE;
+\set create_index false
+\ir fused.psql
 
 -- The posts of the first minutes in a small area go to a new stream, and to a model in plain SQL.
 CALL bench.progress('clustering a sample in plain SQL');

@@ -14,7 +14,8 @@ SANITIZE = -fsanitize=address,undefined -fno-sanitize-recover=all
 
 top := ../..
 out := $(top)/.build/unit-$(shell $(PG_CONFIG) | cksum | cut -d' ' -f1)
-sources := $(wildcard $(patsubst %,$(top)/src/%/*.c,geo match partition text)) $(top)/src/base/delta.c $(top)/src/fusion/crowd.c \
+sources := $(wildcard $(patsubst %,$(top)/src/%/*.c,geo match partition text)) \
+	$(top)/src/base/delta.c $(top)/src/fusion/crowd.c $(top)/src/fusion/bitmatrix.c \
 	$(wildcard $(top)/src/source/wrappers/framing*.c) $(top)/src/net/clients/mqtt_packet.c
 objects := $(sources:$(top)/src/%.c=$(out)/src/%.o)
 programs := $(TESTS:%=$(out)/%_test)
