@@ -38,6 +38,28 @@ COMMIT;
 UPDATE listings SET status = 'open', town = 1 WHERE id = 2;
 SELECT compare();
 
+-- A migration is refused if a query would miss or misread a row that it has written itself.
+CREATE TYPE size AS ENUM ('S', 'L');
+CREATE TABLE coats (id int, price int, size text);
+SELECT tornado.create_stream('coats', create_index => false);
+SELECT register('dear', 'SELECT id FROM coats WHERE price > 10'), register('large', $$SELECT id FROM coats WHERE size = 'L'$$);
+CREATE FUNCTION migrate(change text) RETURNS text RETURN refusal(format(
+    $$SELECT tornado.suspend_queries('coats'); INSERT INTO coats VALUES (1, 20, 'L'); %s; SELECT tornado.resume_queries('coats')$$,
+    change));
+SELECT migrate('ALTER TABLE coats ALTER price TYPE numeric');
+SELECT migrate('ALTER TABLE coats DROP price, ADD price int');
+SELECT migrate('ALTER TABLE coats ALTER size TYPE size USING size::size');
+SELECT migrate($$SELECT tornado.register_query('dear', 'SELECT id FROM coats', replace => true)$$);
+SELECT migrate($$ALTER TABLE coats RENAME TO rags; CREATE TABLE coats (LIKE rags); SELECT tornado.create_stream('coats')$$);
+SELECT left(migrate('ALTER TABLE coats ALTER price TYPE bigint'), 8);
+SELECT news('dear'), news('large');
+
+-- CASCADE names the queries that it drops.
+CREATE FUNCTION is_odd(int) RETURNS boolean IMMUTABLE RETURN $1 % 2 = 1;
+SELECT register('odd', 'SELECT id FROM coats WHERE is_odd(id)');
+DROP FUNCTION is_odd CASCADE;
+DROP TABLE coats CASCADE;
+
 -- A query that no longer fits, and a commit that comes too soon, undo the migration.
 SELECT tornado.suspend_queries('towns');
 BEGIN;
@@ -80,6 +102,14 @@ SELECT format('CREATE FUNCTION tornado.shape_%s(int) RETURNS void BEGIN ATOMIC S
 CREATE FUNCTION tornado.shape_999999999() RETURNS void BEGIN ATOMIC SELECT id FROM towns; END;
 SELECT register('after', 'SELECT status FROM listings', 'changes');
 DROP TABLE towns;
+CREATE FUNCTION half(int) RETURNS int RETURN $1 / 2;
+CREATE COLLATION plain FROM "C";
+CREATE FUNCTION tornado.shape_999999996(size[]) RETURNS void BEGIN ATOMIC SELECT $1; END;
+CREATE FUNCTION tornado.shape_999999997() RETURNS void BEGIN ATOMIC SELECT half(4); END;
+CREATE FUNCTION tornado.shape_999999998() RETURNS void BEGIN ATOMIC SELECT 'a' COLLATE plain; END;
+DROP TYPE size;
+DROP FUNCTION IF EXISTS nothing, half;
+DROP COLLATION plain;
 SELECT compare();
 
 -- It also leaves the views of a stream, which create_stream() takes over if they are as it makes them.

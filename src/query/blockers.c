@@ -3,12 +3,13 @@
  *	  Deals with the functions of shapes that stand in the way of ALTER and DROP.
  *
  * A function that came with a dump of the schema alone has no queries, and is dropped.  For any
- * other, PostgreSQL's error is made to name the query.
+ * other, PostgreSQL's error or notice is made to name the query.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_class.h"
@@ -122,51 +123,57 @@ blockers_describe(int64 shape)
 
 /* The text with queries in place of the functions that it describes; NULL if there are none. */
 static char *
-name_queries(const char *detail)
+name_queries(const char *message)
 {
-	Datum named = CStringGetTextDatum(detail);
-	bool found = false;
+	const char *at = message ? strstr(message, "shape_") : NULL;
+	char *named = NULL;
 
-	for (const char *at = strstr(detail, "shape_"); at; at = strstr(at + 1, "shape_"))
+	if (!at || !OidIsValid(catalog_extension()) || version_state() != VERSION_CURRENT)
+		return NULL;
+	for (; at; at = strstr(at + 1, "shape_"))
 	{
 		int64 id = shape_named(at);
 		ObjectAddress function = {ProcedureRelationId, shape_function(id)};
 		const char *description = getObjectDescription(&function, true);
 
-		if (!description || !strstr(detail, description) || !catalog_shape_has_queries(id))
-			continue;
-		named = DirectFunctionCall3Coll(replace_text, C_COLLATION_OID, named,
-										CStringGetTextDatum(description),
-										CStringGetTextDatum(blockers_describe(id)));
-		found = true;
+		if (description && strstr(message, description) && catalog_shape_has_queries(id))
+			named = TextDatumGetCString(DirectFunctionCall3Coll(
+				replace_text, C_COLLATION_OID, CStringGetTextDatum(named ? named : message),
+				CStringGetTextDatum(description), CStringGetTextDatum(blockers_describe(id))));
 	}
-	return found ? TextDatumGetCString(named) : NULL;
+	return named;
 }
 
-/* PostgreSQL raises these two errors from a sound state, so the catalogs can still be read. */
+/*
+ * PostgreSQL raises these two errors, and the notice of what CASCADE drops, from a sound state.  So
+ * the catalogs can still be read.
+ */
 static void
-reword_error(void *context)
+reword_report(void *context)
 {
 	MemoryContext caller;
-	const ErrorData *error;
+	const ErrorData *report;
+	const char *message;
 	const char *detail;
 
 	if (geterrcode() != ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST &&
-		geterrcode() != ERRCODE_FEATURE_NOT_SUPPORTED)
+		geterrcode() != ERRCODE_FEATURE_NOT_SUPPORTED &&
+		geterrcode() != ERRCODE_SUCCESSFUL_COMPLETION)
 		return;
 	caller = MemoryContextSwitchTo(context);
-	error = CopyErrorData();
-	detail = error->detail && strstr(error->detail, "shape_") && OidIsValid(catalog_extension()) &&
-					 version_state() == VERSION_CURRENT
-				 ? name_queries(error->detail)
-				 : NULL;
+	report = CopyErrorData();
+	message = report->elevel == NOTICE ? name_queries(report->message) : NULL;
+	detail = report->elevel >= NOTICE ? name_queries(report->detail) : NULL;
 	MemoryContextSwitchTo(caller);
+	if (message)
+		errmsg_internal("%s", message);
 	if (!detail)
 		return;
-	if (error->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED)
-		errmsg("cannot alter type of a column used by a continuous query");
 	errdetail_internal("%s", detail);
-	errhint(MIGRATION_HINT);
+	if (report->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED)
+		errmsg("cannot alter type of a column used by a continuous query");
+	if (report->elevel == ERROR)
+		errhint(MIGRATION_HINT);
 }
 
 static void
@@ -174,9 +181,10 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 				ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *environment,
 				DestReceiver *destination, QueryCompletion *completion)
 {
-	ErrorContextCallback callback = {error_context_stack, reword_error, CurrentMemoryContext};
+	ErrorContextCallback callback = {error_context_stack, reword_report, CurrentMemoryContext};
 
-	if (IsA(statement->utilityStmt, AlterTableStmt) || IsA(statement->utilityStmt, DropStmt))
+	if (IsA(statement->utilityStmt, AlterTableStmt) || IsA(statement->utilityStmt, DropStmt) ||
+		IsA(statement->utilityStmt, DropOwnedStmt))
 		error_context_stack = &callback;
 	(next_hook ? next_hook : standard_ProcessUtility)(statement, text, read_only_tree, context,
 													  params, environment, destination, completion);
@@ -191,20 +199,26 @@ blockers_install(void)
 }
 
 /*
- * A restore creates the functions before it loads their rows.  So a function without a row is
- * dropped only when it is in the way of something other than a restore.
+ * Drop the functions without queries that depend on an object or on what goes with it, as an array
+ * type goes with its element's.
  */
 static void
-drop_orphans(Oid relation)
+drop_orphans(Oid class, Oid object)
 {
 	ListCell *cell;
 
-	foreach(cell, ddl_is_of_dump() ? NIL : dependencies(RelationRelationId, relation, false))
+	check_stack_depth();
+	foreach(cell, dependencies(class, object, false))
 	{
-		int64 id = dependent_shape(lfirst(cell));
+		const FormData_pg_depend *dependency = lfirst(cell);
+		int64 id = dependent_shape(dependency);
 
+		CHECK_FOR_INTERRUPTS();
 		if (id != 0 && shape_is_retired(id))
 			shape_drop_function(id);
+		else if (dependency->deptype != DEPENDENCY_NORMAL && dependency->objsubid == 0 &&
+				 dependency->objid != object)
+			drop_orphans(dependency->classid, dependency->objid);
 	}
 }
 
@@ -232,7 +246,7 @@ check_view(const AlterTableStmt *command, const Stream *stream, Oid view)
 
 	if (!OidIsValid(view))
 		return;
-	drop_orphans(view);
+	drop_orphans(RelationRelationId, view);
 	if (!change || find_part(command, AT_DropColumn) ||
 		get_attnum(stream->relation, change->name) <= 0)
 		return;
@@ -254,7 +268,7 @@ clear_way(const RangeVar *name, const AlterTableStmt *command)
 
 	if (!OidIsValid(relation) || !has_privs_of_role(GetUserId(), relation_owner(relation)))
 		return;
-	drop_orphans(relation);
+	drop_orphans(RelationRelationId, relation);
 	stream = command ? stream_find(relation) : NULL;
 	if (!stream)
 		return;
@@ -262,6 +276,37 @@ clear_way(const RangeVar *name, const AlterTableStmt *command)
 	check_view(command, stream, stream->moves_view);
 }
 
+/* What is no relation is found and locked as the command is about to do. */
+static void
+clear_way_for_drop(ObjectType type, Node *name)
+{
+	ObjectAddress object;
+	Relation relation = NULL;
+
+	switch (type)
+	{
+		case OBJECT_TABLE:
+		case OBJECT_VIEW:
+		case OBJECT_MATVIEW:
+		case OBJECT_FOREIGN_TABLE:
+		case OBJECT_SEQUENCE:
+		case OBJECT_INDEX:
+			clear_way(makeRangeVarFromNameList(castNode(List, name)), NULL);
+			break;
+		default:
+			object = get_object_address(type, name, &relation, AccessExclusiveLock, true);
+			if (relation)
+				table_close(relation, NoLock);
+			if (OidIsValid(object.objectId))
+				drop_orphans(object.classId, object.objectId);
+			break;
+	}
+}
+
+/*
+ * A restore creates the functions before it loads their rows.  So a function without a row is
+ * dropped only when it is in the way of something other than a restore.
+ */
 void
 blockers_command_started(const Node *command)
 {
@@ -269,11 +314,12 @@ blockers_command_started(const Node *command)
 	const DropStmt *drop = IsA(command, DropStmt) ? (DropStmt *) command : NULL;
 	ListCell *cell;
 
-	if ((!alter && !drop) || version_state() != VERSION_CURRENT)
+	if ((!alter && !drop) || version_state() != VERSION_CURRENT || ddl_is_of_dump())
 		return;
-	if (alter && (find_part(alter, AT_DropColumn) || find_part(alter, AT_AlterColumnType)))
+	if (alter && (find_part(alter, AT_DropColumn) || find_part(alter, AT_DropConstraint) ||
+				  find_part(alter, AT_AlterColumnType)))
 		clear_way(alter->relation, alter);
-	else if (drop && (drop->removeType == OBJECT_TABLE || drop->removeType == OBJECT_VIEW))
+	else if (drop)
 		foreach(cell, drop->objects)
-			clear_way(makeRangeVarFromNameList(lfirst(cell)), NULL);
+			clear_way_for_drop(drop->removeType, lfirst(cell));
 }

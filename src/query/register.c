@@ -37,6 +37,7 @@
 #include "query/plan/advice.h"
 #include "query/register.h"
 #include "query/setting_values.h"
+#include "query/suspend.h"
 #include "query/waiting.h"
 #include "stream/capture.h"
 
@@ -135,8 +136,10 @@ query_store(CatalogScan *row, const ShapePlan *plan, const Lifted *lifted)
 	CommandCounterIncrement();
 	if (query_stored_hook)
 		query_stored_hook(DatumGetInt64(row->values[QUERY_ID]), plan->shape, !row->tuple);
-	if (old_shape && old_shape != plan->shape->id)
-		(void) shape_release(old_shape);
+	if (!old_shape || old_shape == plan->shape->id)
+		return;
+	suspend_note_departure(old_shape, DatumGetTextPP(row->values[QUERY_NAME]));
+	(void) shape_release(old_shape);
 }
 
 static Emit

@@ -8,13 +8,12 @@
  * find only that a definition has changed, as when a view is replaced.
  *
  * The lists here only grow.  Each entry has the id of the subtransaction that made it, and no
- *longer counts once that has rolled back.
+ * longer counts once that has rolled back.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
@@ -26,20 +25,15 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/ruleutils.h"
-#include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "base/arguments.h"
 #include "base/attempt.h"
 #include "base/compat.h"
-#include "base/registry.h"
 #include "query/blockers.h"
 #include "query/define.h"
 #include "query/register.h"
+#include "query/stranded.h"
 #include "query/suspend.h"
-
-/* Writers of the table wait meanwhile. */
-#define BACKLOG_WAIT_MS 10000
 
 typedef struct Suspended
 {
@@ -247,15 +241,41 @@ static void
 resume_shape(const Suspended *suspended)
 {
 	Retry retry = {suspended->shape};
-	const ErrorData *error = attempt(restore_shape, unconstify(Suspended *, suspended));
+	ErrorData *error = attempt(restore_shape, unconstify(Suspended *, suspended));
 
-	if (error)
-		error = attempt(register_all_again, &retry);
+	if (!error)
+	{
+		CommandCounterIncrement();
+		stranded_check_columns(suspended->shape);
+		return;
+	}
+	error = attempt(register_all_again, &retry);
+	if (error && error->sqlerrcode == ERRCODE_OBJECT_IN_USE)
+		ReThrowError(error);
 	if (error)
 		ereport(ERROR, errcode(error->sqlerrcode),
 				errmsg("query \"%s\" no longer fits: %s", retry.name, error->message),
 				errhint("Between tornado.suspend_queries() and tornado.resume_queries(), "
 						"unregister it, or register it with replace => true."));
+}
+
+/* The shape has no function that could be kept for the rows that wait, as a retired one's is. */
+void
+suspend_note_departure(int64 shape, const text *query)
+{
+	ListCell *cell;
+
+	foreach(cell, suspensions)
+	{
+		const Suspended *suspended = lfirst(cell);
+
+		if (suspended->shape->id == shape && TransactionIdIsCurrentTransactionId(suspended->since))
+		{
+			if (!OidIsValid(shape_function(shape)) && !catalog_shape_has_queries(shape))
+				stranded_check_rows(suspended->shape, text_to_cstring(query));
+			return;
+		}
+	}
 }
 
 void
@@ -316,47 +336,6 @@ shapes_reading(const List *relations)
 	return shapes;
 }
 
-static bool
-has_backlog(Oid relation)
-{
-	Oid backlog = catalog_function("backlog", 1, (Oid[]){REGCLASSOID});
-	Caller caller = act_as(catalog_owner(), NIL);
-	int64 count;
-
-	PushActiveSnapshot(GetLatestSnapshot());
-	count = DatumGetInt64(OidFunctionCall1(backlog, ObjectIdGetDatum(relation)));
-	PopActiveSnapshot();
-	stop_acting(&caller);
-	return count > 0;
-}
-
-/*
- * Rows that wait have the table's old columns, so they should meet the old queries.  That cannot
- * happen if this transaction has locked the workers out already.
- */
-static void
-await_backlog(Oid relation)
-{
-	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), BACKLOG_WAIT_MS);
-	LOCKTAG tag;
-	bool may_wait;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
-	may_wait = registry && !lock_is_mine(&tag, AccessExclusiveLock);
-	while (has_backlog(relation))
-	{
-		if (may_wait && registry_await_round(deadline))
-			continue;
-		ereport(WARNING, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("rows of \"%s\" still wait to be evaluated", get_rel_name(relation)),
-				errdetail("Queries may see NULL in a column of theirs whose type changes."),
-				errhint("Call tornado.sync() before the migration, and tornado.suspend_queries() "
-						"first in it."));
-		break;
-	}
-	ConditionVariableCancelSleep();
-}
-
 Datum
 tornado_suspend_queries(PG_FUNCTION_ARGS)
 {
@@ -379,7 +358,7 @@ tornado_suspend_queries(PG_FUNCTION_ARGS)
 
 	shapes = shapes_reading(hold->relations);
 	if (shapes)
-		await_backlog(relation);
+		stranded_await(relation);
 	foreach(cell, shapes)
 		suspend_shape(((Shape *) lfirst(cell))->id);
 	foreach(cell, waiting_shapes())
