@@ -145,6 +145,12 @@ SELECT events('g');
 SELECT FROM tornado.advance_clock('cars', at(70));
 SELECT events('g');
 
+-- The plan shows the options.
+SELECT FROM tornado.register_query('shown', 'SELECT id, x AS "X" FROM cars', key => '{id,X}', add_after => '90 s', every => '1 day');
+SELECT tornado.explain_query('shown') LIMIT 5;
+SELECT FROM tornado.register_query('shown', 'SELECT id FROM cars', cooldown => '1 hour', replace => true);
+SELECT tornado.explain_query('shown') LIMIT 4;
+
 -- An action holds the source that the add named, from the add to the remove.
 CREATE TABLE lens (n integer);
 CREATE TABLE frames (n integer);

@@ -96,6 +96,26 @@ event_options_describe(const EventOptions *options, StringInfo out)
 							 event_options_delay(options, i));
 }
 
+List *
+event_options_explain(const EventOptions *options)
+{
+	const char *key = options->key ? NULL : "all columns";
+	List *lines;
+	ListCell *cell;
+
+	foreach(cell, options->key)
+		key = psprintf("%s%s%s", key ? key : "", key ? ", " : "", quote_identifier(lfirst(cell)));
+	lines = event_options_have_key(options) ? list_make1(psprintf("key: %s", key)) : NIL;
+	for (int i = 0; i < DELAYS; i++)
+		if (options->delays[i])
+		{
+			Datum delay = DirectFunctionCall1(interval_out, PointerGetDatum(options->delays[i]));
+
+			lines = lappend(lines, psprintf("%s: %s", delay_names[i], DatumGetCString(delay)));
+		}
+	return lines;
+}
+
 static void
 check_key_column(const char *name, List *targets)
 {

@@ -43,6 +43,9 @@ extern int64 event_options_delay(const EventOptions *options, Delay delay);
 /* Append what tells these options from others; nothing if none is given. */
 extern void event_options_describe(const EventOptions *options, StringInfo out);
 
+/* A line of text for each option that is given. */
+extern List *event_options_explain(const EventOptions *options);
+
 /* Check the options against a request whose query is parsed, and settle its emit and stepwise. */
 extern void event_options_apply(const EventOptions *options, Request *request);
 

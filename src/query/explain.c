@@ -13,6 +13,7 @@
 #include "base/arguments.h"
 #include "base/execute.h"
 #include "query/define.h"
+#include "query/event_options.h"
 #include "query/lookup.h"
 #include "query/params.h"
 #include "query/plan/spell.h"
@@ -24,6 +25,7 @@ typedef struct Explainer
 	ReturnSetInfo *set;
 	const ShapePlan *plan;
 	List *values;
+	List *options; /* of events, as lines */
 } Explainer;
 
 PG_FUNCTION_INFO_V1(tornado_explain_query);
@@ -331,9 +333,12 @@ static void
 put_plan(const Explainer *explainer)
 {
 	const ShapePlan *plan = explainer->plan;
+	ListCell *cell;
 
 	put_line(explainer, 0, plan->general ? "strategy: general" : "strategy: indexed");
 	put_line(explainer, 0, plan->shape->changes ? "emit: changes" : "emit: matches");
+	foreach(cell, explainer->options)
+		put_line(explainer, 0, lfirst(cell));
 	if (plan->shape->sharded)
 		put_line(explainer, 0, shard_explain(plan));
 	if (plan->shape->action.kind != ACTION_NONE)
@@ -366,7 +371,9 @@ plan_registered(Explainer *explainer, const text *name)
 	if (shape)
 	{
 		Caller caller = act_as(shape->owner, shape_identity(shape).settings);
+		EventOptions options = event_options_of_row(row.values, row.nulls);
 
+		explainer->options = event_options_explain(&options);
 		explainer->values = query_arguments(shape, row.values[QUERY_ARGUMENTS]);
 		explainer->plan = plan_shape(shape);
 		stop_acting(&caller);
