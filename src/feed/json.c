@@ -86,14 +86,20 @@ json_append_text(StringInfo out, const text *value)
 	json_append_string(out, VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value));
 }
 
+/* Nothing in a time needs to be escaped. */
 void
 json_append_time(StringInfo out, TimestampTz value)
 {
-	char time[MAXDATELEN + 1];
 	const int no_offset = 0;
+	char *to;
 
-	JsonEncodeDateTime(time, TimestampTzGetDatum(value), TIMESTAMPTZOID, &no_offset);
-	json_append_string(out, time, (int) strlen(time));
+	enlargeStringInfo(out, MAXDATELEN + 3);
+	to = out->data + out->len;
+	*to++ = '"';
+	to += strlen(JsonEncodeDateTime(to, TimestampTzGetDatum(value), TIMESTAMPTZOID, &no_offset));
+	*to++ = '"';
+	*to = '\0';
+	out->len = (int) (to - out->data);
 }
 
 static int

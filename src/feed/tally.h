@@ -28,7 +28,8 @@ typedef void (*RowVisitor)(const CountedRow *row, void *arg);
 typedef struct Tally
 {
 	Sorter *sorter;
-	StringInfoData key;
+	StringInfoData keys; /* that are not in the sorter yet */
+	struct recent_hash *recent;
 } Tally;
 
 /* Of the node and the data. */
