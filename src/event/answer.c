@@ -3,7 +3,7 @@
  *	  The rows that a 'changes' query's feed has added and not removed, and answer().
  *
  * Those are the announced rows, unless a Rule stands between them and the feed.  The stored keys
- *tell whether one does; the catalog may be ahead of the feed.
+ * tell whether one does; the catalog may be ahead of the feed.
  */
 #include "postgres.h"
 

@@ -1,11 +1,10 @@
 /*
  * definition.c
- *	  What becomes of a query's keys when it is registered, replaced, unregistered or found at a
- *start.
+ *	  A query's keys when it is registered, replaced, unregistered or found at a start.
  *
  * The new rule is compared with the one that the stored keys were made under, and not with the
  * query's old row.  A dump has the catalog as of its latest change, but the keys as of the last
- *round.
+ * round.
  */
 #include "postgres.h"
 
@@ -69,9 +68,12 @@ any_keys_are_stored(void)
 static bool
 is_served(const Row *row)
 {
-	return row && lane_serves(&(QueryRef){DatumGetInt64(row->values[QUERY_ID]),
-										  DatumGetInt64(row->values[QUERY_SHAPE]),
-										  .version = DatumGetInt32(row->values[QUERY_VERSION])});
+	QueryRef query;
+
+	if (!row)
+		return false;
+	query = query_of_row(row);
+	return lane_serves(&query);
 }
 
 static DefinitionKind
@@ -81,9 +83,8 @@ kind_of(const QueryChange *change)
 		return change->new_row ? DEFINITION_MOVED : DEFINITION_REMOVED;
 	if (!change->old_row)
 		return change->kind == RECORD_KNOWN ? DEFINITION_KNOWN : DEFINITION_NEW;
-	return DatumGetInt32(change->old_row->values[QUERY_VERSION]) == change->query->version
-			   ? DEFINITION_SAME
-			   : DEFINITION_REPLACED;
+	return query_of_row(change->old_row).version == change->query->version ? DEFINITION_SAME
+																		   : DEFINITION_REPLACED;
 }
 
 static void

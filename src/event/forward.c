@@ -4,7 +4,7 @@
  *
  * A key's rows may be on several nodes, so only the hub sees it whole, and the keys and timers are
  * there.  A node sends its rows as for any query, but with a NODE_CHANGE before those of each
- *change. That tells the hub which rows go together, why they came, and when.
+ * change.  That tells the hub which rows go together, why they came, and when.
  */
 #include "postgres.h"
 

@@ -7,10 +7,10 @@
  *
  *		<next step> <identity>
  *		:<count> <phase> <came by> <went by> <held> <began> <since> <came> <went> <shown since>
- *<texts>
+ *			<texts>
  *
  * Times are as in a TimestampTz.  The texts are the key and its three rows, which may be empty,
- *each ended by a control character that JSON never has.
+ * each ended by a control character that JSON never has.
  */
 #include "postgres.h"
 

@@ -3,7 +3,7 @@
  *	  The queries that have a Rule: their keys while those are in memory, and their timers.
  *
  * A timer depends on nothing but its query's clock, and what it sends carries its own event_time.
- *So the clock's moves are not followed one by one: a query is advanced before its next results are
+ * So the clock's moves are not followed one by one: a query is advanced before its next results are
  * taken, and at the end of a round if its Schedule says that something is due.
  */
 #include "postgres.h"

@@ -7,7 +7,7 @@
  *
  * A phase is left out if its delay is not given.  The feed should have the keys that are PRESENT or
  * LEAVING, and has those with a ROW_SHOWN.  send_key() makes the two agree: at once, or with every
- *at the next step.
+ * at the next step.
  */
 #include "postgres.h"
 

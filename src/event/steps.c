@@ -1,10 +1,9 @@
 /*
  * steps.c
- *	  'changes' with every and no key: the feed catches up with the answer at each step of the
- *clock.
+ *	  'changes' with every and no key: the feed catches up with the answer at each step.
  *
- * A EventKey here is a whole row, and its count is what the answer has more than the feed.  So only
- *the rows that have changed since the last step are kept.
+ * An EventKey here is a whole row, and its count is what the answer has more than the feed.  So
+ * only the rows that have changed since the last step are kept.
  */
 #include "postgres.h"
 

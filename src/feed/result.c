@@ -6,6 +6,7 @@
 
 #include "port/pg_bswap.h"
 
+#include "base/catalog.h"
 #include "base/compat.h"
 #include "feed/json.h"
 #include "feed/result.h"
@@ -39,6 +40,26 @@ typedef struct Tail
 #define SIGN_BIT (UINT64CONST(1) << 63)
 
 #define KEY_OFFSET sizeof(uint32)
+
+QueryRef
+query_of_row(const Row *row)
+{
+	return (QueryRef){
+		.id = DatumGetInt64(row->values[QUERY_ID]),
+		.shape = shape_of_row(row),
+		.keep = DatumGetInt64(row->values[QUERY_KEEP]),
+		.version = DatumGetInt32(row->values[QUERY_VERSION]),
+		.changes = DatumGetBool(row->values[QUERY_CHANGES]),
+		.name = DatumGetTextPP(row->values[QUERY_NAME]),
+		.channel = DatumGetTextPP(row->values[QUERY_CHANNEL]),
+	};
+}
+
+int64
+shape_of_row(const Row *row)
+{
+	return row ? DatumGetInt64(row->values[QUERY_SHAPE]) : 0;
+}
 
 static char *
 put(char *to, const void *from, Size size)

@@ -9,6 +9,7 @@
 
 #include "base/spool.h"
 #include "source/action.h"
+#include "stream/record.h"
 
 #define ANY_LANE 0
 
@@ -24,6 +25,10 @@ typedef struct QueryRef
 	const text *channel;
 	const Action *action; /* NULL if it has none, and in what the coordinator says itself */
 } QueryRef;
+
+/* Of a row of the query catalog.  The shape of a NULL row is 0. */
+extern QueryRef query_of_row(const Row *row);
+extern int64 shape_of_row(const Row *row);
 
 /* In the order in which they apply to one query within one change. */
 typedef enum ResultKind

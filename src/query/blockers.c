@@ -7,14 +7,11 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/table.h"
-#include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_collation.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
@@ -23,6 +20,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "base/depend.h"
 #include "base/catalog.h"
 #include "base/version.h"
 #include "query/blockers.h"
@@ -36,37 +34,13 @@
 
 static ProcessUtility_hook_type next_hook;
 
-/* Copies of the rows of pg_depend in which an object is the dependent, or else the referenced. */
-static List *
-dependencies(Oid class, Oid object, bool is_dependent)
-{
-	Relation catalog = table_open(DependRelationId, AccessShareLock);
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
-	List *found = NIL;
-
-	ScanKeyInit(&keys[0], is_dependent ? Anum_pg_depend_classid : Anum_pg_depend_refclassid,
-				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(class));
-	ScanKeyInit(&keys[1], is_dependent ? Anum_pg_depend_objid : Anum_pg_depend_refobjid,
-				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object));
-	scan =
-		systable_beginscan(catalog, is_dependent ? DependDependerIndexId : DependReferenceIndexId,
-						   true, NULL, 2, keys);
-	while ((tuple = systable_getnext(scan)))
-		found = lappend(found, GETSTRUCT(heap_copytuple(tuple)));
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return found;
-}
-
 List *
 blockers_relations_of(Oid function)
 {
 	List *relations = NIL;
 	ListCell *cell;
 
-	foreach(cell, dependencies(ProcedureRelationId, function, true))
+	foreach(cell, dependencies_of(ProcedureRelationId, function))
 		if (((Form_pg_depend) lfirst(cell))->refclassid == RelationRelationId)
 			relations =
 				list_append_unique_oid(relations, ((Form_pg_depend) lfirst(cell))->refobjid);
@@ -208,7 +182,7 @@ drop_orphans(Oid class, Oid object)
 	ListCell *cell;
 
 	check_stack_depth();
-	foreach(cell, dependencies(class, object, false))
+	foreach(cell, dependencies_on(class, object))
 	{
 		const FormData_pg_depend *dependency = lfirst(cell);
 		int64 id = dependent_shape(dependency);
@@ -250,7 +224,7 @@ check_view(const AlterTableStmt *command, const Stream *stream, Oid view)
 	if (!change || find_part(command, AT_DropColumn) ||
 		get_attnum(stream->relation, change->name) <= 0)
 		return;
-	foreach(cell, dependencies(RelationRelationId, view, false))
+	foreach(cell, dependencies_on(RelationRelationId, view))
 		if (dependent_shape(lfirst(cell)) != 0)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot alter type of a column used by a continuous query"),

@@ -8,14 +8,11 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/sysattr.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_constraint.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -23,11 +20,11 @@
 #include "parser/parser.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/ruleutils.h"
 
+#include "base/depend.h"
 #include "base/catalog.h"
 #include "base/guard.h"
 #include "base/version.h"
@@ -56,21 +53,13 @@ static struct
 static bool
 columns_read(Oid function, const Stream *stream, List **columns)
 {
-	Relation catalog = table_open(DependRelationId, AccessShareLock);
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
 	bool found = false;
+	ListCell *cell;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(ProcedureRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(function));
-	scan = systable_beginscan(catalog, DependDependerIndexId, true, NULL, 2, keys);
 	*columns = NIL;
-	while ((tuple = systable_getnext(scan)))
+	foreach(cell, dependencies_of(ProcedureRelationId, function))
 	{
-		Form_pg_depend on = (Form_pg_depend) GETSTRUCT(tuple);
+		const FormData_pg_depend *on = lfirst(cell);
 
 		if (on->refclassid != RelationRelationId ||
 			(on->refobjid != stream->latest_view && on->refobjid != stream->moves_view))
@@ -81,8 +70,6 @@ columns_read(Oid function, const Stream *stream, List **columns)
 				*columns,
 				makeString(get_attname(on->refobjid, (AttrNumber) on->refobjsubid, false)));
 	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
 	return found;
 }
 

@@ -1,7 +1,6 @@
 /*
  * waiting.c
- *	  Tells whoever registers a 'matches' query that it waits for time to pass, which it will not
- *see.
+ *	  Tells whoever registers a 'matches' query that it waits in vain for time to pass.
  *
  * This is only advice, so operators and functions are known by their names.
  */

@@ -1,7 +1,6 @@
 /*
  * waiting.h
- *	  Tells whoever registers a 'matches' query that it waits for time to pass, which it will not
- *see.
+ *	  Tells whoever registers a 'matches' query that it waits in vain for time to pass.
  */
 #ifndef TORNADO_WAITING_H
 #define TORNADO_WAITING_H

@@ -4,11 +4,7 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "catalog/dependency.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -17,11 +13,11 @@
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
+#include "base/depend.h"
 #include "stream/ddl.h"
 #include "stream/follow.h"
 #include "stream/journal.h"
@@ -145,27 +141,14 @@ reload_all(void)
 static bool
 is_type_in_use(Oid relation)
 {
-	Oid types[] = {get_rel_type_id(relation), get_array_type(get_rel_type_id(relation))};
-	Relation catalog = table_open(DependRelationId, AccessShareLock);
-	bool found = false;
+	Oid type = get_rel_type_id(relation);
+	ListCell *cell;
 
-	for (size_t i = 0; i < lengthof(types); i++)
-	{
-		ScanKeyData keys[2];
-		SysScanDesc scan;
-		HeapTuple tuple;
-
-		ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-					ObjectIdGetDatum(TypeRelationId));
-		ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-					ObjectIdGetDatum(types[i]));
-		scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, 2, keys);
-		while (!found && (tuple = systable_getnext(scan)))
-			found = ((Form_pg_depend) GETSTRUCT(tuple))->deptype == DEPENDENCY_NORMAL;
-		systable_endscan(scan);
-	}
-	table_close(catalog, AccessShareLock);
-	return found;
+	foreach(cell, list_concat(dependencies_on(TypeRelationId, type),
+							  dependencies_on(TypeRelationId, get_array_type(type))))
+		if (((Form_pg_depend) lfirst(cell))->deptype == DEPENDENCY_NORMAL)
+			return true;
+	return false;
 }
 
 /* The names, the number or the values of a table's columns have changed. */

@@ -10,7 +10,6 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/dependency.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
@@ -24,6 +23,7 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
+#include "base/depend.h"
 #include "base/catalog.h"
 #include "base/compat.h"
 #include "stream/valid.h"
@@ -328,26 +328,16 @@ drop_view(Oid *view)
 static bool
 has_dependents(Oid class, Oid object, Oid except)
 {
-	Relation catalog = table_open(DependRelationId, AccessShareLock);
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
-	bool found = false;
+	ListCell *cell;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(class));
-	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(object));
-	scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, 2, keys);
-	while (!found && (tuple = systable_getnext(scan)))
+	foreach(cell, dependencies_on(class, object))
 	{
-		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+		const FormData_pg_depend *dependency = lfirst(cell);
 
-		found = dependency->deptype != DEPENDENCY_INTERNAL && dependency->objid != except;
+		if (dependency->deptype != DEPENDENCY_INTERNAL && dependency->objid != except)
+			return true;
 	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return found;
+	return false;
 }
 
 bool

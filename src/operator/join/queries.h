@@ -23,9 +23,7 @@ extern int32 queries_store(MatchJoin *join);
 /* The id in the store of the query with this COLUMN_ID, or -1. */
 extern int32 queries_find(MatchJoin *join, int64 id);
 
-/* registered.c: the rest are for the root.  These two read a row of the query catalog. */
-extern QueryRef query_of_row(const Row *row);
-extern int64 shape_of_row(const Row *row);
+/* registered.c: the rest are for the root. */
 
 /* Returns its binding, which is not open yet; -1 if the query is not this evaluator's. */
 extern int32 queries_add(MatchJoin *join, const Row *row);

@@ -28,26 +28,6 @@ typedef struct Arrival
 	const Row *row;
 } Arrival;
 
-QueryRef
-query_of_row(const Row *row)
-{
-	return (QueryRef){
-		.id = DatumGetInt64(row->values[QUERY_ID]),
-		.shape = shape_of_row(row),
-		.keep = DatumGetInt64(row->values[QUERY_KEEP]),
-		.version = DatumGetInt32(row->values[QUERY_VERSION]),
-		.changes = DatumGetBool(row->values[QUERY_CHANGES]),
-		.name = DatumGetTextPP(row->values[QUERY_NAME]),
-		.channel = DatumGetTextPP(row->values[QUERY_CHANNEL]),
-	};
-}
-
-int64
-shape_of_row(const Row *row)
-{
-	return row ? DatumGetInt64(row->values[QUERY_SHAPE]) : 0;
-}
-
 static void
 read_arguments(void *arg)
 {

@@ -76,6 +76,17 @@ rel_define(ShapePlan *plan, Rel *rel, Node *definition, const Node *model)
 	return llast(rel->attributes);
 }
 
+Expr *
+make_is_null(Expr *value)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = value;
+	test->nulltesttype = IS_NULL;
+	test->location = -1;
+	return (Expr *) test;
+}
+
 SortKey *
 sort_key_make(Expr *expr, SortGroupClause *clause)
 {

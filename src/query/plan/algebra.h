@@ -100,6 +100,9 @@ attribute_of(const ShapePlan *plan, const void *var)
 	return plan_attribute(plan, ((const Var *) var)->varattno);
 }
 
+/* IS NULL of the value as a whole, also if that is a row. */
+extern Expr *make_is_null(Expr *value);
+
 extern SortKey *sort_key_make(Expr *expr, SortGroupClause *clause);
 extern List *sort_key_exprs(List *keys);
 

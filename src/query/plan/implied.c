@@ -16,6 +16,7 @@
 #include "optimizer/optimizer.h"
 #include "port/pg_bitutils.h"
 
+#include "query/plan/algebra.h"
 #include "query/plan/comparison.h"
 #include "query/plan/implied.h"
 
@@ -33,18 +34,6 @@ static bool
 is_joining(const JoinPlan *plan, Expr *expr)
 {
 	return pg_popcount32(plan_inputs_of(plan, (Node *) expr)) > 1;
-}
-
-/* Of the value as a whole, also if that is a row. */
-static Expr *
-is_null(Expr *expr)
-{
-	NullTest *test = makeNode(NullTest);
-
-	test->arg = expr;
-	test->nulltesttype = IS_NULL;
-	test->location = -1;
-	return (Expr *) test;
 }
 
 static Expr *
@@ -121,7 +110,7 @@ branches_of(Expr *expr)
 		foreach(cell, ((CoalesceExpr *) expr)->args)
 		{
 			branches = add_branch(branches, passed, lfirst(cell));
-			passed = lappend(passed, is_null(lfirst(cell)));
+			passed = lappend(passed, make_is_null(lfirst(cell)));
 		}
 	}
 	else if (IsA(expr, CaseExpr) && list_length(((CaseExpr *) expr)->args) < MAX_BRANCHES)
@@ -194,7 +183,7 @@ why_null(Expr *test)
 	if (!is_andclause(test) && !is_orclause(test) && (count == 0 || !readings[count - 1].is_total))
 		return NULL;
 	foreach(cell, IsA(test, BoolExpr) ? ((BoolExpr *) test)->args : arguments_of(test))
-		reasons = lappend(reasons, is_null(lfirst(cell)));
+		reasons = lappend(reasons, make_is_null(lfirst(cell)));
 	return make_orclause(reasons);
 }
 
@@ -206,7 +195,7 @@ not_false(Expr *test)
 	ListCell *cell;
 
 	if (!is_andclause(test) && !is_orclause(test))
-		return make_orclause(list_make2(test, is_null(test)));
+		return make_orclause(list_make2(test, make_is_null(test)));
 	foreach(cell, ((BoolExpr *) test)->args)
 		parts = lappend(parts, boolean_test(lfirst(cell), IS_NOT_FALSE));
 	return makeBoolExpr(((BoolExpr *) test)->boolop, parts, -1);
@@ -240,7 +229,7 @@ not_distinct(const DistinctExpr *distinct)
 
 	set_opfuncid((OpExpr *) same);
 	return make_orclause(
-		list_make2(same, make_andclause(list_make2(is_null(left), is_null(right)))));
+		list_make2(same, make_andclause(list_make2(make_is_null(left), make_is_null(right)))));
 }
 
 Expr *

@@ -59,17 +59,6 @@ replace_columns(Node *node, void *columns)
 	return expression_tree_mutator(node, replace_columns, columns);
 }
 
-static Expr *
-make_is_null(Expr *value)
-{
-	NullTest *test = makeNode(NullTest);
-
-	test->arg = value;
-	test->nulltesttype = IS_NULL;
-	test->location = -1;
-	return (Expr *) test;
-}
-
 /*
  * Is the test NULL for some row of the subquery?  A hashable or mergeable operator gives NULL only
  * for NULL, so the answer is the same for all outer rows, and is kept once rather than for each.
