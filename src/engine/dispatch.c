@@ -17,6 +17,7 @@
 #include "engine/crew.h"
 #include "engine/dispatch.h"
 #include "engine/expiry.h"
+#include "engine/fusing.h"
 #include "engine/lanes.h"
 #include "engine/leftovers.h"
 #include "engine/pool.h"
@@ -154,7 +155,8 @@ void
 dispatch_derived(Dispatch *dispatch, Record *record)
 {
 	record->order = dispatch->number;
-	recording_add(&dispatch->recording, NO_ORIGIN, dispatch_wall, record);
+	if (own_lane == MAIN_LANE)
+		recording_add(&dispatch->recording, NO_ORIGIN, dispatch_wall, record);
 	events_note_record(dispatch->number, record, &dispatch->layouts);
 	if (record->kind == RECORD_LAYOUT)
 		send_layout(dispatch, record);
@@ -244,19 +246,27 @@ fail_query(Dispatch *dispatch, const QueryRef *query, const char *message)
 
 /* A lane must not deliver after the end, so its worker goes first.  The next one sees the status.
  */
-static void
-cancel_query(Dispatch *dispatch, const Record *record)
+void
+dispatch_cancel(Dispatch *dispatch, const QueryRef *query, int64 lane, const char *message)
 {
-	QueryRef query = query_of_row(layout_set_read(&dispatch->layouts, record_new_image(record)));
-	int64 lane = lane_of_query(&query);
+	QueryRef anywhere = *query;
 
 	if (lane != MAIN_LANE)
 	{
 		crew_stop(lane);
 		lane_lock(lane);
 	}
-	query.shape = ANY_LANE;
-	fail_query(dispatch, &query, "the query was cancelled");
+	anywhere.shape = ANY_LANE;
+	add_message(dispatch, &anywhere, RESULT_FAILED, message);
+}
+
+static void
+cancel_query(Dispatch *dispatch, const Record *record)
+{
+	QueryRef query = query_of_row(layout_set_read(&dispatch->layouts, record_new_image(record)));
+
+	dispatch_cancel(dispatch, &query, lane_of_query(&query), "the query was cancelled");
+	withhold_query(dispatch, &query);
 }
 
 /* In a lane, any version may have been cancelled ahead of its registration. */
@@ -273,8 +283,11 @@ dispatch_query(Dispatch *dispatch, const Record *record)
 	const Row *new_row = layout_set_read(&dispatch->layouts, record_new_image(record));
 	QueryRef old = old_row ? query_of_row(old_row) : (QueryRef){0};
 	QueryRef new = new_row ? query_of_row(new_row) : (QueryRef){0};
-	bool comes = new_row && lane_serves(&new);
+	bool comes;
 
+	if (own_lane == MAIN_LANE && new_row)
+		fusing_note_shape(new.shape);
+	comes = new_row && lane_serves(&new);
 	if (own_lane == MAIN_LANE && old_row && old.shape != new.shape)
 	{
 		leftovers_note_lost(old.shape);

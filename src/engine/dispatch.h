@@ -46,6 +46,10 @@ extern void dispatch_record(Dispatch *dispatch, const Record *record);
 extern void dispatch_drop_shape(int64 shape);
 extern void dispatch_drop_query(const QueryRef *query);
 
+/* Fail a query now, ahead of what the lane that it is in has yet to pass. */
+extern void dispatch_cancel(Dispatch *dispatch, const QueryRef *query, int64 lane,
+							const char *message);
+
 /* Before anything else of the round: the pool has adopted another map. */
 extern void dispatch_moved(Dispatch *dispatch);
 

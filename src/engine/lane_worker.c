@@ -2,8 +2,8 @@
  * lane_worker.c
  *	  The worker that takes the shapes of one lane through the backlog.
  *
- * It runs the coordinator's rounds, with itself as the only evaluator and without services.  Its
- * cursor and its clocks commit with its results.
+ * It runs the coordinator's rounds, with itself as the only evaluator and with no service but
+ *fusion, if it has that.  Its cursor and its clocks commit with its results.
  */
 #include "postgres.h"
 
@@ -18,6 +18,7 @@
 #include "engine/lane_worker.h"
 #include "engine/pool.h"
 #include "engine/round.h"
+#include "engine/services.h"
 #include "engine/setback.h"
 #include "engine/startup.h"
 #include "engine/tracker.h"
@@ -36,6 +37,7 @@ static struct
 	bool has_borrowed_slot;
 	LaneProgress progress; /* as it last committed; without its clocks */
 	Reached goal;		   /* of a sync(), unless the ticket is 0 */
+	bool has_waited;	   /* a round beyond that, for the news of services */
 	XLogRecPtr start_end;  /* of the backlog; 0 once that has been passed */
 	Size room;
 } lane;
@@ -163,7 +165,7 @@ dispatch_backlog(Dispatch *dispatch)
 	int count = 0;
 
 	backlog_open(&reader, GetActiveSnapshot(), lane.progress.cursor);
-	while (lane.progress.cursor < limit && inbox_next_part(&reader))
+	while (lane.progress.cursor < limit && !services_cut_round_short() && inbox_next_part(&reader))
 		count += dispatch_batch(dispatch, &reader, limit);
 	inbox_close(&reader);
 	return count;
@@ -204,6 +206,7 @@ run_round(void)
 	(void) begin_round("delivering for a lane");
 	began = GetCurrentTimestamp();
 	dispatch_begin(&dispatch);
+	services_open(&dispatch);
 	count = dispatch_backlog(&dispatch);
 	dispatch.must_finish = count <= 1;
 	dispatch_exchange(&dispatch,
@@ -211,11 +214,12 @@ run_round(void)
 					  lane.goal.ticket != 0);
 	note_pace(lane.progress.cursor - from, count, began);
 	if (lane.goal.ticket != 0 && lane.progress.cursor >= lane.goal.backlog &&
-		dispatch_wall >= lane.goal.wall)
+		dispatch_wall >= lane.goal.wall && (!services_have_news() || lane.has_waited))
 	{
 		lane.progress.synced = lane.goal.ticket;
 		lane.goal.ticket = 0;
 	}
+	lane.has_waited = lane.goal.ticket != 0 && lane.progress.cursor >= lane.goal.backlog;
 	finish_round(&dispatch, true);
 	if (lane.start_end != 0 && lane.progress.cursor >= lane.start_end)
 	{
@@ -236,7 +240,7 @@ has_work(void)
 	Reached reached = coordinator_reached();
 
 	return reached.backlog > lane.progress.cursor || reached.ticket > lane.progress.synced ||
-		   next_due() <= reached.wall;
+		   next_due() <= reached.wall || services_have_news();
 }
 
 static void

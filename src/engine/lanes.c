@@ -16,6 +16,7 @@
 #include "base/settings.h"
 #include "cluster/hub.h"
 #include "engine/crew.h"
+#include "engine/fusing.h"
 #include "engine/intake.h"
 #include "engine/lanes.h"
 #include "engine/leftovers.h"
@@ -153,6 +154,25 @@ describe_yield(Yield reason)
 	return reason == YIELD_SLOW ? "holds up the others" : "has to be loaded anew";
 }
 
+static LaneProgress *
+open_lane(TimestampTz rejoin_at)
+{
+	LaneProgress *lane = palloc(sizeof(LaneProgress));
+
+	*lane =
+		(LaneProgress){catalog_next_id(), lanes.end, .synced = lanes.asked, .rejoin_at = rejoin_at};
+	lanes.opened = lappend(lanes.opened, lane);
+	return lane;
+}
+
+static void
+move_shape(int64 lane, int64 shape)
+{
+	join((LaneMember){lane, shape});
+	dispatch_drop_shape(shape);
+	events_drop_shape(shape);
+}
+
 /*
  * Shapes that are locked out or outdated in one round most likely are by one command, and share a
  * lane.  A hub must run all of its queries itself, since its nodes go on sending their results.
@@ -174,16 +194,28 @@ lanes_note_yield(int64 shape, Yield reason)
 	forget_histories(GetCurrentTimestamp());
 	rejoin_at = time_to_return(shape, reason);
 	if (!lane)
-	{
-		lane = lanes.shared[reason] = palloc(sizeof(LaneProgress));
-		*lane = (LaneProgress){catalog_next_id(), lanes.end, .synced = lanes.asked,
-							   .rejoin_at = rejoin_at};
-		lanes.opened = lappend(lanes.opened, lane);
-	}
+		lane = lanes.shared[reason] = open_lane(rejoin_at);
 	lane->rejoin_at = Max(lane->rejoin_at, rejoin_at);
-	join((LaneMember){lane->lane, shape});
-	dispatch_drop_shape(shape);
-	events_drop_shape(shape);
+	move_shape(lane->lane, shape);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+lanes_open_for_fusions(void)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	forget_histories(GetCurrentTimestamp());
+	join((LaneMember){open_lane(time_to_return(FUSIONS, YIELD_OUTDATED))->lane, FUSIONS});
+	MemoryContextSwitchTo(caller);
+}
+
+void
+lanes_join_fusions(int64 shape)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	move_shape(lane_of_shape(FUSIONS), shape);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -194,13 +226,15 @@ lanes_note_move(const QueryRef *from, const QueryRef *to)
 	Move *move = palloc(sizeof(Move));
 
 	*move = (Move){*from, *to};
+	move->to.name = DatumGetTextPCopy(PointerGetDatum(to->name));
+	move->to.channel = DatumGetTextPCopy(PointerGetDatum(to->channel));
 	lanes.moves = lappend(lanes.moves, move);
 	MemoryContextSwitchTo(caller);
 }
 
-/* A query that has left a shape of a lane stays in the lane. */
+/* A query that has left a shape of a lane stays in the lane.  It cannot if it needs fusion's. */
 static void
-keep_moved_queries(void)
+keep_moved_queries(Dispatch *dispatch)
 {
 	ListCell *cell;
 
@@ -211,6 +245,11 @@ keep_moved_queries(void)
 
 		if (lane == MAIN_LANE || lane == lane_of_shape(move->to.shape))
 			continue;
+		if (lane_of_shape(FUSIONS) != MAIN_LANE &&
+			lane_of_shape(FUSIONS) == lane_of_shape(move->to.shape))
+			dispatch_cancel(
+				dispatch, &move->to, lane,
+				"the query was behind, and was replaced by one that reads a fused view which is behind too");
 		join((LaneMember){lane, move->to.shape, move->to.id, move->to.version});
 		dispatch_drop_query(&move->to);
 	}
@@ -244,7 +283,7 @@ lanes_settle(Dispatch *dispatch)
 
 	if (lane_members)
 	{
-		keep_moved_queries();
+		keep_moved_queries(dispatch);
 		foreach(cell, lanes.opened)
 		{
 			((LaneProgress *) lfirst(cell))->wall = dispatch->first_wall;
@@ -259,7 +298,8 @@ lanes_settle(Dispatch *dispatch)
 		backlog_write_begin(&writer, lanes.end);
 		if (lanes.joined)
 			write_clocks(&writer, dispatch->first_wall);
-		recording_write(&dispatch->recording, lanes.followed, &writer);
+		recording_write(&dispatch->recording, list_concat(fusing_streams(), lanes.followed),
+						&writer);
 		lanes.end = backlog_write_end(&writer);
 	}
 	lanes.opened = lanes.joined = lanes.moves = NIL;

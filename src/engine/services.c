@@ -9,50 +9,19 @@
 #include "cluster/hub.h"
 #include "cluster/node.h"
 #include "engine/crew.h"
+#include "engine/fusing.h"
 #include "engine/lanes.h"
 #include "engine/leftovers.h"
 #include "engine/services.h"
 #include "engine/sources.h"
 #include "engine/steward.h"
+#include "feed/lane.h"
 #include "fusion/fuser.h"
 #include "latest/keeper.h"
 #include "model/model.h"
 
 /* Unless 0, a node's answer to its hub's sync() waits until its lanes have served this ticket. */
 static uint64 owed_ticket;
-
-static void
-send_fused(Record *record, void *dispatch)
-{
-	dispatch_derived(dispatch, record);
-}
-
-static void
-fusion_begin(Dispatch *dispatch)
-{
-	fuser_begin(send_fused, dispatch);
-}
-
-static void
-fusion_start(Dispatch *dispatch)
-{
-	fuser_load(&dispatch->position);
-}
-
-static void
-fusion_open(Dispatch *dispatch)
-{
-	if (!fuser_has_news())
-		return;
-	dispatch_interlude(dispatch);
-	fuser_send_news();
-}
-
-static void
-fusion_pass(Dispatch *dispatch, const Record *record)
-{
-	fuser_pass(record, &dispatch->position, &dispatch->layouts);
-}
 
 static void
 keeper_begin(Dispatch *dispatch)
@@ -141,10 +110,11 @@ static const Service services[] = {
 	 .end = node_answer,
 	 .tend = cluster_tend,
 	 .due = cluster_due},
-	{.begin = fusion_begin,
-	 .start = fusion_start,
-	 .open = fusion_open,
-	 .pass = fusion_pass,
+	{.member = FUSIONS,
+	 .begin = fusing_begin,
+	 .start = fusing_start,
+	 .open = fusing_open,
+	 .pass = fusing_pass,
 	 .ends_round = fuser_ends_round,
 	 .meanwhile = fuser_write,
 	 .end = fuser_end,
@@ -155,11 +125,17 @@ static const Service services[] = {
 	{.tend = sources_tend},
 };
 
-/* Runs the statement that follows for each service that has the method. */
+static inline bool
+runs_here(const Service *service)
+{
+	return own_lane == (service->member != 0 ? lane_of_shape(service->member) : MAIN_LANE);
+}
+
+/* Runs the statement that follows for each service of this process that has the method. */
 #define foreach_service(service, method)                                                           \
-	for (const Service *(service) = services;                                                      \
-		 own_lane == MAIN_LANE && (service) < services + lengthof(services); (service)++)          \
-		if ((service)->method)
+	for (const Service *(service) = services; (service) < services + lengthof(services);           \
+		 (service)++)                                                                              \
+		if ((service)->method && runs_here(service))
 
 void
 services_begin(Dispatch *dispatch)

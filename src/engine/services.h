@@ -10,6 +10,8 @@
 /* Any method may be NULL.  They are called in this order. */
 typedef struct Service
 {
+	int64 member; /* unless 0, what stands for it in a lane that it can be moved to */
+
 	void (*begin)(Dispatch *dispatch); /* every round */
 	void (*start)(Dispatch *dispatch); /* the first, before any query is known */
 	void (*open)(Dispatch *dispatch);  /* the others, before any change */
@@ -35,7 +37,7 @@ typedef struct Service
 	bool (*has_news)(void);
 } Service;
 
-/* Each calls that method of all services.  In the worker of a lane there are none. */
+/* Each calls that method of all services that this process runs. */
 extern void services_begin(Dispatch *dispatch);
 extern void services_start(Dispatch *dispatch);
 extern void services_open(Dispatch *dispatch);

@@ -1,26 +1,39 @@
 /*
  * fuser.c
- *	  The coordinator's part in fusion: it turns changes of streams into changes of their copies.
+ *	  The engine's part in fusion: it turns changes of streams into changes of their copies.
  */
 #include "postgres.h"
 
+#include <math.h>
+
+#include "access/table.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/timestamp.h"
 
 #include "base/arguments.h"
 #include "base/registry.h"
+#include "base/settings.h"
 #include "fusion/fuser.h"
 #include "fusion/reconcile.h"
 
 #define LOCK_POLL_USECS 50000
+
+/* So much of a stream and its copy is reconciled within tornado.lock_patience, for each millisecond
+ * of that. */
+#define BLOCKS_PER_MS 0.5
+
+/* The clock is read for one change in so many. */
+#define TIMED_CHANGES 4
 
 /* What the next round has to tell the evaluators of a copy. */
 typedef enum News
@@ -45,6 +58,8 @@ typedef struct Fuser
 static struct
 {
 	List *fusers;
+	bool is_loaded;
+	bool wants_aside;
 
 	/* of the round */
 	FusedSender sender;
@@ -52,7 +67,11 @@ static struct
 	MemoryContext context;
 	MemoryContext scratch; /* for one change */
 	uint32 next_layout;	   /* no batch has used this number, or a higher one */
+	int64 nchanges;
+	TimestampTz first_change;
 } state;
+
+bool fuser_may_put_off;
 
 void
 fuser_begin(FusedSender sender, void *arg)
@@ -64,6 +83,7 @@ fuser_begin(FusedSender sender, void *arg)
 	state.context = CurrentMemoryContext;
 	state.scratch = NULL;
 	state.next_layout = 0;
+	state.nchanges = 0;
 	foreach(cell, state.fusers)
 		((Fuser *) lfirst(cell))->layout = -1;
 }
@@ -230,6 +250,67 @@ catch_up(Fuser *fuser, const Position *position)
 	fuser->news = NEWS_RELOAD;
 }
 
+/* Its blocks; or infinitely many, if it is locked. */
+static double
+blocks_to_read(Oid relation)
+{
+	Relation table;
+	double blocks;
+
+	if (!ConditionalLockRelationOid(relation, AccessShareLock))
+		return INFINITY;
+	table = try_table_open(relation, NoLock);
+	blocks =
+		table && table->rd_rel->relkind == RELKIND_RELATION ? RelationGetNumberOfBlocks(table) : 0;
+	if (table)
+		table_close(table, NoLock);
+	return blocks;
+}
+
+static bool
+is_quick_to_reconcile(const Fuser *fuser)
+{
+	double blocks = blocks_to_read(fuser->fusion.stream);
+	ListCell *cell;
+
+	for_each_from(cell,
+				  isinf(blocks) ? NIL : find_all_inheritors(fuser->fusion.stream, NoLock, NULL), 1)
+		blocks += blocks_to_read(lfirst_oid(cell));
+	return blocks + blocks_to_read(fuser->fusion.copy) <= BLOCKS_PER_MS * tornado_lock_patience;
+}
+
+/* The next fuser finds it behind by its state: that is gone, or has another signature. */
+static void
+catch_up_or_put_off(Fuser *fuser, const Position *position)
+{
+	if (!fuser_may_put_off || (!state.wants_aside && is_quick_to_reconcile(fuser)))
+	{
+		catch_up(fuser, position);
+		return;
+	}
+	close_copy(fuser);
+	if (fuser->signature == signature_of(&fuser->fusion, &fuser->stream))
+		catalog_remove("fusion_state", ObjectIdGetDatum(fuser->fusion.copy));
+	fuser->is_behind = state.wants_aside = true;
+}
+
+bool
+fuser_wants_aside(void)
+{
+	return state.wants_aside;
+}
+
+void
+fuser_catch_up(const Position *position)
+{
+	ListCell *cell;
+
+	state.wants_aside = false;
+	foreach(cell, state.fusers)
+		if (((Fuser *) lfirst(cell))->is_behind)
+			catch_up(lfirst(cell), position);
+}
+
 static Fuser *
 create_fuser(const Fusion *fusion, const Stream *stream)
 {
@@ -314,10 +395,11 @@ is_unlogged(Oid stream)
 }
 
 void
-fuser_load(const Position *position)
+fuser_load(const Position *position, bool is_start)
 {
 	ListCell *cell;
 
+	state.is_loaded = true;
 	drop_outdated();
 	foreach(cell, fusion_list())
 	{
@@ -332,9 +414,27 @@ fuser_load(const Position *position)
 		caller = MemoryContextSwitchTo(TopMemoryContext);
 		state.fusers = lappend(state.fusers, fuser);
 		MemoryContextSwitchTo(caller);
-		if (fuser->is_behind || is_unlogged(fusion->stream))
-			catch_up(fuser, position);
+		if (fuser->is_behind || (is_start && is_unlogged(fusion->stream)))
+			catch_up_or_put_off(fuser, position);
 	}
+}
+
+void
+fuser_unload(void)
+{
+	ListCell *cell;
+
+	foreach(cell, state.fusers)
+		MemoryContextDelete(((Fuser *) lfirst(cell))->context);
+	list_free(state.fusers);
+	state.fusers = NIL;
+	state.is_loaded = state.wants_aside = false;
+}
+
+bool
+fuser_is_loaded(void)
+{
+	return state.is_loaded;
 }
 
 static uint32
@@ -385,12 +485,25 @@ send_showing(Fuser *fuser, const Showing *showing)
 	fuser->news = Max(fuser->news, NEWS_STORED);
 }
 
+/* Other records may lie between the changes, but those take next to no time. */
+static void
+note_pace(void)
+{
+	if (!fuser_may_put_off || state.nchanges++ % TIMED_CHANGES != 0)
+		return;
+	if (state.nchanges == 1)
+		state.first_change = GetCurrentTimestamp();
+	state.wants_aside |= TimestampDifferenceExceeds(state.first_change, GetCurrentTimestamp(),
+													tornado_lock_patience);
+}
+
 static void
 fuse_change(Fuser *fuser, const Record *record, const LayoutSet *layouts)
 {
 	MemoryContext caller = MemoryContextSwitchTo(state.scratch);
 	Showing showings[2];
 
+	note_pace();
 	clusters_change(&fuser->clusters, layout_set_read(layouts, record_old_image(record)),
 					layout_set_read(layouts, record_new_image(record)), showings);
 	send_showing(fuser, &showings[0]);
@@ -421,9 +534,9 @@ fuser_pass(const Record *record, const Position *position, const LayoutSet *layo
 	if (record->kind == RECORD_LAYOUT)
 		note_layout(((const LayoutRecord *) record)->number);
 	else if (record->kind == RECORD_STREAM)
-		fuser_load(position);
+		fuser_load(position, false);
 	else if (fuser && (record->kind == RECORD_RELOAD || (is_change && fuser->is_behind)))
-		catch_up(fuser, position);
+		catch_up_or_put_off(fuser, position);
 	else if (fuser && is_change && open_copy(fuser))
 		fuse_change(fuser, record, layouts);
 }
@@ -442,11 +555,11 @@ greatest_news(void)
 bool
 fuser_ends_round(void)
 {
-	return greatest_news() == NEWS_RELOAD;
+	return state.wants_aside || greatest_news() == NEWS_RELOAD;
 }
 
 bool
 fuser_has_news(void)
 {
-	return greatest_news() != NO_NEWS;
+	return state.wants_aside || greatest_news() != NO_NEWS;
 }

@@ -1,6 +1,6 @@
 /*
  * fuser.h
- *	  The coordinator's part in fusion: it turns changes of streams into changes of their copies.
+ *	  The engine's part in fusion: it turns changes of streams into changes of their copies.
  */
 #ifndef TORNADO_FUSER_H
 #define TORNADO_FUSER_H
@@ -14,8 +14,18 @@ typedef void (*FusedSender)(Record *record, void *arg);
 extern void fuser_begin(FusedSender sender, void *arg);
 extern void fuser_end(void);
 
-/* Read the catalog anew: at the start, and after a RECORD_STREAM at this position. */
-extern void fuser_load(const Position *position);
+/* Read the catalog anew, as of this position: at the start, and after fuser_unload(). */
+extern void fuser_load(const Position *position, bool is_start);
+extern void fuser_unload(void);
+extern bool fuser_is_loaded(void);
+
+/*
+ * If it may, the fuser leaves to another process what would hold others up: then it ends the round,
+ * and asks to be set aside.  If that cannot be done, it is told to catch up after all.
+ */
+extern bool fuser_may_put_off;
+extern bool fuser_wants_aside(void);
+extern void fuser_catch_up(const Position *position);
 
 /* After each record of the inbox has been sent. */
 extern void fuser_pass(const Record *record, const Position *position, const LayoutSet *layouts);

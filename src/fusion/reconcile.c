@@ -22,6 +22,7 @@
 
 #include "fusion/reconcile.h"
 #include "fusion/writing.h"
+#include "stream/backlog.h"
 
 /* The clusters are flushed once the rows that they hold take so much. */
 #define FLUSH_MEMORY ((Size) 8 * 1024 * 1024)
@@ -148,7 +149,7 @@ visit_stream(Reconciler *work, MemberVisitor visitor)
 		if (table)
 			table_close(table, NoLock);
 	}
-	inbox_visit(GetActiveSnapshot(), NULL, work->stream, undo_record, work);
+	pending_visit(GetActiveSnapshot(), NULL, work->stream, undo_record, work);
 }
 
 /* The copy as it is now, whatever the visitor does to it. */

@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use PostgreSQL::Test::Utils;
 use Test::More;
-use TornadoTest qw(start_node crash_and_restart stop_node literal rows feed summed selected);
+use TornadoTest qw(start_node configure crash_and_restart stop_node literal rows feed summed selected);
 
 my $rounds = $ENV{TORNADO_ROUNDS} // 6;
 srand($ENV{TORNADO_SEED} // 1);
@@ -136,8 +136,10 @@ sub preload
 	return;
 }
 
+# With next to no patience, fusion moves to a lane after a TRUNCATE.
 for my $round (1 .. $rounds)
 {
+	configure($node, 'tornado.lock_patience' => $round % 6 == 4 ? '1ms' : undef);
 	preload('') if $round % 3 == 0;
 	$node->safe_psql('postgres', transactions());
 	$node->safe_psql('postgres', "TRUNCATE early; DELETE FROM model WHERE t < '1999-12-31 23:50';" . transactions())
@@ -147,6 +149,7 @@ for my $round (1 .. $rounds)
 	$node->safe_psql('postgres', 'SELECT tornado.rebalance()') if $round % 3 == 1;
 	check("round $round");
 }
+configure($node, 'tornado.lock_patience' => undef);
 cmp_ok($node->safe_psql('postgres', 'SELECT count(*) FROM posts_fused WHERE duplicates > 1'), '>', 5, 'there were clusters');
 
 # A round has written the copy and waits for its evaluators, which wait for one who wants to alter it.

@@ -132,11 +132,12 @@ set_ghosts(Table *table, const Image *image, int32 count)
 					Max(count, 0) - rowset_member(store_rows(table->ghosts), id)->count);
 }
 
-/* A lane's snapshot shows a fusion's copy after the changes that wait, like any table. */
+/* Any other lane's snapshot shows a fusion's copy after the changes that wait, like any table. */
 static bool
 is_behind(const Table *table)
 {
-	return table->side->input->fused && own_lane == MAIN_LANE;
+	return table->side->input->fused &&
+		   (own_lane == MAIN_LANE || own_lane == lane_of_shape(FUSIONS));
 }
 
 static void
