@@ -41,6 +41,7 @@ is_deeply([ feed($node, 'new') ], firsts(4000),
 is(run('SELECT count(*), min(duplicates) FROM posts_fused'),
 	'2005|1', 'the rows that were there are clustered');
 like(slurp_file($node->logfile), qr/sets aside fusion/, 'in a lane');
+configure($node, 'tornado.lock_patience' => '1min');
 ok($node->poll_query_until('postgres', 'SELECT NOT EXISTS (TABLE tornado.lane)'),
 	'which then ends');
 
