@@ -17,6 +17,7 @@
 
 #include "base/compat.h"
 #include "fusion/writing.h"
+#include "index/gather.h"
 
 /* So many rows are handed to the heap at a time. */
 #define HEAP_BATCH 256
@@ -91,9 +92,12 @@ fill_other_indexes(const Members *members, TupleTableSlot *slot)
 	ResetPerTupleExprContext(members->estate);
 }
 
+/* Store the rows that wait, and enter them in those other indexes. */
 static void
-fill_heap(const Members *members, List *rows)
+fill_heap(void *arg)
 {
+	const Members *members = arg;
+	List *rows = members->waiting;
 	TupleTableSlot *slots[HEAP_BATCH];
 	int nslots = Min(list_length(rows), HEAP_BATCH);
 
@@ -125,7 +129,7 @@ members_flush(Members *members)
 	if (members->waiting == NIL)
 		return;
 	caller = MemoryContextSwitchTo(members->batch);
-	fill_heap(members, members->waiting);
+	kd_gather_during(fill_heap, members);
 	for (CopyIndex which = 0; which < COPY_INDEXES; which++)
 		fill_btree(members, which, members->waiting);
 	members->waiting = NIL;

@@ -268,6 +268,29 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only, ProcessUtil
 	PG_END_TRY();
 }
 
+/* Gather the rows of a function that calls index_insert() itself, as if it were a statement. */
+void
+kd_gather_during(void (*function)(void *), void *arg)
+{
+	if (statement.is_running)
+	{
+		function(arg);
+		return;
+	}
+
+	begin_statement();
+	PG_TRY();
+	{
+		function(arg);
+		flush_all();
+	}
+	PG_FINALLY();
+	{
+		forget_statement();
+	}
+	PG_END_TRY();
+}
+
 /* The statement that loads the library has passed the hooks, so it does not gather. */
 void
 kd_gather_init(void)

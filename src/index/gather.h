@@ -11,6 +11,7 @@
 /* gather.c */
 extern void kd_gather_init(void);
 extern bool kd_gather(Relation index, const KdFormedRow *formed);
+extern void kd_gather_during(void (*function)(void *), void *arg);
 extern void kd_gather_flush(Relation index);
 
 /* insert.c */

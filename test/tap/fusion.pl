@@ -82,6 +82,19 @@ sub register
 	return "SELECT tornado.register_query('$name', ${\ literal($queries{$name}) }, emit => 'changes');";
 }
 
+# Fusion fills the indexes of the copy by itself.  Each of these conditions suits one of them.
+sub count_copy
+{
+	my ($settings) = @_;
+	my @conditions = (
+		q{tornado.contains(body, 'fire')},
+		'fusion1_time IS NOT NULL',
+		map { "fusion1_cluster > 0 AND $_ >= 0" } qw(fusion1_arrival fusion1_rank duplicates));
+
+	return $node->safe_psql('postgres', join ';', $settings,
+		map { "SELECT count(*), sum(id) FROM tornado.posts_clusters WHERE $_" } @conditions);
+}
+
 sub check
 {
 	my ($when) = @_;
@@ -92,6 +105,9 @@ sub check
 		[ selected($node, 'SELECT id, body, duplicates FROM model_fused') ],
 		"$when: the clusters are the model's");
 	is_deeply([ summed(feed($node, $_)) ], [ selected($node, $queries{$_}) ], "$when: $_") for sort keys %queries;
+	is( count_copy('SET enable_seqscan = off'),
+		count_copy('SET enable_indexscan = off; SET enable_bitmapscan = off'),
+		"$when: the copy's indexes have its rows");
 	return;
 }
 
