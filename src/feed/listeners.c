@@ -56,6 +56,8 @@ listeners_add(const char *channel)
 	uint32 count = count_of(channel);
 	LOCKTAG tag = tag_of_lock();
 
+	if (!registry)
+		return;
 	if (!is_hooked)
 		on_shmem_exit(leave_counts, (Datum) 0);
 	is_hooked = true;

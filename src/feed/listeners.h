@@ -5,7 +5,7 @@
 #ifndef TORNADO_LISTENERS_H
 #define TORNADO_LISTENERS_H
 
-/* For a session, before its LISTEN. */
+/* For a session, before its LISTEN or Async_Listen().  Without that it hears no results. */
 extern void listeners_add(const char *channel);
 
 /*

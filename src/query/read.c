@@ -21,6 +21,7 @@
 #include "base/registry.h"
 #include "feed/feed.h"
 #include "feed/json.h"
+#include "feed/listeners.h"
 #include "feed/status.h"
 #include "query/lookup.h"
 #include "query/parse.h"
@@ -135,6 +136,7 @@ Datum
 tornado_listen(PG_FUNCTION_ARGS)
 {
 	CatalogScan query;
+	const char *channel;
 
 	PreventCommandDuringRecovery("LISTEN");
 	if (MyBackendType != B_BACKEND || InSecurityRestrictedOperation())
@@ -143,8 +145,10 @@ tornado_listen(PG_FUNCTION_ARGS)
 	require_argument(fcinfo, 0, "name");
 	if (!query_open(&query, PG_GETARG_TEXT_PP(0), false))
 		query_report_missing(PG_GETARG_TEXT_PP(0));
-	Async_Listen(TextDatumGetCString(query.values[QUERY_CHANNEL]));
+	channel = TextDatumGetCString(query.values[QUERY_CHANNEL]);
 	catalog_end(&query);
+	listeners_add(channel);
+	Async_Listen(channel);
 	PG_RETURN_VOID();
 }
 

@@ -31,6 +31,9 @@ value(
 );
 is(scalar(() = $listener->query_safe('COMMIT') =~ /"query":"loud"/g),
 	100, 'and all on one with a listener');
+$listener->query_safe(q{SELECT tornado.listen('quiet')});
+like($listener->query_safe('INSERT INTO posts VALUES (-1); SELECT tornado.sync(); SELECT 1'),
+	qr/"query":"quiet"/, 'tornado.listen() makes a listener too');
 $listener->quit;
 
 # A round writes a result that it does not notify, and is then held up over the next row's error.
