@@ -48,6 +48,7 @@ typedef struct DatabaseEntry
 	uint64 sync_asked; /* tickets of sync(), from Registry.tickets */
 	uint64 sync_done;
 	uint64 first_errand;	/* likewise; of those that janitors are on, or 0 */
+	uint64 last_errand;		/* of those that they were ever sent on */
 	uint64 rebalance_asked; /* likewise */
 	uint64 rebalance_done;
 	uint64 rebalance_moved; /* the last that led to a step */

@@ -132,7 +132,7 @@ post(Janitor *janitor, RetentionOrder order, TimestampTz oldest)
 		*errand = (Errand){MyDatabaseId,		 order, oldest,
 						   janitor->must_forget, true,	.latch = errand->latch};
 		janitor->must_forget = false;
-		janitor->ticket = ++registry->tickets;
+		own_entry->last_errand = janitor->ticket = ++registry->tickets;
 		publish_first_errand();
 		if (errand->latch)
 			SetLatch(errand->latch);
@@ -197,17 +197,18 @@ janitor_destroy(Janitor *janitor)
 	pfree(janitor);
 }
 
-bool
-janitors_are_done(uint64 ticket)
+Errands
+janitors_errands(void)
 {
 	const DatabaseEntry *entry;
-	bool are_done;
+	Errands errands;
 
 	LWLockAcquire(registry->lock, LW_SHARED);
 	entry = registry_find(MyDatabaseId, false);
-	are_done = !entry || entry->first_errand == 0 || entry->first_errand > ticket;
+	errands.first = entry && entry->first_errand != 0 ? entry->first_errand : registry->tickets + 1;
+	errands.last = entry ? entry->last_errand : 0;
 	LWLockRelease(registry->lock);
-	return are_done;
+	return errands;
 }
 
 static bool

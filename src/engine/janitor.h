@@ -23,7 +23,14 @@ extern void janitor_forget(Janitor *janitor);
 /* End its errand if that is done, or else if told to.  Returns a new bound for Retention.oldest. */
 extern TimestampTz janitor_collect(Janitor *janitor, bool recalls);
 
-/* For a session: have all errands ended that had begun when this was the last ticket? */
-extern bool janitors_are_done(uint64 ticket);
+/* How far the database's janitors are, by the tickets of their errands. */
+typedef struct Errands
+{
+	uint64 first; /* all before this one have ended */
+	uint64 last;  /* that has begun; or 0 */
+} Errands;
+
+/* For a session. */
+extern Errands janitors_errands(void);
 
 #endif

@@ -150,20 +150,25 @@ await_queries(List *names, TimestampTz deadline)
 		await_round(deadline);
 }
 
-/* Wait for the errands of retention that are under way.  False if there is none. */
-static bool
-await_janitors(TimestampTz deadline)
+/*
+ * Also wait for the janitors, and then for the queries to hear of their deletions.  An errand that
+ * has ended while we waited for the queries counts, since the coordinator has not waited for it.
+ */
+static void
+await_everything(TimestampTz deadline)
 {
-	uint64 ticket;
+	for (int i = 0;; i++)
+	{
+		uint64 first = janitors_errands().first;
+		uint64 last;
 
-	LWLockAcquire(registry->lock, LW_SHARED);
-	ticket = registry->tickets;
-	LWLockRelease(registry->lock);
-	if (janitors_are_done(ticket))
-		return false;
-	while (!janitors_are_done(ticket))
-		await_round(deadline);
-	return true;
+		await_queries(NIL, deadline);
+		last = janitors_errands().last;
+		if (last < first || i == ERRANDS_AWAITED)
+			return;
+		while (janitors_errands().first <= last)
+			await_round(deadline);
+	}
 }
 
 Datum
@@ -182,9 +187,10 @@ tornado_sync(PG_FUNCTION_ARGS)
 	sinks = sink_wait_begin(names);
 	do
 	{
-		await_queries(names, deadline);
-		for (int i = 0; i < ERRANDS_AWAITED && !names && await_janitors(deadline); i++)
+		if (names)
 			await_queries(names, deadline);
+		else
+			await_everything(deadline);
 	} while (sink_wait_again(&sinks, deadline));
 	ConditionVariableCancelSleep();
 	PG_RETURN_VOID();
