@@ -305,14 +305,17 @@ keep_up(TimestampTz start)
 	return cleaned;
 }
 
-/* Move a sync() on if a round has brought it far enough. */
+/*
+ * Move a sync() on if a round has brought it far enough.  After a relief that takes one more, in
+ * which the new evaluator's answers are compared with what has been announced.
+ */
 static void
 serve_sync(void)
 {
 	Sync *sync = &coordinator.sync;
 	bool cleaned = false;
 
-	if (sync->ticket == 0 ||
+	if (sync->ticket == 0 || relief_is_due() ||
 		(intake_first() && (intake_first()->position.lsn <= sync->lsn || dispatch_wall < sync->at)))
 		return;
 	if (!sync->has_waited && services_have_news())
