@@ -352,9 +352,9 @@ object_class(const Stream *stream)
 }
 
 /*
- * An object's rows are found by one more column of the tornado index, which costs a writer a tenth
- * of what a B-tree does.  But only a B-tree can list the objects without a pass over the table, and
- * a partitioned stream needs that list after each new partition.
+ * An object's rows are found by one more column of the tornado index, which costs a writer far
+ * less than a B-tree does.  But only a B-tree can list the objects without a pass over the table,
+ * and a partitioned stream needs that list after each new partition.
  *
  * A table that has either index of the other arrangement keeps to that.
  */
