@@ -22,7 +22,7 @@
 #include "base/compat.h"
 #include "index/gather.h"
 
-#define MOST_KEPT_MEMORY ((Size) 8 * 1024 * 1024)
+#define MOST_KEPT_MEMORY ((Size) 16 * 1024 * 1024)
 
 /* The rows for one index. */
 typedef struct Gathered
@@ -64,13 +64,13 @@ begin_change(void)
 
 /*
  * glibc gives freed memory back to the kernel once that is twice the largest block freed so far.
- * Faulting it in again for each statement would add a quarter to the cost of indexing, so free one
- * untouched block of the batch's whole size.
+ * Faulting it in again for each statement would add a fifth to the cost of indexing, so free one
+ * untouched block.  That counts only if it is too large for the room that the batch has left.
  */
 static void
 keep_freed_memory(Size bytes)
 {
-	pfree(palloc(Min(bytes, MOST_KEPT_MEMORY)));
+	pfree(palloc(Min(3 * bytes, MOST_KEPT_MEMORY)));
 }
 
 static void
