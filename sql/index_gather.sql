@@ -32,6 +32,13 @@ INSERT INTO parted SELECT * FROM numbered(20000);
 RESET work_mem;
 SELECT count(*) > 3 AS several, tornado.verify_index('parted_index') FROM tornado.index_segments('part_0_body_idx');
 
+-- A bulk load merges its segments only once there are scans to gain by that.
+DO $$ BEGIN FOR i IN 1..8 LOOP INSERT INTO notes SELECT * FROM numbered(12000); END LOOP; END $$;
+TABLE segments;
+SELECT sum((SELECT count(*) FROM notes WHERE id = n)), pg_stat_force_next_flush() FROM generate_series(1, 5000) n;
+INSERT INTO notes SELECT * FROM numbered(12000);
+TABLE segments;
+
 -- Run a command in the middle of a statement, as its 700th row is written.
 CREATE FUNCTION midway() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
