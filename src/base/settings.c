@@ -14,6 +14,7 @@
 int tornado_evaluators;
 bool tornado_adaptive;
 bool tornado_enable_latest_store = true;
+int tornado_cache_streams = CACHE_AUTO;
 int tornado_round_delay;
 int tornado_lock_patience;
 int tornado_query_timeout;
@@ -26,6 +27,9 @@ int tornado_max_keywords;
 int tornado_max_lag;
 int tornado_max_backlog;
 double tornado_notify_queue_share;
+
+static const struct config_enum_entry cache_modes[] = {
+	{"never", CACHE_NEVER}, {"auto", CACHE_AUTO}, {"always", CACHE_ALWAYS}, {NULL}};
 
 /* Half the cores, leaving the rest to writers, but not all of a default server's worker slots. */
 static int
@@ -98,6 +102,10 @@ settings_define(void)
 	DefineCustomBoolVariable("tornado.adaptive", "Lets the partitions follow the load.",
 							 "When it is off, only tornado.rebalance() moves them.",
 							 &tornado_adaptive, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomEnumVariable("tornado.cache_streams",
+							 "When a join keeps the rows of a stream that it searches in memory.",
+							 "With auto, when searching the table is slow.", &tornado_cache_streams,
+							 CACHE_AUTO, cache_modes, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"tornado.round_delay", "Least time from round to round while many transactions commit.",
 		"Fewer and larger rounds leave more of the processors to the writers.",

@@ -7,9 +7,17 @@
 
 #define MAX_EVALUATORS 64
 
+typedef enum CacheMode
+{
+	CACHE_NEVER,
+	CACHE_AUTO,
+	CACHE_ALWAYS
+} CacheMode;
+
 extern int tornado_evaluators;
 extern bool tornado_adaptive;
 extern bool tornado_enable_latest_store;
+extern int tornado_cache_streams; /* a CacheMode */
 extern int tornado_round_delay;	  /* milliseconds */
 extern int tornado_lock_patience; /* milliseconds; 0 for no end */
 extern int tornado_query_timeout; /* milliseconds; 0 for none */

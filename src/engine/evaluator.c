@@ -23,6 +23,7 @@
 #include "engine/patience.h"
 #include "engine/setback.h"
 #include "engine/worker.h"
+#include "operator/join/cache.h"
 #include "operator/join/queries.h"
 #include "operator/sieve.h"
 
@@ -319,7 +320,7 @@ run_pipeline(Running *running, const Round *round, Reply *reply)
 	reply->is_timed |= pipeline_is_timed(pipeline);
 }
 
-/* If the pipelines hold more than they may, the largest goes. */
+/* If the pipelines hold more than they may, their caches go, and then the largest of them. */
 static void
 limit_memory(void)
 {
@@ -330,6 +331,7 @@ limit_memory(void)
 
 	if (tornado_worker_memory == 0 || monitor_memory() <= worker_memory_bytes())
 		return;
+	caches_empty();
 	foreach(cell, all_running())
 	{
 		Pipeline *pipeline = ((Running *) lfirst(cell))->pipeline;

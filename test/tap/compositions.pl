@@ -4,7 +4,8 @@
 #   TORNADO_CASES  how many queries (300)
 #
 # The queries are registered in batches, on two evaluators.  Batches take turns in going through a
-# crash, a migration, or neither.  A feed without groups or ranks is compared row by row.
+# crash, a migration, or neither, and every other one caches the streams that it searches.  A feed
+# without groups or ranks is compared row by row.
 use strict;
 use warnings FATAL => 'all';
 
@@ -16,7 +17,7 @@ use Digest::MD5 qw(md5);
 use PostgreSQL::Test::Utils;
 use Stirrer;
 use Test::More;
-use TornadoTest qw(start_node crash_and_restart stop_node literal rows);
+use TornadoTest qw(start_node configure crash_and_restart stop_node literal rows);
 
 my $seed = $ENV{TORNADO_SEED} // 1;
 my $cases = $ENV{TORNADO_CASES} // 300;
@@ -40,7 +41,9 @@ sub transactions
 	};
 
 	return join '', map {
-		"BEGIN;\n" . join('', map { $write->() } 0 .. rand 5) . "COMMIT;\n"
+			"BEGIN;\n"
+		  . join('', map { $write->() } 0 .. rand 5)
+		  . "COMMIT;\n"
 	} 1 .. $count;
 }
 
@@ -65,6 +68,8 @@ for my $batch (1 .. $cases / $batch_size)
 	  . transactions(3)
 	  . $judge
 	  . transactions(2);
+
+	configure($node, 'tornado.cache_streams' => $batch % 2 ? 'always' : 'auto');
 	my @wrong = rows($node, $script);
 
 	crash_and_restart($node) if $batch % 3 == 1;

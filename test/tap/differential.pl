@@ -5,7 +5,7 @@
 #   TORNADO_TRANSACTIONS  per round and scenario (10)
 #   TORNADO_FAMILIES      filters, joins, streams, latest, moves, knn, knn_windows, windows, trees,
 #                         tree_matches, general, general_matches
-#   TORNADO_SERVERS       one, four (evaluators, with partitions on the move), cramped (the same without a
+#   TORNADO_SERVERS       one, four (evaluators, with caches and partitions on the move), cramped (four without a
 #                         slot for an auxiliary), starved (of worker slots)
 #
 # Each family has a scenario on plain streams and one on partitioned streams.  All of them run at
@@ -29,7 +29,7 @@ use TornadoTest qw(start_node crash_and_restart stop_node);
 
 my %settings = (
 	one => [ 'tornado.evaluators' => 1 ],
-	four => [ 'tornado.evaluators' => 4 ],
+	four => [ 'tornado.evaluators' => 4, 'tornado.cache_streams' => 'always' ],
 
 	cramped => [
 		'tornado.evaluators' => 4,

@@ -15,6 +15,7 @@
 
 #include "operator/join/filing.h"
 #include "operator/join/store.h"
+#include "operator/join/table.h"
 #include "operator/sieve.h"
 
 /* They are filed anew when one comes.  A larger store is worth a search of its own. */
@@ -229,7 +230,7 @@ request_rows(const Side *side, List **requests)
 	Clause equations;
 
 	if (input->kind != INPUT_STREAM || input->held || input->fused || !input->route ||
-		side->join->plan->nearest)
+		side->join->plan->nearest || (side->table && table_is_cached(side->table)))
 		return false;
 	equations = clause_of_equations(side);
 	if (input->route->steps &&

@@ -21,6 +21,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
 #include "base/execute.h"
 #include "operator/join/placement.h"
@@ -41,6 +42,7 @@ struct Scanner
 	/* the read at hand */
 	const Step *step;
 	const ScanLimit *limit;
+	ScanEffort effort;
 };
 
 /* Parameter n is the frame's column n; the one after the last is the limit. */
@@ -202,7 +204,7 @@ plan_read(Scanner *scanner)
 static void
 receive_row(const Datum *values, const bool *nulls, void *arg)
 {
-	const Scanner *scanner = arg;
+	Scanner *scanner = arg;
 	const Side *side = scanner->side;
 
 	for (int i = 0; i < side->nbase; i++)
@@ -212,6 +214,7 @@ receive_row(const Datum *values, const bool *nulls, void *arg)
 	}
 	if (side->input->kind != INPUT_TABLE || placement_may_have_row(side))
 		spool_copy(scanner->rows, side_pack(side));
+	scanner->effort.rows++;
 	guard_progress();
 }
 
@@ -219,9 +222,19 @@ static void
 read_rows(void *arg)
 {
 	Scanner *scanner = arg;
+	PlannedStmt *plan = plan_read(scanner);
+	TimestampTz start = GetCurrentTimestamp();
 
 	spool_truncate(scanner->rows, 0);
-	execute_select(plan_read(scanner), scanner->params, NULL, receive_row, scanner);
+	scanner->effort.rows = 0;
+	execute_select(plan, scanner->params, NULL, receive_row, scanner);
+	scanner->effort.usecs = (double) (GetCurrentTimestamp() - start);
+}
+
+ScanEffort
+scanner_last_effort(const Scanner *scanner)
+{
+	return scanner->effort;
 }
 
 static void
@@ -230,14 +243,17 @@ plan_only(void *scanner)
 	(void) plan_read(scanner);
 }
 
-Cost
-scanner_cost(Scanner *scanner, const Step *step)
+ScanEstimate
+scanner_estimate(Scanner *scanner, const Step *step)
 {
+	const Plan *plan;
+
 	scanner->step = step;
 	scanner->limit = NULL;
-	return frame_try(scanner->side->join, 0, plan_only, scanner)
-			   ? plan_read(scanner)->planTree->total_cost
-			   : 0;
+	if (!frame_try(scanner->side->join, 0, plan_only, scanner))
+		return (ScanEstimate){0};
+	plan = plan_read(scanner)->planTree;
+	return (ScanEstimate){plan->total_cost, plan->plan_rows, plan->plan_width};
 }
 
 /* If some row makes a pushed condition raise an error, all are read, to be checked one by one. */

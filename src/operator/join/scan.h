@@ -9,6 +9,19 @@
 
 typedef struct Scanner Scanner;
 
+typedef struct ScanEstimate
+{
+	Cost cost;
+	double rows;
+	int width;
+} ScanEstimate;
+
+typedef struct ScanEffort
+{
+	double usecs; /* without planning */
+	int64 rows;
+} ScanEffort;
+
 /* In CurrentMemoryContext. */
 extern Scanner *scanner_create(Side *side);
 
@@ -19,7 +32,10 @@ extern Scanner *scanner_create(Side *side);
  */
 extern Spool *scanner_read(Scanner *scanner, const Step *step, const ScanLimit *limit);
 
-/* What the planner expects such a read to cost, without a limit. */
-extern Cost scanner_cost(Scanner *scanner, const Step *step);
+/* What that has taken. */
+extern ScanEffort scanner_last_effort(const Scanner *scanner);
+
+/* What the planner expects of such a read, without a limit. */
+extern ScanEstimate scanner_estimate(Scanner *scanner, const Step *step);
 
 #endif

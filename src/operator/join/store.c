@@ -92,6 +92,12 @@ store_rows(const Store *store)
 	return store->rows;
 }
 
+int64
+store_memory(const Store *store)
+{
+	return (int64) MemoryContextMemAllocated(store->context, true);
+}
+
 int
 store_last_found(const Store *store)
 {

@@ -14,6 +14,7 @@ typedef void (*StoreVisitor)(Side *side, int64 count, bool proved, void *arg);
 extern Store *store_create(Side *side);
 extern void store_destroy(Store *store);
 extern const RowSet *store_rows(const Store *store);
+extern int64 store_memory(const Store *store);
 
 /* By the image of the base columns, which for one store is always compacted or never. */
 extern int32 store_find(Store *store, const Image *image);

@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "operator/join/cache.h"
 #include "operator/join/meter.h"
 #include "operator/join/placement.h"
 #include "operator/join/table.h"
@@ -38,6 +39,7 @@ struct Table
 	Side *side;
 	MemoryContext context;
 	Scanner *scanner;
+	Cache *cache; /* or NULL */
 	MemoryContext rows_context;
 	RowSet *difference;
 	int64 nhidden;
@@ -84,6 +86,7 @@ table_reader_create(Side *side)
 	table->side = side;
 	table->context = context;
 	table->scanner = scanner_create(side);
+	table->cache = cache_create(side, table->scanner);
 	start_difference(table);
 	table->horizon.context = context;
 	MemoryContextSwitchTo(caller);
@@ -93,6 +96,8 @@ table_reader_create(Side *side)
 void
 table_reader_destroy(Table *table)
 {
+	if (table->cache)
+		cache_empty(table->cache);
 	store_destroy(table->ghosts);
 	MemoryContextDelete(table->context);
 }
@@ -160,6 +165,8 @@ table_pass(Table *table, int sign)
 
 	note_position(table);
 	*(sign < 0 ? &table->passed_old : &table->passed_new) = true;
+	if (table->cache)
+		cache_pass(table->cache, sign);
 	if (is_behind(table) ? table->round != table->side->join->pipeline->round->serial
 						 : !pending_was_visited(&table->horizon, &table->position))
 		return;
@@ -327,10 +334,16 @@ table_spool_difference(Table *table, Spool *hidden, Spool *ghosts)
 	}
 }
 
+bool
+table_is_cached(const Table *table)
+{
+	return table->cache && cache_is_filled(table->cache);
+}
+
 Cost
 table_cost(const Table *table, const Step *step)
 {
-	return scanner_cost(table->scanner, step);
+	return scanner_estimate(table->scanner, step).cost;
 }
 
 int64
@@ -349,8 +362,12 @@ table_search(Table *table, const Step *step, const ScanLimit *limit, StoreVisito
 	MemoryContext caller;
 	Spool *rows;
 
+	if (table->cache && cache_search(table->cache, table, step, visitor, arg))
+		return;
 	catch_up(table);
 	rows = read_enough(table, step, limit);
+	if (table->cache)
+		cache_note_read(table->cache, step);
 	side->join->work += WORK_OF_READING;
 
 	caller = MemoryContextSwitchTo(side->scratch);

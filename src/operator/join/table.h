@@ -17,7 +17,10 @@ extern void table_pass(Table *table, int sign);
 /* Add the images of the rows that the table shows too many, and of those that it lacks. */
 extern void table_spool_difference(Table *table, Spool *hidden, Spool *ghosts);
 
-/* As scanner_cost(). */
+/* Has it the rows in memory?  Then no change may be kept from it. */
+extern bool table_is_cached(const Table *table);
+
+/* What the planner expects a search to cost. */
 extern Cost table_cost(const Table *table, const Step *step);
 
 /* How many rows its searches have looked at so far. */

@@ -34,23 +34,21 @@ is_link(const JoinPlan *join, const Condition *condition)
 	return false;
 }
 
-/* The bindings of a subquery are rows too, if they have more than the query's own values. */
 static bool
-stands_for_rows(const ShapePlan *plan, const JoinPlan *join, int input)
+stands_for_rows(const JoinPlan *join, int input)
 {
-	if (input == QUERIES)
-		return bms_next_member(join->node.arguments, list_length(plan->shape->types)) >= 0;
-	return join->inputs[input].kind != INPUT_FUNCTION;
+	return input == QUERIES ? plan_bindings_are_rows(join)
+							: join->inputs[input].kind != INPUT_FUNCTION;
 }
 
 /* A condition by which the step joins rows, if none of them narrows anything down. */
 static const Condition *
-unindexed_condition(const ShapePlan *plan, const JoinPlan *join, const Step *step)
+unindexed_condition(const JoinPlan *join, const Step *step)
 {
 	const Condition *first = NULL;
 	ListCell *cell;
 
-	foreach(cell, stands_for_rows(plan, join, step->input) ? step->conditions : NIL)
+	foreach(cell, stands_for_rows(join, step->input) ? step->conditions : NIL)
 	{
 		const Condition *condition = lfirst(cell);
 
@@ -59,8 +57,7 @@ unindexed_condition(const ShapePlan *plan, const JoinPlan *join, const Step *ste
 		if (is_keyed_somewhere(join, condition))
 			return NULL;
 		for (int i = 0; !first && i < join->ninputs; i++)
-			if (i != step->input && (condition->inputs & INPUT_BIT(i)) &&
-				stands_for_rows(plan, join, i))
+			if (i != step->input && (condition->inputs & INPUT_BIT(i)) && stands_for_rows(join, i))
 				first = condition;
 	}
 	return first;
@@ -78,7 +75,7 @@ find_unindexed(const ShapePlan *plan, const PlanNode *node, List *values)
 	for (int i = 0; join && i < join->ninputs; i++)
 		foreach(cell, join->inputs[i].route ? join->inputs[i].route->steps : NIL)
 		{
-			const Condition *condition = unindexed_condition(plan, join, lfirst(cell));
+			const Condition *condition = unindexed_condition(join, lfirst(cell));
 
 			if (condition)
 				return spell_join_expr(plan, values, join, condition->original);

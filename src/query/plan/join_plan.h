@@ -291,6 +291,13 @@ plan_tracks_all(const JoinPlan *plan)
 	return plan->following == FOLLOW_ALL || (plan->nearest && plan->nearest->keeps_state);
 }
 
+/* Does it have a binding for each outer row, and not only for each set of a query's own values? */
+static inline bool
+plan_bindings_are_rows(const JoinPlan *plan)
+{
+	return bms_next_member(plan->node.arguments, list_length(plan->shape->types)) >= 0;
+}
+
 static inline Column *
 plan_column(const JoinPlan *plan, int place)
 {
