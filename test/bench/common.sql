@@ -1,5 +1,6 @@
 -- What the benchmarks share.  Rows are generated into files, a batch each, before any clock starts.
 SET client_min_messages = warning;
+\set listens false
 CREATE EXTENSION tornado CASCADE;
 CREATE SCHEMA bench;
 
@@ -56,6 +57,14 @@ BEGIN
         EXECUTE format('COPY %s FROM %L', target, bench.file(name, batch));
         COMMIT;
         CALL bench.progress('writing to ' || target, batch, batches);
+    END LOOP;
+END $$;
+
+CREATE PROCEDURE bench.await_listener()
+LANGUAGE plpgsql AS $$
+BEGIN
+    WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'listener' AND query LIKE 'SELECT%') LOOP
+        PERFORM pg_sleep(0.01), pg_stat_clear_snapshot();
     END LOOP;
 END $$;
 
