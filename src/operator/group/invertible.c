@@ -47,19 +47,19 @@ struct Invertible
 	WindowAggState caller; /* for AggCheckCallContext() */
 };
 
-static void
-read_initial(Invertible *aggregate, HeapTuple tuple, Oid type)
+NullableDatum
+aggregate_initial_state(HeapTuple tuple, AttrNumber column, Oid type)
 {
-	Datum initial =
-		SysCacheGetAttr(AGGFNOID, tuple, Anum_pg_aggregate_aggminitval, &aggregate->initial.isnull);
+	bool is_null;
+	Datum initial = SysCacheGetAttr(AGGFNOID, tuple, column, &is_null);
 	Oid input;
 	Oid parameter;
 
-	if (aggregate->initial.isnull)
-		return;
+	if (is_null)
+		return (NullableDatum){.isnull = true};
 	getTypeInputInfo(type, &input, &parameter);
-	aggregate->initial.value =
-		OidInputFunctionCall(input, TextDatumGetCString(initial), parameter, -1);
+	return (NullableDatum){
+		OidInputFunctionCall(input, TextDatumGetCString(initial), parameter, -1)};
 }
 
 Invertible *
@@ -76,7 +76,8 @@ invertible_create(const Aggref *call, MemoryContext context)
 		fmgr_info(form->aggmfinalfn, &aggregate->final);
 	if (getBaseType(linitial_oid(call->aggargtypes)) == NUMERICOID)
 		fmgr_info(form->aggcombinefn, &aggregate->combine);
-	read_initial(aggregate, tuple, form->aggmtranstype);
+	aggregate->initial =
+		aggregate_initial_state(tuple, Anum_pg_aggregate_aggminitval, form->aggmtranstype);
 	get_typlenbyval(form->aggmtranstype, &aggregate->state_length, &aggregate->state_by_value);
 	aggregate->is_internal = form->aggmtranstype == INTERNALOID;
 	NodeSetTag(&aggregate->caller, T_WindowAggState);

@@ -5,6 +5,7 @@
 #ifndef TORNADO_INVERTIBLE_H
 #define TORNADO_INVERTIBLE_H
 
+#include "access/htup.h"
 #include "nodes/primnodes.h"
 
 typedef struct Invertible Invertible;
@@ -21,5 +22,8 @@ extern void invertible_free(Invertible *aggregate, Transition **state);
 
 /* In CurrentMemoryContext.  There must be a value. */
 extern NullableDatum invertible_value(Invertible *aggregate, const Transition *state);
+
+/* The value of this type that a column of a row of pg_aggregate spells. */
+extern NullableDatum aggregate_initial_state(HeapTuple tuple, AttrNumber column, Oid type);
 
 #endif

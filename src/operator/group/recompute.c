@@ -1,10 +1,10 @@
 /*
  * recompute.c
- *	  Any other aggregate, and window functions: the executor runs them over each group that
- *changes.
+ *	  Any other aggregate, and window functions: the executor runs them over a group that changes.
  *
  * So a group keeps its rows, and a change costs as much as the group has of those.  They are given
- *to the executor in the order in which they came, as a scan of a table that only grows would.
+ * to the executor in the order in which they came, as a scan of a table that only grows would.
+ * While a large group loses no row, its aggregates go on from where they were instead (fold.c).
  */
 #include "postgres.h"
 
@@ -16,7 +16,11 @@
 #include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
 
+#include "operator/group/fold.h"
 #include "operator/group/grouped.h"
+
+/* A smaller group is not worth the memory of a fold. */
+#define MIN_FOLDED_ROWS 32
 
 /* A member's own bytes.  Its image is tagged with its binding, and has its group's keys. */
 typedef struct GroupRow
@@ -29,6 +33,10 @@ typedef struct RecomputedGroup
 {
 	ShownGroup group;
 	List *arrivals; /* the ids of its rows, one for each time that one came */
+	bool has_lost;	/* a row, since that list was swept */
+	int nfolded;	/* how many of those are in the fold; 0 if it is of no use */
+	MemoryContext fold_context;
+	Fold *fold;
 } RecomputedGroup;
 
 typedef struct Recompute
@@ -36,6 +44,7 @@ typedef struct Recompute
 	GroupedNode grouped;
 	RowBuffer input;
 	RowOrder *order; /* NULL unless the rows come from a subquery that sorts them */
+	Folder *folder;	 /* or NULL */
 	TupleDesc desc;
 	PlannedStmt *statement;
 	ParamListInfo parameters;
@@ -54,6 +63,15 @@ row_of(const Recompute *node, int32 id)
 	return member_bytes(rowset_member(node->rows, id));
 }
 
+static void
+drop_fold(RecomputedGroup *group)
+{
+	if (group->fold_context)
+		MemoryContextDelete(group->fold_context);
+	group->fold_context = NULL;
+	group->nfolded = 0;
+}
+
 /* Take the rows that have gone off a group's list; or all. */
 static void
 sweep(Recompute *node, RecomputedGroup *group, bool all)
@@ -61,6 +79,8 @@ sweep(Recompute *node, RecomputedGroup *group, bool all)
 	int kept = 0;
 	ListCell *cell;
 
+	drop_fold(group);
+	group->has_lost = false;
 	foreach(cell, group->arrivals)
 	{
 		GroupRow *row = row_of(node, lfirst_int(cell));
@@ -89,6 +109,7 @@ recompute_take(GroupedNode *grouped, ShownGroup *shown, const Delta *delta)
 		return;
 	if (id == NO_MEMBER)
 		id = rowset_add(node->rows, image, NULL, sizeof(GroupRow));
+	group->has_lost |= delta->count < 0;
 	row_of(node, id)->count += delta->count;
 	row_of(node, id)->arrivals += Max(delta->count, 0);
 	caller = MemoryContextSwitchTo(grouped->context);
@@ -156,20 +177,61 @@ give_rows(Recompute *node, List *ids)
 	}
 }
 
+/* Add the rows that have come to the group's fold, and put its results in the output. */
 static void
-recompute_produce(GroupedNode *grouped, ShownGroup *group)
+fold_rows(Recompute *node, RecomputedGroup *group, int first_column)
+{
+	GroupedNode *grouped = &node->grouped;
+	int next = group->nfolded;
+	MemoryContext caller = CurrentMemoryContext;
+
+	if (next == 0)
+	{
+		drop_fold(group);
+		group->fold_context =
+			AllocSetContextCreate(grouped->context, "tornado fold", ALLOCSET_SMALL_SIZES);
+		MemoryContextSwitchTo(group->fold_context);
+		group->fold = fold_create(node->folder);
+	}
+
+	/* An error leaves it so. */
+	group->nfolded = 0;
+	MemoryContextSwitchTo(GetPerTupleMemoryContext(node->executor->state));
+	for (; next < list_length(group->arrivals); next++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		row_unpack(&node->input,
+				   member_image(rowset_member(node->rows, list_nth_int(group->arrivals, next))));
+		fold_add(group->fold, &node->input);
+		ResetPerTupleExprContext(node->executor->state);
+	}
+	MemoryContextSwitchTo(caller);
+	fold_results(group->fold, grouped->output.values + first_column,
+				 grouped->output.nulls + first_column);
+	group->nfolded = next;
+}
+
+static void
+recompute_produce(GroupedNode *grouped, ShownGroup *shown)
 {
 	Recompute *node = (Recompute *) grouped;
+	RecomputedGroup *group = (RecomputedGroup *) shown;
 	int first = grouped->plan->query->hasAggs ? list_length(grouped->plan->keys) : 0;
 	int count = grouped->output.ncolumns - first;
 	MemoryContext caller = CurrentMemoryContext;
 
 	if (node->epoch != guard_epoch)
 		start_executor(node);
-	sweep(node, (RecomputedGroup *) group, false);
-	give_rows(node, ((RecomputedGroup *) group)->arrivals);
 	if (first > 0)
-		grouped_bind_keys(grouped, group);
+		grouped_bind_keys(grouped, shown);
+	if (node->folder && !group->has_lost && list_length(group->arrivals) >= MIN_FOLDED_ROWS)
+	{
+		fold_rows(node, group, first);
+		grouped_put(grouped, 1);
+		return;
+	}
+	sweep(node, group, false);
+	give_rows(node, group->arrivals);
 	for (;;)
 	{
 		TupleTableSlot *slot;
@@ -212,6 +274,7 @@ recompute_create(Pipeline *pipeline, const GroupedPlan *plan)
 	node->grouped.has_one_group = plan->query->hasAggs && !plan->keys;
 	node->input = row_buffer_create(plan->inputs);
 	node->order = plan->order ? row_order_create(plan->order, plan->inputs) : NULL;
+	node->folder = plan->query->hasAggs && !plan->order ? folder_create(plan->aggregates) : NULL;
 	node->desc = ExecTypeFromExprList(plan->inputs);
 	node->statement = pg_plan_query(copyObjectImpl(plan->query), NULL, 0, NULL);
 	node->parameters = makeParamList(list_length(plan->parameters));
