@@ -21,7 +21,7 @@ use Differential::Judge qw(observe judge diverges describe);
 use Differential::Oracle qw(oracle_script expectations);
 use Differential::Scenario;
 use IPC::Run ();
-use List::Util qw(head);
+use List::Util qw(head min);
 use PostgreSQL::Test::Utils;
 use Stirrer;
 use Test::More;
@@ -147,14 +147,15 @@ sub report
 	return;
 }
 
+# Which evaluators gain is up to the load, so the stirring goes on until enough of them have.
 sub check_moves
 {
-	my ($node) = @_;
-	my ($moves, $gainers) = split /\|/,
-	  $node->safe_psql('postgres', 'SELECT count(*), count(DISTINCT to_slot) FROM tornado.migrations');
+	my ($node, $gainers) = @_;
 
-	note("$moves moves to $gainers slots");
-	return cmp_ok($gainers, '>=', 3, $node->name . ': the partitions moved among the evaluators');
+	return ok(
+		$node->poll_query_until(
+			'postgres', "SELECT count(DISTINCT to_slot) >= $gainers FROM tornado.migrations"),
+		$node->name . ": partitions have moved to $gainers of the evaluators");
 }
 
 # Play the scenarios on a new server; returns what it had delivered in the end.
@@ -175,6 +176,7 @@ sub play
 		my %scripts = map { ("$_->{name}-$round" => $_->{rounds}[$round]{script}) } @sound;
 		$_ = Stirrer::paced($_) for $stirrer ? values %scripts : ();
 		my $outcomes = run_scripts($node, %scripts);
+		check_moves($node, min($round + 1, 3)) if $stirrer;
 		is($stirrer->stop, '', "$server: steps were asked for all through round $round") if $stirrer;
 
 		# Without a sync first, so that some changes are still on their way.
@@ -197,7 +199,6 @@ sub play
 		report($scenario, $server, $topics{$_}, $found->{$_})
 		  for grep { $found->{$_} || !$found->{script} } qw(script catalog sum order);
 	}
-	check_moves($node) if $stirrer;
 	stop_node($node);
 	return $seen;
 }
