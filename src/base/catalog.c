@@ -183,7 +183,8 @@ hint_for(const CatalogScan *scan, Datum key)
 	return &hints[hash_combine(RelationGetRelid(scan->table), murmurhash32((uint32) key)) % HINTS];
 }
 
-/* The table may have been vacuumed or rewritten since.  But a visible row with the key is the one.
+/*
+ * The table may have been vacuumed or rewritten since.  But a visible row with the key is the one.
  */
 static bool
 follow_hint(CatalogScan *scan, Datum key)

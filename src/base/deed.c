@@ -23,7 +23,8 @@ function_name(const char *kind, int64 id)
 	return psprintf("%s_" INT64_FORMAT, kind, id);
 }
 
-/* ALTER FUNCTION ... DEPENDS ON would lock the extension, and so stop all workers until the commit.
+/*
+ * ALTER FUNCTION ... DEPENDS ON would lock the extension, and so stop all workers until the commit.
  */
 void
 deed_create(const char *kind, int64 id)

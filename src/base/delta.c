@@ -3,11 +3,11 @@
  *	  Packs a run of similar items by how each differs from the last.
  *
  * Rows that follow each other share their headers, and the high bytes of their ids and times.  What
- *a writer waits for is the WAL, and this takes half of it away in far less time than LZ4 would.
+ * a writer waits for is the WAL, and this takes half of it away in far less time than LZ4 would.
  *
  * Each word is XORed with the last one at its place, and stored without its high bytes that are
- *zero.  A byte ahead of each pair has their lengths.  A run ends with a word of padding, so that
- *words can be read whole, and then the size of its items.  This is a stored format.
+ * zero.  A byte ahead of each pair has their lengths.  A run ends with a word of padding, so that
+ * words can be read whole, and then the size of its items.  This is a stored format.
  */
 #include "postgres.h"
 

@@ -3,7 +3,7 @@
  *	  Makes PostgreSQL 15 export from a module only what later versions do.
  *
  * Those build with hidden visibility, and mark the entry points.  On 15 the Makefile does the
- *first, and puts this file ahead of each source for the second.
+ * first, and puts this file ahead of each source for the second.
  */
 #ifndef TORNADO_EXPORTS_H
 #define TORNADO_EXPORTS_H

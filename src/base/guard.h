@@ -53,7 +53,8 @@ extern void guard_leave(void);
 /* False if it raised an error.  Trouble that is the server's and not the call's is raised on. */
 extern bool guard_run(void (*call)(void *), void *arg);
 
-/* Is it a deadlock, or trouble with this server's disk?  Then whatever raised it is not at fault.
+/*
+ * Is it a deadlock, or trouble with this server's disk?  Then whatever raised it is not at fault.
  */
 extern bool error_is_transient(const ErrorData *error);
 

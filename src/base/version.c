@@ -3,8 +3,8 @@
  *	  Whether this library and the database's extension are of the same version.
  *
  * This is the one gate.  All that depends on the version reads Tornado's tables or needs its
- *workers, and so passes catalog_relation() or registry_require_workers(), which ask here.  The
- *predicates and the index do neither, and work with any version.
+ * workers, and so passes catalog_relation() or registry_require_workers(), which ask here.  The
+ * predicates and the index do neither, and work with any version.
  */
 #include "postgres.h"
 

@@ -3,9 +3,9 @@
  *	  Runs the hub's part of a split query over the partial rows of all nodes.
  *
  * A run's partial rows are filed in buckets, by a hash of the split's keys.  No result comes of
- *rows in two buckets, so a round has the executor go over only those that have changed.  Beside
- *each bucket are the results that it last gave, and the feed gets the difference from those.  Both
- *are rows of tornado.candidate, and so commit with the feed.
+ * rows in two buckets, so a round has the executor go over only those that have changed.  Beside
+ * each bucket are the results that it last gave, and the feed gets the difference from those.  Both
+ * are rows of tornado.candidate, and so commit with the feed.
  *
  * Under a LIMIT on groups there are only a few buckets, each of which gives its first groups. Those
  * are the rows of one more bucket, which gives the results.

@@ -146,7 +146,8 @@ select_by(Selector selector, const char *text, Route *route)
 		selection->routes = lappend(selection->routes, route);
 }
 
-/* The two forms of a consumer that is being replaced come one after the other, and share a route.
+/*
+ * The two forms of a consumer that is being replaced come one after the other, and share a route.
  */
 static void
 add_route(Consumer *consumer)

@@ -3,7 +3,7 @@
  *	  The interface of a wrapper that sends a sink's results to another server.
  *
  * A wrapper waits in the event loop of net/loop.h and must never block, since one process serves
- *all such sinks.  Each is in the module tornado_<name>, which exports tornado_sender().
+ * all such sinks.  Each is in the module tornado_<name>, which exports tornado_sender().
  */
 #ifndef TORNADO_SENDER_H
 #define TORNADO_SENDER_H
@@ -11,7 +11,8 @@
 #include "delivery/reader.h"
 #include "net/options.h"
 
-/* Rises with each change of this file or of those it includes, so that a stale module is refused.
+/*
+ * Rises with each change of this file or of those it includes, so that a stale module is refused.
  */
 #define SENDER_VERSION 1
 
@@ -77,7 +78,8 @@ extern PGDLLEXPORT void outlet_fail(Outlet *outlet, const char *why, int64 asked
 /* Likewise, but not until the sink is replaced. */
 extern PGDLLEXPORT void outlet_stop(Outlet *outlet, const char *why);
 
-/* For address(): the JSON of a result's column, or NULL if it has none; and a value's plain text.
+/*
+ * For address(): the JSON of a result's column, or NULL if it has none; and a value's plain text.
  */
 extern PGDLLEXPORT char *delivery_column_json(const Delivery *delivery, const char *name);
 extern PGDLLEXPORT char *delivery_column_text(const Delivery *delivery, const char *name);

@@ -47,7 +47,8 @@ extern bool sink_share(Sink *sink);
 /* The next Deliveries; those to be sent again come first.  The sink must be shared, as below. */
 extern List *sink_peek(Sink *sink, Portion portion);
 
-/* Take these out of the queue, as delivered or, with an error, as rejected; and write the status.
+/*
+ * Take these out of the queue, as delivered or, with an error, as rejected; and write the status.
  */
 extern void sink_record(Sink *sink, List *deliveries);
 

@@ -115,7 +115,8 @@ last_awaited(const SinkWait *wait, const Consumer *sink)
 	return last;
 }
 
-/* A sink writes its batches in order.  One that fails is waited for until it has tried once more.
+/*
+ * A sink writes its batches in order.  One that fails is waited for until it has tried once more.
  */
 static bool
 is_settled(const SinkWait *wait, const Consumer *sink, int64 last, TimestampTz since)

@@ -50,7 +50,8 @@ typedef struct Attempt
 	List *deliveries;
 } Attempt;
 
-/* A deferred trigger would run at the commit, where it is nobody's and its error is the worker's.
+/*
+ * A deferred trigger would run at the commit, where it is nobody's and its error is the worker's.
  */
 static void
 write_results(void *arg)

@@ -16,7 +16,8 @@ extern void crew_tend(List *lanes, XLogRecPtr end, uint64 ticket);
 /* Has a worker exited since? */
 extern bool crew_has_lost(void);
 
-/* Between transactions.  If no lane has a worker, exit when it is time for one to have this slot.
+/*
+ * Between transactions.  If no lane has a worker, exit when it is time for one to have this slot.
  */
 extern void crew_lend_slot(bool is_idle);
 

@@ -244,7 +244,8 @@ fail_query(Dispatch *dispatch, const QueryRef *query, const char *message)
 	withhold_query(dispatch, query);
 }
 
-/* A lane must not deliver after the end, so its worker goes first.  The next one sees the status.
+/*
+ * A lane must not deliver after the end, so its worker goes first.  The next one sees the status.
  */
 void
 dispatch_cancel(Dispatch *dispatch, const QueryRef *query, int64 lane, const char *message)

@@ -4,8 +4,8 @@
  *
  * The changes of a copy are made and passed on within a round, and only the coordinator writes the
  * backlog.  So fusion takes along every shape that reads a copy, and since a shape may read
- *several, all fusions go together.  They stay where they are while such a shape is behind in
- *another lane.
+ * several, all fusions go together.  They stay where they are while such a shape is behind in
+ * another lane.
  */
 #include "postgres.h"
 

@@ -3,8 +3,8 @@
  *	  The worker that applies one stream's retention, where that is too slow for the coordinator.
  *
  * Deleting runs the table's triggers, and those can take any time.  The coordinator still decides
- *what is due, and sends the janitor on an errand for that.  Its deletions reach the inbox like any
- *writer's.
+ * what is due, and sends the janitor on an errand for that.  Its deletions reach the inbox like any
+ * writer's.
  */
 #include "postgres.h"
 

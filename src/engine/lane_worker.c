@@ -3,7 +3,7 @@
  *	  The worker that takes the shapes of one lane through the backlog.
  *
  * It runs the coordinator's rounds, with itself as the only evaluator and with no service but
- *fusion, if it has that.  Its cursor and its clocks commit with its results.
+ * fusion, if it has that.  Its cursor and its clocks commit with its results.
  */
 #include "postgres.h"
 

@@ -28,7 +28,8 @@
 #include "feed/announced.h"
 #include "stream/clock.h"
 
-/* A shape that yields again soon after it is back stays away twice as long each time, up to this.
+/*
+ * A shape that yields again soon after it is back stays away twice as long each time, up to this.
  */
 #define FIRST_ABSENCE_MS 500
 #define LONGEST_ABSENCE_MS (60 * 60 * 1000)

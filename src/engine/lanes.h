@@ -15,7 +15,8 @@ extern void lanes_load(void);
 extern void lanes_note_yield(int64 shape, Yield reason);
 extern void lanes_note_move(const QueryRef *from, const QueryRef *to);
 
-/* At the start of a round, open a lane for fusion; then, in that round or a later one, add a shape.
+/*
+ * At the start of a round, open a lane for fusion; then, in that round or a later one, add a shape.
  */
 extern void lanes_open_for_fusions(void);
 extern void lanes_join_fusions(int64 shape);

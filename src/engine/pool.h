@@ -48,8 +48,10 @@ extern Peer *pool_replace(Peer *peer);
 extern Peer *pool_peer(int slot);
 extern void pool_adopt(const PartitionMap *map);
 
-/* Wait until the evaluators have answered all of their briefings.  If one is lost, the first starts
- * all workers over, and the second returns its slot. */
+/*
+ * Wait until the evaluators have answered all of their briefings.  If one is lost, the first starts
+ * all workers over, and the second returns its slot.
+ */
 #define NO_SLOT (-1)
 
 extern void pool_await(void);

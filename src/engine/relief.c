@@ -3,8 +3,8 @@
  *	  Replaces an evaluator that is lost, while the other workers keep what they hold.
  *
  * The others have applied the round and cannot undo it, so it has to be finished.  A new evaluator
- *reads the slot's share from the tables as of the round's start, as one does in a migration, and is
- *then sent the round again.  Whatever goes wrong with that starts all workers over.
+ * reads the slot's share from the tables as of the round's start, as one does in a migration, and
+ * is then sent the round again.  Whatever goes wrong with that starts all workers over.
  */
 #include "postgres.h"
 

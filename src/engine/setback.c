@@ -18,7 +18,8 @@
 
 #define TRIES 3
 
-/* So much more each time that a round is given up, so that even a long one gets through in the end.
+/*
+ * So much more each time that a round is given up, so that even a long one gets through in the end.
  */
 #define PATIENCE_MS 1000
 

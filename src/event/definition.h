@@ -1,7 +1,7 @@
 /*
  * definition.h
  *	  What becomes of a query's keys when it is registered, replaced, unregistered or found at a
- *start.
+ *	  start.
  */
 #ifndef TORNADO_DEFINITION_H
 #define TORNADO_DEFINITION_H

@@ -11,7 +11,8 @@
 /* For merge_begin(). */
 extern const MergeStage event_stage;
 
-/* While a round's changes are dispatched, in their order.  A record still has its writer's order.
+/*
+ * While a round's changes are dispatched, in their order.  A record still has its writer's order.
  */
 extern void events_note_record(uint32 change, const Record *record, const LayoutSet *layouts);
 
@@ -34,7 +35,8 @@ extern bool events_note_query(const QueryChange *change);
 /* After the merge of the round's own results: let the rest of its changes take effect. */
 extern void events_catch_up(MergeOutcome *outcome);
 
-/* On a hub, after that: the data of a NODE_CHANGE that came when the wall clock was at this time.
+/*
+ * On a hub, after that: the data of a NODE_CHANGE that came when the wall clock was at this time.
  */
 extern void events_relay_change(const QueryRef *query, const char *data, int length,
 								TimestampTz wall);
@@ -45,7 +47,8 @@ extern void events_end_round(MergeOutcome *outcome);
 /* The wall clock's time at which a round is needed though nothing is written, or DT_NOEND. */
 extern TimestampTz events_due(void);
 
-/* Before the round's merge: a lane goes on with the shape.  Its queries come back as RECORD_KNOWN.
+/*
+ * Before the round's merge: a lane goes on with the shape.  Its queries come back as RECORD_KNOWN.
  */
 extern void events_drop_shape(int64 shape);
 

@@ -33,7 +33,8 @@ typedef enum KeyRow
 
 typedef struct EventKey
 {
-	/* In the three phases that wait: the key's place in its queue, and the clock when that began.
+	/*
+	 * In the three phases that wait: the key's place in its queue, and the clock when that began.
 	 */
 	dlist_node timer;
 	TimestampTz began;

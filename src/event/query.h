@@ -37,7 +37,8 @@ typedef struct EventQuery
 	dlist_node in_dirty;
 	bool is_dirty; /* it is among those whose keys are to be written */
 
-	/* On a hub, what a node has said of the results that come next; cause is CAUSE_NONE if nothing.
+	/*
+	 * On a hub, what a node has said of the results that come next; cause is CAUSE_NONE if nothing.
 	 */
 	Occasion relayed;
 } EventQuery;
@@ -98,7 +99,8 @@ extern void query_entry_remove(QueryEntry *entry);
 extern bool query_entries_exist(void);
 extern List *query_entries(void);
 
-/* Bring the keys into memory, as they are stored.  They are not read if there are known to be none.
+/*
+ * Bring the keys into memory, as they are stored.  They are not read if there are known to be none.
  */
 extern EventQuery *event_query_load(QueryEntry *entry, bool is_empty);
 

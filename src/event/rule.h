@@ -35,7 +35,8 @@ typedef struct Rule
 	List *followed; /* the shape's tables */
 	Action action;
 
-	/* The kind's letter and the key's columns.  Keys that were made under another one do not count.
+	/*
+	 * The kind's letter and the key's columns.  Keys that were made under another one do not count.
 	 */
 	char *identity;
 	List *columns; /* of the key, as JSON strings; NIL if the whole row is the key */

@@ -4,12 +4,12 @@
  *
  * The table is a log (log.h).  In format 2 a line is "<count> <node> <JSON>", with a negative count
  * for a remove, and perhaps with exact values (json.h).  The answer is the sum of the lines.  In
- *format 1 a row of the table is one row of the answer, with its count and node in columns; those go
- *when the log is next written anew.
+ * format 1 a row of the table is one row of the answer, with its count and node in columns; those
+ * go when the log is next written anew.
  *
  * An add is only appended.  A remove needs the query's Summary, which is made by reading the log,
- *and is then kept up to date in memory.  Any error ends the process, so that never has to be
- *undone.
+ * and is then kept up to date in memory.  Any error ends the process, so that never has to be
+ * undone.
  */
 #include "postgres.h"
 

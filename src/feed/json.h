@@ -24,8 +24,10 @@ extern void row_writer_write_json(RowWriter *writer, StringInfo out, const Datum
 extern void row_writer_write(RowWriter *writer, StringInfo out, const Datum *values,
 							 const bool *nulls);
 
-/* Would jsonb take this text, which is terminated?  Its limit is just under 256 MB, in its own
- * form. */
+/*
+ * Would jsonb take this text, which is terminated?  Its limit is just under 256 MB, in its own
+ * form.
+ */
 extern bool json_fits_jsonb(const char *json, int length);
 
 #define TOO_LARGE_MESSAGE "result is too large for jsonb"

@@ -266,7 +266,8 @@ lane_delete(int64 lane)
 	catalog_end(&scan);
 }
 
-/* pg_locks shows it as a lock on an object whose class is the table lane.  No session can take it.
+/*
+ * pg_locks shows it as a lock on an object whose class is the table lane.  No session can take it.
  */
 static bool
 acquire(int64 lane, bool gives_up)

@@ -15,8 +15,10 @@
 /* Stands for a lane where the coordinator and its evaluators are meant. */
 #define MAIN_LANE 0
 
-/* Stands for a shape where all fusions are meant.  Their lane has all shapes that read their
- * copies. */
+/*
+ * Stands for a shape where all fusions are meant.  Their lane has all shapes that read their
+ * copies.
+ */
 #define FUSIONS (-1)
 
 /* What a stream on event time has seen. */

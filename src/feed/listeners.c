@@ -4,8 +4,8 @@
  *
  * NOTIFY costs more than matching a row and writing its result, with or without a listener, and
  * PostgreSQL keeps a session's channels to that session.  So each LISTEN is counted in shared
- *memory, under a hash of its database and channel, until its session ends.  A count can be too
- *high, which only costs time.
+ * memory, under a hash of its database and channel, until its session ends.  A count can be too
+ * high, which only costs time.
  *
  * A client that commits a LISTEN and then reads the feed must find each result in one or the other.
  * So LISTEN waits for the transactions that may have looked at the count before it rose.

@@ -27,7 +27,8 @@
 /* What a row takes beyond its lines, with its index entry. */
 #define ROW_OVERHEAD 96
 
-/* So much of a log may always be outdated.  Without it a small state would be rewritten each round.
+/*
+ * So much of a log may always be outdated.  Without it a small state would be rewritten each round.
  */
 #define SLACK 1024
 

@@ -24,7 +24,8 @@ typedef struct LogTable
 /* What a process remembers of one query's log.  Zeroes are a safe start. */
 typedef struct LogExtent
 {
-	/* Earlier runs are deleted.  Under an old snapshot their rows stay, and scans must skip them.
+	/*
+	 * Earlier runs are deleted.  Under an old snapshot their rows stay, and scans must skip them.
 	 */
 	int64 first_run;
 	int64 size; /* of the lines, and something for each row */

@@ -17,7 +17,8 @@ extern MergeOutcome publisher_end(Publisher *publisher);
 extern void publish_row(Publisher *publisher, int32 node, const QueryResult *row, FeedOp op);
 extern void publish_error(Publisher *publisher, const QueryResult *error);
 
-/* Those two steps apart.  The count is negative for removes; returns as much of it as was possible.
+/*
+ * Those two steps apart.  The count is negative for removes; returns as much of it as was possible.
  */
 extern int64 publish_count(Publisher *publisher, int32 node, const QueryResult *row, int64 count);
 

@@ -60,8 +60,10 @@ typedef struct QueryResult
 	int exact_length;
 } QueryResult;
 
-/* An item holds a bytea that sorts by change, moment, query, kind (adds with removes), rank and
- * data. */
+/*
+ * An item holds a bytea that sorts by change, moment, query, kind (adds with removes), rank and
+ * data.
+ */
 extern void result_write(Spool *spool, const QueryResult *result);
 extern const bytea *result_key(const void *item);
 extern uint32 result_change(const bytea *key);

@@ -3,8 +3,8 @@
  *	  Sums up the counts of equal rows, in bounded memory.
  *
  * Sorting brings equal rows together.  The sort is by a hash first, which mostly decides it.  In
- *the log of an answer that changes fast most rows cancel out, so recent ones are first summed in a
- *hash table, and only what is left of them is sorted.
+ * the log of an answer that changes fast most rows cancel out, so recent ones are first summed in a
+ * hash table, and only what is left of them is sorted.
  */
 #include "postgres.h"
 

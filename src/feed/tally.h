@@ -38,8 +38,10 @@ extern uint32 counted_row_hash(const CountedRow *row);
 /* The count may be negative. */
 extern void tally_add(Tally *tally, const CountedRow *row);
 
-/* Visit each row whose sum is positive, in parts if its exact values differ.  That uses the tally
- * up. */
+/*
+ * Visit each row whose sum is positive, in parts if its exact values differ.  That uses the tally
+ * up.
+ */
 extern void tally_end(Tally *tally, RowVisitor visitor, void *arg);
 
 #endif

@@ -108,7 +108,8 @@ trim_row(CatalogScan *scan, HTAB *sums, TimestampTz now)
 	return DT_NOEND;
 }
 
-/* Under an old snapshot the index keeps the entries of deleted rows; "from" is to pass over them.
+/*
+ * Under an old snapshot the index keeps the entries of deleted rows; "from" is to pass over them.
  */
 TimestampTz
 feed_trim(TimestampTz from, TimestampTz now)

@@ -3,8 +3,8 @@
  *	  A matrix of bits, and the columns that have many of some rows.
  *
  * Rows are added up for a stripe of 256 columns at a time, with a plane of bits for each binary
- *digit of the sums.  The sums start so high that they overflow just when they reach what is asked
- *for.
+ * digit of the sums.  The sums start so high that they overflow just when they reach what is asked
+ * for.
  */
 #include "postgres.h"
 
@@ -44,7 +44,8 @@ typedef struct Search
 	void *arg;
 } Search;
 
-/* The width is odd: rows that are a power of two apart would compete for the same lines of cache.
+/*
+ * The width is odd: rows that are a power of two apart would compete for the same lines of cache.
  */
 static void
 widen(BitMatrix *matrix, MemoryContext context)

@@ -34,7 +34,8 @@ bitmatrix_set(BitMatrix *matrix, int row, int column)
 																 << (uint32) column % 64;
 }
 
-/* Visit the columns that have a bit in at least so many of the rows, 1 or more.  Rows may repeat.
+/*
+ * Visit the columns that have a bit in at least so many of the rows, 1 or more.  Rows may repeat.
  */
 extern void bitmatrix_search(const BitMatrix *matrix, const int *rows, int nrows, int least,
 							 ColumnVisitor visitor, void *arg);

@@ -318,7 +318,8 @@ add_to_span(const Candidates *candidates, Span *span, int64 cluster, Traits *tra
 		return;
 	}
 
-	/* Most cells that are looked for are not there, and finding that out is slow in a full table.
+	/*
+	 * Most cells that are looked for are not there, and finding that out is slow in a full table.
 	 */
 	if (span->cells->members > span->cells->size / 2)
 		cells_grow(span->cells, span->cells->size * 2);

@@ -6,10 +6,10 @@
  * set of m must share c (n + m) of them, where c = t / (1 + t); and m is between t n and n / t.
  *
  * A large crowd sorts its sets into classes of about one size, so that all of a class may lack
- *about as many of the sought trigrams.  A class has a matrix of bits, with a column for each set
- *and a row for each hash of a trigram.  A search takes the emptiest of its rows, a few more than a
- *set may lack, and so a similar set must be in those few.  What passes, and every set of a small
- *crowd or class, is then judged by its sketch.
+ * about as many of the sought trigrams.  A class has a matrix of bits, with a column for each set
+ * and a row for each hash of a trigram.  A search takes the emptiest of its rows, a few more than a
+ * set may lack, and so a similar set must be in those few.  What passes, and every set of a small
+ * crowd or class, is then judged by its sketch.
  *
  * The time goes in reading rows, which are mostly zeroes.  So several sets share a column, as if
  * they were one.  Where that lets too many through, as with long texts or a low threshold, the
@@ -125,8 +125,10 @@ unmark_all(const uint32 *trigrams, int count)
 		marks[trigrams[i] / BITS_PER_BYTE] = 0;
 }
 
-/* The first byte also shifts the second, or the marks of letters would share a few sets of the
- * cache. */
+/*
+ * The first byte also shifts the second, or the marks of letters would share a few sets of the
+ * cache.
+ */
 static inline uint32
 number_trigram(const uint8 *bytes)
 {

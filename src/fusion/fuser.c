@@ -28,8 +28,10 @@
 
 #define LOCK_POLL_USECS 50000
 
-/* So much of a stream and its copy is reconciled within tornado.lock_patience, for each millisecond
- * of that. */
+/*
+ * So much of a stream and its copy is reconciled within tornado.lock_patience, for each millisecond
+ * of that.
+ */
 #define BLOCKS_PER_MS 0.5
 
 /* The clock is read for one change in so many. */

@@ -33,7 +33,8 @@ skip(const char **cursor, const char *text)
 	return true;
 }
 
-/* Step over the coordinate system if it comes next, and is named by EPSG.  Returns its code, or 0.
+/*
+ * Step over the coordinate system if it comes next, and is named by EPSG.  Returns its code, or 0.
  */
 static int32
 skip_epsg(const char **cursor)

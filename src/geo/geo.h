@@ -21,8 +21,7 @@ typedef enum GeoFrame
 	GEO_PLANAR,			 /* straight edges, the SRID's units */
 	GEO_SPHERE,			 /* longitude and latitude, great circles, metres (sphere or spheroid) */
 	GEO_BY_SRID,		 /* GEO_SPHERE for a value in SRID 4326, else GEO_PLANAR */
-	GEO_PLANAR_OR_EMPTY, /* GEO_PLANAR, for a test that may hold for an empty value: that is
-							everywhere */
+	GEO_PLANAR_OR_EMPTY, /* for a test that may hold for an empty value, which is everywhere */
 	GEO_SPHERE_BOX		 /* what && on geography compares */
 } GeoFrame;
 

@@ -3,7 +3,7 @@
  *	  A rectangle in a third of the bytes that PostGIS takes for it, or in a sixth.
  *
  * Two corners tell the rest.  Coordinates that were written as decimals, as those from a map or a
- *file are, fit in integers of half the size.
+ * file are, fit in integers of half the size.
  */
 #include "postgres.h"
 

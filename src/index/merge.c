@@ -30,7 +30,8 @@
 /* Beginning a search of a segment costs as much as merging so many rows. */
 #define ROWS_MERGED_PER_SEARCH 4
 
-/* Scans on a standby are not counted, and autovacuum may be off.  This keeps a scan to about 1 ms.
+/*
+ * Scans on a standby are not counted, and autovacuum may be off.  This keeps a scan to about 1 ms.
  */
 #define MOST_UNMERGED 256
 

@@ -76,7 +76,8 @@ matching_clauses(PlannerInfo *root, IndexOptInfo *index)
 	rel->partial_pathlist = before.partial_pathlist;
 	rel->indexlist = before.indexlist;
 
-	/* Only a bitmap scan can go through an array.  A "?>" in the query must not change the order.
+	/*
+	 * Only a bitmap scan can go through an array.  A "?>" in the query must not change the order.
 	 */
 	foreach(cell, clauses)
 	{

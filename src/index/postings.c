@@ -217,7 +217,8 @@ kd_postings_seek(KdPostings *postings, uint32 row)
 			return KD_NO_ROW;
 	}
 
-	/* Most seeks go a little way forward.  Counting needs no branch, which would be unpredictable.
+	/*
+	 * Most seeks go a little way forward.  Counting needs no branch, which would be unpredictable.
 	 */
 	low = postings->position;
 	if (low + NEAR_ROWS < postings->held)

@@ -4,7 +4,7 @@
  *
  * The queue holds rows, and stretches of a segment's time that are yet to be searched.  When a
  * stretch's turn comes, only so much of it is searched as is expected to have a few matches.  So
- *the first rows come cheaply, whether a query matches most rows or hardly any.
+ * the first rows come cheaply, whether a query matches most rows or hardly any.
  */
 #include "postgres.h"
 

@@ -4,8 +4,8 @@
  *
  * A search learns that a row is dead only when it has found it.  That costs little while the dead
  * are spread among the living.  But rows often die together: all that have some word, or are in
- *some place, or are older than some time.  A search for just those would then read them all, to
- *find nothing.  Each of these is a long run of dead rows in one of the orders that searches go by.
+ * some place, or are older than some time.  A search for just those would then read them all, to
+ * find nothing.  Each of these is a long run of dead rows in one of the orders that searches go by.
  */
 #include "postgres.h"
 

@@ -15,7 +15,8 @@ extern void latest_end(void);
 /* Optional, after the last record: do now the writing that needs no lock on a user's table. */
 extern void latest_write(void);
 
-/* Is this process between those calls?  Its own deletions from the inbox are then not in a store.
+/*
+ * Is this process between those calls?  Its own deletions from the inbox are then not in a store.
  */
 extern bool latest_is_in_round(void);
 

@@ -3,8 +3,8 @@
  *	  Finds objects' last rows in the stream's table.
  *
  * With a tornado index or a B-tree on object and time that takes a descent for each object,
- *whatever the history.  Without one it takes a pass over the table.  So does finding out which
- *objects there are, unless there is a B-tree.
+ * whatever the history.  Without one it takes a pass over the table.  So does finding out which
+ * objects there are, unless there is a B-tree.
  */
 #include "postgres.h"
 
@@ -85,7 +85,8 @@ adopt_btree(Lookup *lookup, Relation index)
 	return true;
 }
 
-/* Take a tornado index with the object and the time, unless NULL is sought, which it cannot find.
+/*
+ * Take a tornado index with the object and the time, unless NULL is sought, which it cannot find.
  */
 static bool
 adopt_tornado(Lookup *lookup, Relation index)
@@ -229,7 +230,8 @@ step_back(Lookup *lookup, IndexScanDesc scan)
 	return true;
 }
 
-/* Start on the rows of an object in a tornado index, the latest first.  Others may be among them.
+/*
+ * Start on the rows of an object in a tornado index, the latest first.  Others may be among them.
  */
 static void
 descend_tornado(const Lookup *lookup, IndexScanDesc scan, Datum object)

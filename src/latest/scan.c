@@ -18,8 +18,10 @@
 #include "latest/reader.h"
 #include "latest/scan.h"
 
-/* The first circle, in degrees and in metres; and how the radius grows, until a row is found and
- * after. */
+/*
+ * The first circle, in degrees and in metres; and how the radius grows, until a row is found and
+ * after.
+ */
 #define FIRST_RADIUS 0.01
 #define FIRST_METRES 1000
 #define FAST_GROWTH 4

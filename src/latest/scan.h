@@ -4,7 +4,7 @@
  *
  * Its one child is the plan of the view's SELECT, for when the store cannot tell.  Its scan tuple
  * has all columns of the stream's table, and its qual the conditions that were pushed into the
- *view.
+ * view.
  */
 #ifndef TORNADO_LATEST_SCAN_H
 #define TORNADO_LATEST_SCAN_H

@@ -20,8 +20,10 @@ typedef struct LastRow
 	NullableDatum object;
 	Image *image; /* if it is known */
 
-	/* These spare a later row the wait for the image: its size, and its first key if that is a
-	 * Datum. */
+	/*
+	 * These spare a later row the wait for the image: its size, and its first key if that is a
+	 * Datum.
+	 */
 	Datum first_key;
 	uint32 size;
 	bool has_first_key;

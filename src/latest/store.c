@@ -3,7 +3,7 @@
  *	  The stored last rows of a stream: a base, and a log of what has changed since.
  *
  * A page of the base has images, and one of the log a run of those as base/delta.h packs it.  Page
- *numbers only rise, so nobody has to pass the dead pages that an old snapshot keeps around.
+ * numbers only rise, so nobody has to pass the dead pages that an old snapshot keeps around.
  */
 #include "postgres.h"
 

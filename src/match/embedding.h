@@ -3,7 +3,7 @@
  *	  Tells from a byte for each dimension that two vectors are too far apart.  Needs no server.
  *
  * The verdict "too far" is certain, even for a distance that is computed in float4 and summed in
- *any order.  "Perhaps near" is not.  README derives the bound.
+ * any order.  "Perhaps near" is not.  README derives the bound.
  */
 #ifndef TORNADO_EMBEDDING_H
 #define TORNADO_EMBEDDING_H

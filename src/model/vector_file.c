@@ -50,8 +50,10 @@ is_text(const char *field)
 	return pg_encoding_verifymbstr(PG_UTF8, field, length) == length;
 }
 
-/* For a line that is wrong.  A name alone proves nothing, since word2vec cuts those in
- * mid-character. */
+/*
+ * For a line that is wrong.  A name alone proves nothing, since word2vec cuts those in
+ * mid-character.
+ */
 static void
 report_if_binary(const VectorFile *file, const Fields *fields)
 {

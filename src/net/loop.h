@@ -4,7 +4,7 @@
  *
  * A client of a protocol is a watcher: it says which sockets and which time it waits for.  The
  * worker calls loop_wait(), outside any transaction, and then looks at what the callbacks have
- *left.
+ * left.
  */
 #ifndef TORNADO_LOOP_H
 #define TORNADO_LOOP_H
@@ -38,7 +38,8 @@ extern PGDLLEXPORT void loop_pause(Watcher *watcher, bool is_paused);
 /* Have fd.c leave room for this many files in all, which the connections keep open. */
 extern void loop_reserve_files(int count);
 
-/* Wait for a socket, a watcher's time, the latch or this time; then call the watchers that are due.
+/*
+ * Wait for a socket, a watcher's time, the latch or this time; then call the watchers that are due.
  */
 extern void loop_wait(TimestampTz until);
 

@@ -15,7 +15,8 @@ extern List *option_names(const char *const *names);
 /* Raise an error unless the options are an object whose keys are all among the known names. */
 extern void options_check_names(Jsonb *options, const char *wrapper, List *known);
 
-/* An error context callback that keeps the failing statement, and so the options, out of the log.
+/*
+ * An error context callback that keeps the failing statement, and so the options, out of the log.
  */
 extern void options_hide_call(void *unused);
 

@@ -4,11 +4,11 @@
  *	  scalar subqueries.
  *
  * The subquery is a tree of its own, with a binding for each set of values that it reads of the
- *outer rows.  So it meets those as a shape meets its registered queries, through the matcher.
+ * outer rows.  So it meets those as a shape meets its registered queries, through the matcher.
  *
  * The rows of an inner or left join are passed on as they come.  What sums a subquery up (whether
- *it has rows, its only row, or the NULLs that stand for none) waits for the next settle, so that a
- *row which is replaced by another does not count as gone in between.
+ * it has rows, its only row, or the NULLs that stand for none) waits for the next settle, so that a
+ * row which is replaced by another does not count as gone in between.
  */
 #include "postgres.h"
 

@@ -3,7 +3,7 @@
  *	  Takes a pipeline's tree through the changes of a round.
  *
  * A tree settles after each change, so that the feed follows change by change.  One with a group or
- *a rank settles only after a "stretch" of changes, which ends with the round or where its queries
+ * a rank settles only after a "stretch" of changes, which ends with the round or where its queries
  * change.  All results of a stretch have the number of its first change, so that they are netted
  * together, and the feed shows no answer in which only some nodes had caught up.
  */
@@ -103,7 +103,8 @@ advance_nodes(Pipeline *pipeline)
 			((OpNode *) lfirst(cell))->methods->advance(lfirst(cell));
 }
 
-/* For a stepwise shape, stop at each moment at which something is due before the clocks' new times.
+/*
+ * For a stepwise shape, stop at each moment at which something is due before the clocks' new times.
  */
 static void
 pass_moments(Pipeline *pipeline)

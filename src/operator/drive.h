@@ -7,7 +7,8 @@
 
 #include "operator/pipeline.h"
 
-/* From this change to the end of the round.  A new tree first reads its tables, as of that change.
+/*
+ * From this change to the end of the round.  A new tree first reads its tables, as of that change.
  */
 extern void drive_changes(Pipeline *pipeline, const Change *first, bool is_new);
 

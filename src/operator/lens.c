@@ -3,8 +3,8 @@
  *	  How the sieve looks at a stream's rows: which value it takes, and what that has to offer.
  *
  * All pipelines wait for the sieve, and it sees all rows.  So it takes a column, or else one of the
- *few cheap expressions that stand for a column in practice, and those only for a role that no
- *policy hides rows from.
+ * few cheap expressions that stand for a column in practice, and those only for a role that no
+ * policy hides rows from.
  */
 #include "postgres.h"
 

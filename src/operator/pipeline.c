@@ -185,7 +185,8 @@ run_changes(void *arg)
 	drive_changes(pipeline, pipeline->round->changes, false);
 }
 
-/* Does it hold rows that the strategy general would not?  Then one evaluator has all its queries.
+/*
+ * Does it hold rows that the strategy general would not?  Then one evaluator has all its queries.
  */
 static bool
 can_fall_back(const Pipeline *pipeline)
@@ -275,7 +276,8 @@ try_to_fall_back(Pipeline *pipeline)
 static void
 fail(Pipeline *pipeline)
 {
-	/* An error proves nothing if the catalogs have changed under the plan since it was confirmed.
+	/*
+	 * An error proves nothing if the catalogs have changed under the plan since it was confirmed.
 	 */
 	if (!pipeline->yield && watch_is_stale(pipeline->watch) && !shape_is_retired(pipeline->id) &&
 		!guard_error.fatal)

@@ -4,7 +4,7 @@
  *
  * A million subscriptions live here, and palloc would round each up to a power of two.  So small
  * members are cut from blocks, and reused through a free list for each size.  For the same reason
- *the hash table, with linear probing, is no simplehash: its buckets have half the size.
+ * the hash table, with linear probing, is no simplehash: its buckets have half the size.
  */
 #include "postgres.h"
 

@@ -7,8 +7,10 @@
 
 #include "operator/lens.h"
 
-/* The term space of a lens, or for a place the number of its matcher; -1 if there are too many.  It
- * holds for as long as the round, or a clause that uses it. */
+/*
+ * The term space of a lens, or for a place the number of its matcher; -1 if there are too many.  It
+ * holds for as long as the round, or a clause that uses it.
+ */
 extern int sieve_lens(Oid relation, const Lens *lens, const Round *round);
 
 /*

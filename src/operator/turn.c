@@ -4,7 +4,7 @@
  *
  * Each atom is evaluated at trial times, which is exact whatever its form.  That takes a bisection
  * once.  After that the turn is mostly as far from the row's own time as the last row's was, or is
- *at the very same moment.
+ * at the very same moment.
  */
 #include "postgres.h"
 
@@ -153,7 +153,8 @@ find_turn(const Turns *turns, Atom *atom, TimestampTz last)
 	return atom->last_turn = last;
 }
 
-/* An atom need be monotonic only until an earlier one turns, as the time of day is until midnight.
+/*
+ * An atom need be monotonic only until an earlier one turns, as the time of day is until midnight.
  */
 TimestampTz
 turns_next(Turns *turns)

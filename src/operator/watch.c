@@ -93,7 +93,8 @@ add_cached(uint64 *digest, HeapTuple row)
 	return true;
 }
 
-/* A compiled expression keeps the columns of its row types, and a user's function may search text.
+/*
+ * A compiled expression keeps the columns of its row types, and a user's function may search text.
  */
 static uint64
 take_digest(Watch *watch, const Survey *survey)

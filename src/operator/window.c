@@ -4,7 +4,7 @@
  *
  * A row is held only while it has such a moment ahead, so memory follows the window and not the
  * stream.  What was passed on for a row is not kept: it is worked out again, for the time at which
- *the row was last looked at.
+ * the row was last looked at.
  */
 #include "postgres.h"
 

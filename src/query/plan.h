@@ -4,7 +4,7 @@
  *
  * A node computes its rows for many "bindings" at once.  A binding is one set of values for the
  * arguments that the node depends on: a registered query's constants, or the columns of an outer
- *row that a subquery reads.  src/operator/README tells how the nodes run.
+ * row that a subquery reads.  src/operator/README tells how the nodes run.
  */
 #ifndef TORNADO_PLAN_H
 #define TORNADO_PLAN_H
@@ -152,7 +152,8 @@ typedef struct GroupedPlan
 	bool with_ties;
 	Oid numbering; /* row_number(), rank() or dense_rank() */
 
-	/* recompute, which gives the keys if it aggregates, and then what this query makes of a group
+	/*
+	 * recompute, which gives the keys if it aggregates, and then what this query makes of a group
 	 */
 	Query *query;
 	List *parameters; /* Vars, for the query's Params; they are the same throughout a group */

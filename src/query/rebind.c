@@ -48,7 +48,8 @@ static struct
 	List *shapes;
 } pending;
 
-/* The names of the columns that a function reads of a stream's views.  False if it reads neither.
+/*
+ * The names of the columns that a function reads of a stream's views.  False if it reads neither.
  */
 static bool
 columns_read(Oid function, const Stream *stream, List **columns)

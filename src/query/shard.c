@@ -173,7 +173,8 @@ is_ranked(const ShapePlan *plan)
 	return join->nearest && stream_is_sharded(join->inputs[join->nearest->input].relation);
 }
 
-/* Does each of the node's rows come of one row or object of the sharded stream, if it reads that?
+/*
+ * Does each of the node's rows come of one row or object of the sharded stream, if it reads that?
  */
 static bool
 is_row_by_row(const PlanNode *node, bool is_allowed)

@@ -176,7 +176,8 @@ cast_to(Node *value, Oid type)
 								 COERCE_EXPLICIT_CAST, -1);
 }
 
-/* A domain is sent as its base type, since an outer join may have made it NULL against its rules.
+/*
+ * A domain is sent as its base type, since an outer join may have made it NULL against its rules.
  */
 static Node *
 column_of(const TargetEntry *sent)

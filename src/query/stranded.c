@@ -138,7 +138,8 @@ stranded_check_columns(const Shape *suspended)
 	}
 }
 
-/* No more rows must come until the commit.  But only a role that could lock a table does so here.
+/*
+ * No more rows must come until the commit.  But only a role that could lock a table does so here.
  */
 void
 stranded_check_rows(const Shape *suspended, const char *query)

@@ -13,7 +13,8 @@ extern void stranded_await(Oid relation);
 /* A suspended shape has been made again.  Raise an error if it would misread a row that waits. */
 extern void stranded_check_columns(const Shape *suspended);
 
-/* Its last query, of this name, has gone to another shape.  Raise an error if a row waits for it.
+/*
+ * Its last query, of this name, has gone to another shape.  Raise an error if a row waits for it.
  */
 extern void stranded_check_rows(const Shape *suspended, const char *query);
 

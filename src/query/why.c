@@ -3,9 +3,9 @@
  *	  tornado.why(): the verdict of each of a query's conditions on rows that the caller picks.
  *
  * The conditions of WHERE and of the inner joins move to the select list, and the caller's
- *condition takes their place.  Those of HAVING move there in a second SELECT, of the groups that
- *have such rows.  PostgreSQL's executor runs these, so the answer does not depend on the query's
- *strategy.
+ * condition takes their place.  Those of HAVING move there in a second SELECT, of the groups that
+ * have such rows.  PostgreSQL's executor runs these, so the answer does not depend on the query's
+ * strategy.
  */
 #include "postgres.h"
 

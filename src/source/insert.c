@@ -4,8 +4,8 @@
  *
  * Messages are taken a batch at a time: first all are decoded, and then the rows are written.  That
  * is a plain INSERT by the source's owner, with the defaults, triggers, constraints and policies
- *that any would meet.  Consecutive rows that leave the same defaults share one; if that fails they
- *are halved, until the row at fault is alone.
+ * that any would meet.  Consecutive rows that leave the same defaults share one; if that fails they
+ * are halved, until the row at fault is alone.
  */
 #include "postgres.h"
 

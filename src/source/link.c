@@ -5,7 +5,7 @@
  * A link's rows, its counters and its position are written in one transaction, which is why a
  * source that can resume delivers each row once.  That needs no flush: a crash takes back all
  * three, and a round that has seen the rows flushes them along with its results.  Only a commit
- *that a sender will be told of must be durable.
+ * that a sender will be told of must be durable.
  */
 #include "postgres.h"
 

@@ -3,7 +3,7 @@
  *	  Reads a location from a message.
  *
  * PostGIS's reader of GeoJSON takes null, or any string, for the number 0, and sees only the "crs"
- *of the geometry itself.  So GeoJSON is checked here, and handed to PostGIS as extended WKB.
+ * of the geometry itself.  So GeoJSON is checked here, and handed to PostGIS as extended WKB.
  */
 #include "postgres.h"
 

@@ -4,7 +4,7 @@
  *
  * jsonb_in() copies each string a byte at a time, and would be a third of a source's work.  So the
  * tokens of PostgreSQL's lexer are put together here, where they stand.  jsonb_in() is left the
- *strings with escapes, and the error for whatever is malformed.
+ * strings with escapes, and the error for whatever is malformed.
  */
 #include "postgres.h"
 
@@ -164,7 +164,8 @@ expect(Parser *parser, JsonTokenType token)
 		advance(parser);
 }
 
-/* Does an array or an object have another element, after so many?  Goes past the comma or its end.
+/*
+ * Does an array or an object have another element, after so many?  Goes past the comma or its end.
  */
 static bool
 has_more(Parser *parser, int count, JsonTokenType end)

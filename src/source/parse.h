@@ -21,7 +21,8 @@ typedef struct Member
 	Value value;
 } Member;
 
-/* Likewise for an object, as a list of Members in their order.  Raises an error for anything else.
+/*
+ * Likewise for an object, as a list of Members in their order.  Raises an error for anything else.
  */
 extern List *json_parse_members(const char *text, int length);
 

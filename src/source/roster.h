@@ -41,12 +41,15 @@ extern bool roster_sit(Oid database, Seat seat);
 /* In this database.  For SEAT_POLLER any poller counts. */
 extern bool roster_has(Seat seat);
 
-/* End those of a database, but for the supervisor; were there any?  With the registry's lock held.
+/*
+ * End those of a database, but for the supervisor; were there any?  With the registry's lock held.
  */
 extern bool roster_dismiss(Oid database);
 
-/* Tell this database's other processes that its sources or sinks have changed: now, or at the
- * commit. */
+/*
+ * Tell this database's other processes that its sources or sinks have changed: now, or at the
+ * commit.
+ */
 extern void roster_announce(void);
 extern void roster_note_change(void);
 

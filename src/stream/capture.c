@@ -178,7 +178,8 @@ note_departure(const Record *header, HeapTuple tuple, uint32 layout)
 	MemoryContextSwitchTo(caller);
 }
 
-/* The flags of a new row's image.  Here users' code may run, which in the coordinator it may not.
+/*
+ * The flags of a new row's image.  Here users' code may run, which in the coordinator it may not.
  */
 static uint32
 judge_row(const Target *target, TupleTableSlot *row)

@@ -27,7 +27,8 @@
 /* Of each joined table or partition, so many rows are looked at. */
 #define MAX_ROWS 100000
 
-/* While queries are registered in bulk, a table is left alone for so many times as long as it took.
+/*
+ * While queries are registered in bulk, a table is left alone for so many times as long as it took.
  */
 #define PAUSE_FACTOR 50
 

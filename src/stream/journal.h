@@ -10,7 +10,8 @@
 /* Set up the transaction callbacks; once, when the library is loaded. */
 extern void journal_install(void);
 
-/* Called just before a commit whose changes are not put in the inbox, since nobody would read them.
+/*
+ * Called just before a commit whose changes are not put in the inbox, since nobody would read them.
  */
 extern void (*journal_unread_hook)(void);
 

@@ -3,9 +3,9 @@
  *	  Has the pages of a table that serves as a queue used again, without waiting for a vacuum.
  *
  * Between two vacuums, a bulk load would add a page to the inbox for each batch, and push as many
- *other pages out of the buffers.  So the coordinator prunes the pages that it has emptied and
- *enters them in the free space map.  All that it misses, and the rows' index entries, are left to
- *vacuum.
+ * other pages out of the buffers.  So the coordinator prunes the pages that it has emptied and
+ * enters them in the free space map.  All that it misses, and the rows' index entries, are left to
+ * vacuum.
  */
 #include "postgres.h"
 
@@ -74,8 +74,10 @@ first_removable(Relation table)
 			   : NULL;
 }
 
-/* The oldest pages, as long as they are of this table.  Vacuum may have cut some off.  Were there
- * any? */
+/*
+ * The oldest pages, as long as they are of this table.  Vacuum may have cut some off.  Were there
+ * any?
+ */
 static bool
 free_run(Relation table)
 {

@@ -188,7 +188,8 @@ delete_rows(Step *step)
 	return deleted;
 }
 
-/* Raise the lower bound to the time of the oldest row that is left, but no further than the limit.
+/*
+ * Raise the lower bound to the time of the oldest row that is left, but no further than the limit.
  */
 static void
 raise_oldest(const Step *step, TimestampTz limit)

@@ -21,7 +21,8 @@ typedef struct Retention
 /* Rows before this time are due when the stream's clock shows that one. */
 extern TimestampTz retention_cutoff(const Stream *stream, TimestampTz clock);
 
-/* What is due: by this time on the stream's clock, unless the stream has another kind of clock now.
+/*
+ * What is due: by this time on the stream's clock, unless the stream has another kind of clock now.
  */
 typedef struct RetentionOrder
 {
@@ -37,7 +38,8 @@ typedef enum RetentionOutcome
 	RETENTION_HAS_YIELDED /* to the watchdog's arbiter, and has deleted nothing */
 } RetentionOutcome;
 
-/* Delete a small batch of due rows.  Trouble is logged, and leaves the rows that caused it alone.
+/*
+ * Delete a small batch of due rows.  Trouble is logged, and leaves the rows that caused it alone.
  */
 extern RetentionOutcome retention_step(RetentionOrder order, Retention *retention);
 

@@ -163,7 +163,8 @@ view_name(const Stream *stream, const char *suffix)
 	return makeObjectName(get_rel_name(stream->relation), NULL, suffix);
 }
 
-/* A view like ours that has the name already, as after a dump of the schema alone; or InvalidOid.
+/*
+ * A view like ours that has the name already, as after a dump of the schema alone; or InvalidOid.
  */
 static Oid
 leftover_view(const Stream *stream, const char *suffix)

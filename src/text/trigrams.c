@@ -290,8 +290,10 @@ trigrams_of_text(text *document)
 	return trigram_terms(&trigrams);
 }
 
-/* Append just those that pg_trgm finds in a text of a few MB at most, three bytes each, repeats
- * too. */
+/*
+ * Append just those that pg_trgm finds in a text of a few MB at most, three bytes each, repeats
+ * too.
+ */
 void
 trigrams_for_similarity(StringInfo trigrams, text *document)
 {

@@ -126,7 +126,8 @@ compute_hmac(const Secret *secret, const char *opening, const Envelope *envelope
 	return succeeded;
 }
 
-/* NIL if it could not be signed.  Each try has its own time, so that receivers can refuse replays.
+/*
+ * NIL if it could not be signed.  Each try has its own time, so that receivers can refuse replays.
  */
 static List *
 headers_for(const Endpoint *endpoint, const Envelope *envelope)

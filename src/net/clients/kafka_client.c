@@ -3,9 +3,9 @@
  *	  A handle of librdkafka's in the event loop.
  *
  * The library works in threads of its own, and writes to a pipe when it has something for us.  Two
- *of its calls wait for brokers: the one that describes a topic, and the one that destroys the
- *handle. So each client has one more thread, the attendant, which makes those and calls nothing of
- *the server's.  The client is in malloc()'s memory, since the attendant frees it.
+ * of its calls wait for brokers: the one that describes a topic, and the one that destroys the
+ * handle. So each client has one more thread, the attendant, which makes those and calls nothing of
+ * the server's.  The client is in malloc()'s memory, since the attendant frees it.
  */
 #include "postgres.h"
 

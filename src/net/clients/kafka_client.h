@@ -24,7 +24,8 @@ typedef struct KafkaHandlers
 	 */
 	void (*described)(void *arg, const char *cluster_id, const int *partitions);
 
-	/* A record of a consumer's, or an error in its place; or the report on one that was produced.
+	/*
+	 * A record of a consumer's, or an error in its place; or the report on one that was produced.
 	 */
 	void (*message)(void *arg, const rd_kafka_message_t *message);
 

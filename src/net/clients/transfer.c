@@ -3,7 +3,7 @@
  *	  A transfer of libcurl's in the event loop.
  *
  * All transfers share one multi handle.  libcurl's detailed messages name hosts and may quote a
- *URL, and are never passed on.
+ * URL, and are never passed on.
  */
 #include "postgres.h"
 

@@ -63,7 +63,8 @@ extern long transfer_status(const Transfer *transfer);
 /* The wait that its Retry-After asks for, for back_off_next(); else 0. */
 extern int64 transfer_retry_after_ms(const Transfer *transfer);
 
-/* What went wrong, by the result or else by the status, without any host or URL.  A static buffer.
+/*
+ * What went wrong, by the result or else by the status, without any host or URL.  A static buffer.
  */
 extern const char *transfer_failure(const Transfer *transfer, CURLcode result);
 

@@ -225,8 +225,10 @@ aggregate_retake(GroupedNode *node, ShownGroup *group, const Delta *row)
 			rank_value(aggregate, group, call, row->values[call->argument], row->count);
 }
 
-/* A group that goes with rows in it does so with its binding, and so do all distinct values of
- * that. */
+/*
+ * A group that goes with rows in it does so with its binding, and so do all distinct values of
+ * that.
+ */
 static void
 aggregate_release(GroupedNode *node, ShownGroup *group)
 {

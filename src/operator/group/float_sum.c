@@ -107,7 +107,8 @@ float_sum_free(FloatSum *sum)
 	*sum = (FloatSum){0};
 }
 
-/* The highest 64 bits are rounded by the processor, with a last bit that tells of any below them.
+/*
+ * The highest 64 bits are rounded by the processor, with a last bit that tells of any below them.
  */
 static double
 round_digits(const int64 *digits, int top, int lowest)

@@ -3,8 +3,8 @@
  *	  What the nodes that go by groups have in common.
  *
  * Such a node takes each row into the state of its group.  At the next settle it works out the
- *output rows of the groups that have changed, and passes on how those differ from what it has
- *shown.
+ * output rows of the groups that have changed, and passes on how those differ from what it has
+ * shown.
  */
 #ifndef TORNADO_GROUPED_H
 #define TORNADO_GROUPED_H
@@ -50,8 +50,7 @@ struct GroupedNode
 	const GroupedPlan *plan;
 	const GroupMethods *methods;
 	Size group_size;
-	bool has_one_group; /* for each binding, with rows or without, as an aggregate without keys has
-						 */
+	bool has_one_group; /* for each binding, even with no rows, as for count(*) without keys */
 	RowBuffer output;
 	StringInfoData produced;
 	MemoryContext scratch;

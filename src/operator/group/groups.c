@@ -124,7 +124,8 @@ buckets_free(buckets_hash *type, void *pointer)
 	pfree(pointer);
 }
 
-/* As B-tree deduplication asks it.  The two exceptions say yes, but have equal values that differ.
+/*
+ * As B-tree deduplication asks it.  The two exceptions say yes, but have equal values that differ.
  */
 static bool
 equality_is_binary(const SortKey *key)

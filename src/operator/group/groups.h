@@ -30,7 +30,8 @@ typedef struct KeyGroup
 
 typedef struct GroupTable GroupTable;
 
-/* By SortKeys on the columns of the rows; a group has this size in all.  In CurrentMemoryContext.
+/*
+ * By SortKeys on the columns of the rows; a group has this size in all.  In CurrentMemoryContext.
  */
 extern GroupTable *groups_create(List *keys, Size size);
 

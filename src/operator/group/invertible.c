@@ -4,7 +4,7 @@
  *
  * The inverse for numeric gives up when the last value of the greatest scale goes, since it cannot
  * know the next.  So values of each scale have a state of their own, and those are combined in the
- *end.
+ * end.
  */
 #include "postgres.h"
 

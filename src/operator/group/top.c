@@ -3,7 +3,7 @@
  *	  The first rows of each group: LIMIT, DISTINCT ON, and row_number() <= k with its kin.
  *
  * A group holds twice the rows that it shows, and counts the rest.  If too many of those held go,
- *the child is read again; see grouped.c.
+ * the child is read again; see grouped.c.
  */
 #include "postgres.h"
 

@@ -3,7 +3,7 @@
  *	  An input of a join whose rows come from another node.
  *
  * The node has bindings of its own.  Each of its rows has its binding for a first column, each
- *query has its own in the child for another, and a condition of the plan joins the two.
+ * query has its own in the child for another, and a condition of the plan joins the two.
  */
 #include "postgres.h"
 
@@ -188,7 +188,8 @@ report_to_query(Side *queries, int64 count, bool proved, void *arg)
 		op_fault(&queries->join->node, &fault);
 }
 
-/* An error is one of each query that has the binding.  That may be while the join reads the child.
+/*
+ * An error is one of each query that has the binding.  That may be while the join reads the child.
  */
 void
 child_fault(Child *child, const Fault *fault)

@@ -17,8 +17,10 @@ extern void child_acquire(Child *child);
 extern void child_release(Child *child);
 extern void child_sweep(Child *child);
 
-/* Have the node follow the bound query's binding.  True if all its rows are yet to come by
- * themselves. */
+/*
+ * Have the node follow the bound query's binding.  True if all its rows are yet to come by
+ * themselves.
+ */
 extern bool child_open(Child *child);
 
 extern void child_push(Child *child, const Delta *row);

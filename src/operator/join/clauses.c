@@ -356,8 +356,10 @@ is_base_column(const MatchJoin *join, const Expr *expr)
 	return IsA(expr, Var) && plan_column(join->plan, var_place(expr))->kind == COLUMN_BASE;
 }
 
-/* Can a test be worked out without fail?  Not in metres on a geometry, whose SRID may have no
- * radius. */
+/*
+ * Can a test be worked out without fail?  Not in metres on a geometry, whose SRID may have no
+ * radius.
+ */
 static bool
 is_plain_place(const MatchJoin *join, const Step *step, const Key *key)
 {

@@ -3,8 +3,8 @@
  *	  Smaller images, for the rows that stay in memory.
  *
  * Most of a subscription is overhead: a rectangle repeats its coordinates, an array of keywords has
- *more header than text, and half of a bigint is zeroes.  Without it a row takes half the memory,
- *and half the cache lines.  An image's layout number has a bit for each value that is compacted.
+ * more header than text, and half of a bigint is zeroes.  Without it a row takes half the memory,
+ * and half the cache lines.  An image's layout number has a bit for each value that is compacted.
  */
 #include "postgres.h"
 

@@ -53,7 +53,8 @@ join_row_keys(MatchJoin *join, InputSet inputs)
 	return writer.json.data;
 }
 
-/* An error has no place among the rows that are recalled, so the row has to be joined when it goes.
+/*
+ * An error has no place among the rows that are recalled, so the row has to be joined when it goes.
  */
 void
 join_report(MatchJoin *join, InputSet inputs, const char *message, int64 count)

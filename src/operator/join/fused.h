@@ -13,7 +13,8 @@ extern bool fused_is_unchanged(Side *side, const Change *change);
 /* For pipeline->restated: has the cluster matched the other bound rows before? */
 extern bool fused_has_matched(MatchJoin *join);
 
-/* Where other nodes have a say: does an update give the cluster more results than it has ever had?
+/*
+ * Where other nodes have a say: does an update give the cluster more results than it has ever had?
  */
 extern bool fused_gives_more(Side *side, const Change *change);
 

@@ -61,7 +61,8 @@ typedef struct Side
 
 typedef struct Recall Recall;
 
-/* Gathers the outputs for a Recall.  With more of those, memory would cost more than joining does.
+/*
+ * Gathers the outputs for a Recall.  With more of those, memory would cost more than joining does.
  */
 typedef struct Recorder
 {

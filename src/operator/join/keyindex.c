@@ -4,10 +4,10 @@
  *
  * There is a matcher for each plane: the place, and each pair of axes.  A clause is in one of them,
  * with all of its terms.  What a matcher finds is then held against the entry's boxes in all
- *planes, and against its embedding.  A key of places and terms alone needs only the first matcher.
+ * planes, and against its embedding.  A key of places and terms alone needs only the first matcher.
  *
  * A clause starts in the plane where it has the most bounds.  One that asks only for an embedding
- *is in no matcher.
+ * is in no matcher.
  */
 #include "postgres.h"
 

@@ -16,7 +16,8 @@
 #include "base/large.h"
 #include "operator/join/keyindex_private.h"
 
-/* So many recent offers are kept; an entry moves only if that spares half of them and the margin.
+/*
+ * So many recent offers are kept; an entry moves only if that spares half of them and the margin.
  */
 #define SAMPLE_SIZE 256
 #define MOVE_MARGIN 8

@@ -18,7 +18,8 @@ typedef struct Languages
 	List *offered;
 } Languages;
 
-/* Add the language in a column of the bound rows to one of the lists; false if it does not exist.
+/*
+ * Add the language in a column of the bound rows to one of the lists; false if it does not exist.
  */
 extern bool languages_note(const Languages *languages, List **list, MatchJoin *join, Expr *column);
 

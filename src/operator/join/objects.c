@@ -6,8 +6,8 @@
  * report or a deletion the rows around it are looked up in the stream's table, if they matter.
  *
  * The rows of _latest are also in the side's store, for the other inputs to search.  Keeping that
- *up costs more than the rest of a report, so it is dropped while nobody does, and filled again on
- *demand.
+ * up costs more than the rest of a report, so it is dropped while nobody does, and filled again on
+ * demand.
  */
 #include "postgres.h"
 

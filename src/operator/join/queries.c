@@ -3,8 +3,8 @@
  *	  The first input of a join, as its rows come and go: registered queries, or other bindings.
  *
  * A query that is opened is "pending": it meets no change until the next settle has given it its
- *whole answer.  So many that come together can be answered in one pass over a stream, and one that
- *is closed before that costs nothing.
+ * whole answer.  So many that come together can be answered in one pass over a stream, and one that
+ * is closed before that costs nothing.
  */
 #include "postgres.h"
 
@@ -131,8 +131,10 @@ queries_close(MatchJoin *join, int32 binding)
 	join->alterations++;
 	store_count(join->sides[QUERIES].store, stored, -1);
 
-	/* The rows of a child that is not followed are outdated by the next change, which may not
-	 * settle. */
+	/*
+	 * The rows of a child that is not followed are outdated by the next change, which may not
+	 * settle.
+	 */
 	for (int i = 1; i < join->plan->ninputs && join->plan->following == FOLLOW_NONE; i++)
 		if (join->sides[i].child)
 			child_sweep(join->sides[i].child);

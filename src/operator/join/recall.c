@@ -3,8 +3,8 @@
  *	  Remembers what a row has been passed on as, to take that back without joining it again.
  *
  * An object's report replaces its last one, so this halves the work of following it.  And if the
- *new row gives what the old one did, as when a vehicle moves within its fence, the parent hears
- *nothing. What is remembered holds for as long as nothing but the object's own input changes.
+ * new row gives what the old one did, as when a vehicle moves within its fence, the parent hears
+ * nothing. What is remembered holds for as long as nothing but the object's own input changes.
  */
 #include "postgres.h"
 

@@ -196,8 +196,10 @@ queries_count(const MatchJoin *join)
 	return rowset_count(store_rows(store_of(join)));
 }
 
-/* Only a join that follows all changes has an answer to reset.  The strategy general sees to its
- * own. */
+/*
+ * Only a join that follows all changes has an answer to reset.  The strategy general sees to its
+ * own.
+ */
 static bool
 is_told(const MatchJoin *join, ResultKind kind)
 {

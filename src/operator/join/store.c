@@ -51,7 +51,8 @@ struct Store
 /* Of the members that one row finds, so many are fetched ahead. */
 #define PREFETCHED_MEMBERS 8
 
-/* Of rows, after a forecast that was mostly in vain: the store changes as often as it is searched.
+/*
+ * Of rows, after a forecast that was mostly in vain: the store changes as often as it is searched.
  */
 #define FORECAST_PAUSE 256
 

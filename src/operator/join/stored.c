@@ -16,7 +16,8 @@
 #include "operator/join/objects_private.h"
 #include "operator/join/table.h"
 
-/* A shorter history is read: counting its rows saves a lookup whenever an object's only row goes.
+/*
+ * A shorter history is read: counting its rows saves a lookup whenever an object's only row goes.
  */
 #define MIN_ROWS_PER_OBJECT 4
 

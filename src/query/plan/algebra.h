@@ -3,7 +3,8 @@
  *	  A query as relational algebra: what translate.h makes, and lower.c turns into a plan.
  *
  * There are no projections.  An expression is written over the attributes that relations define,
- *and is evaluated by whichever join needs its value.  So a column that nothing reads costs nothing.
+ * and is evaluated by whichever join needs its value.  So a column that nothing reads costs
+ * nothing.
  */
 #ifndef TORNADO_ALGEBRA_H
 #define TORNADO_ALGEBRA_H
@@ -76,8 +77,7 @@ typedef struct Block
 	List *targets;
 	Following following;
 	bool is_root;
-	List *late; /* conditions that a window above checks too, and that are false for good once false
-				 */
+	List *late; /* conditions that a window above checks too; once false, they stay so */
 	bool has_window;
 } Block;
 

@@ -115,7 +115,8 @@ add_input(Builder *builder, InputKind kind, Rel *item)
 	return number;
 }
 
-/* A policy is checked as a row comes, so one that can change is only good for rows that never go.
+/*
+ * A policy is checked as a row comes, so one that can change is only good for rows that never go.
  */
 static void
 add_policies(Builder *builder, int number, const Rel *table)
@@ -357,7 +358,8 @@ searched_block(ShapePlan *plan, const Rel *top, GeoCall *distance)
 	return table && table->kind == REL_TABLE && table->reading != INPUT_MOVES ? block : NULL;
 }
 
-/* Rows may grow too old to be among the nearest; nothing else about the search may follow the time.
+/*
+ * Rows may grow too old to be among the nearest; nothing else about the search may follow the time.
  */
 static bool
 follow_nearest(Builder *builder, const Rel *top, const Block *searched, Nearest *nearest)
@@ -417,7 +419,8 @@ describe_nearest(Builder *builder, const Rel *top, const Block *searched, GeoCal
 		   (!nearest->keeps_state || follow_nearest(builder, top, searched, nearest));
 }
 
-/* The root can search for each joined row of other tables.  Any other join searches for a binding.
+/*
+ * The root can search for each joined row of other tables.  Any other join searches for a binding.
  */
 PlanNode *
 block_to_nearest(ShapePlan *plan, const Block *block)

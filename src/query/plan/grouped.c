@@ -23,7 +23,8 @@ typedef struct Builder
 	List *columns;
 } Builder;
 
-/* A user's inverse function is not relied on, since it may fail, or leave a rounding error behind.
+/*
+ * A user's inverse function is not relied on, since it may fail, or leave a rounding error behind.
  */
 RunningKind
 aggregate_running_kind(const Aggref *call)
@@ -103,7 +104,8 @@ group_parameter(Builder *builder, Node *value)
 	return (Node *) param;
 }
 
-/* An Aggref or a WindowFunc, with columns for its arguments.  The executor can do with constants.
+/*
+ * An Aggref or a WindowFunc, with columns for its arguments.  The executor can do with constants.
  */
 static Node *
 call_on_columns(Builder *builder, const Node *original, bool keeps_constants)

@@ -53,8 +53,7 @@ typedef struct Column
 {
 	ColumnKind kind;
 	int input;
-	AttrNumber attnum; /* in its table, or in the rows of its node or function; of a clock, its
-						  place in ShapePlan.clocks */
+	AttrNumber attnum; /* in the rows of its table, node or function; or in ShapePlan.clocks */
 	Expr *expr;		   /* of a derived column, over base ones */
 	int attribute;	   /* of the ShapePlan, that it holds; 0 if none */
 	Var *var;
@@ -80,8 +79,7 @@ typedef enum SourceKind
 	SOURCE_JSON_KEYS,
 	SOURCE_SPAN,	  /* a number, a time or a range, on an axis of its own */
 	SOURCE_EMBEDDING, /* a step has at most one */
-	SOURCE_LANGUAGES  /* a text that is parsed in each stored row's language, or the other way round
-					   */
+	SOURCE_LANGUAGES  /* a text to parse in each stored row's language, or the other way round */
 } SourceKind;
 
 /* Axes go in pairs, each of which is a plane.  The first plane is the place. */

@@ -24,7 +24,8 @@
 /* A term's space tells the sources apart. */
 #define MAX_SOURCES PG_UINT8_MAX
 
-/* Spelling out nested CASEs could take exponential time, so one condition gets only so many steps.
+/*
+ * Spelling out nested CASEs could take exponential time, so one condition gets only so many steps.
  */
 #define MAX_IMPLICATIONS 200
 

@@ -3,8 +3,8 @@
  *	  Chooses the node for each Rel, and plans windows, applies and unions.
  *
  * Only joins and windows evaluate expressions.  Any other node works on the columns that its
- *children give it, and has a join above it if more is to be made of its rows than a choice of
- *columns.
+ * children give it, and has a join above it if more is to be made of its rows than a choice of
+ * columns.
  */
 #include "postgres.h"
 

@@ -150,8 +150,10 @@ begin_grouping(Scope *scope, List *order)
 		scope->join->conditions = list_make1(translate_qual(scope, query->havingQual));
 }
 
-/* What an attribute of a group is in one of its grouping sets, of which "branch" groups by the
- * keys. */
+/*
+ * What an attribute of a group is in one of its grouping sets, of which "branch" groups by the
+ * keys.
+ */
 static Node *
 value_in_set(ShapePlan *plan, Rel *branch, List *set, const Var *var)
 {

@@ -7,7 +7,8 @@
 
 #include "query/plan/join_plan.h"
 
-/* An expression over attributes; or, if there are columns, over those, which are over attributes.
+/*
+ * An expression over attributes; or, if there are columns, over those, which are over attributes.
  */
 extern char *spell_expr(const ShapePlan *plan, List *values, List *columns, Expr *expr);
 extern char *spell_join_expr(const ShapePlan *plan, List *values, const JoinPlan *join, Expr *expr);

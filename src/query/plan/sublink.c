@@ -1,7 +1,7 @@
 /*
  * sublink.c
  *	  Turns a subquery in an expression into an apply, and the expression into that apply's
- *attribute.
+ *	  attribute.
  */
 #include "postgres.h"
 

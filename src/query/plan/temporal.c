@@ -264,7 +264,8 @@ add_crossing(const AtomSearch *search, Node *moving, Node *fixed, Oid collation)
 	return true;
 }
 
-/* An atom for when a unit of a timestamp is over.  False if it is none, or does not move steadily.
+/*
+ * An atom for when a unit of a timestamp is over.  False if it is none, or does not move steadily.
  */
 static bool
 add_unit(const AtomSearch *search, Node *time, const char *unit)

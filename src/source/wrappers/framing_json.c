@@ -3,7 +3,7 @@
  *	  Finds where JSON values end, and cuts arrays and GeoJSON FeatureCollections into messages.
  *
  * Only brackets and quotes are followed here.  Each message is parsed later and alone, so that a
- *bad element costs only itself.  What cannot be cut is handed on whole, for the parser to refuse.
+ * bad element costs only itself.  What cannot be cut is handed on whole, for the parser to refuse.
  */
 #include "source/wrappers/framer.h"
 

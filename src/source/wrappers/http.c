@@ -314,7 +314,8 @@ fail(const Request *request, const char *why)
 	link_fail_for(request->link, why, Max(least, transfer_retry_after_ms(&request->transfer)));
 }
 
-/* A server of events may end a response whenever it likes, and says with 204 that it has no more.
+/*
+ * A server of events may end a response whenever it likes, and says with 204 that it has no more.
  */
 static void
 end_well(Request *request, long status)

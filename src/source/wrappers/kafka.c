@@ -3,9 +3,9 @@
  *	  The wrapper "kafka": JSON records from all partitions of some topics.
  *
  * A source belongs to no consumer group.  Its offsets are its position, and so commit with its
- *rows. After a line with the format's number, the position has one with the cluster's id, and one
- *of "TOPIC PARTITION OFFSET" for each partition.  Offsets count only in the cluster that they are
- *from.
+ * rows. After a line with the format's number, the position has one with the cluster's id, and one
+ * of "TOPIC PARTITION OFFSET" for each partition.  Offsets count only in the cluster that they are
+ * from.
  */
 #include "postgres.h"
 

@@ -4,7 +4,7 @@
  *
  * Every answer to the broker waits until what came before it has committed, so the broker keeps a
  * message until its row is safe.  A source counts as connected once its subscriptions are
- *confirmed.
+ * confirmed.
  *
  * With a client_id the broker keeps a session, and the position is our side of it.  After a line
  * with the format's number, it has these lines:
@@ -13,8 +13,8 @@
  *	  u FILTER		a subscription of an earlier definition, which the session may still have
  *
  * The first commit with the rows, which is why such a message is written once however often it
- *comes. The digest tells it from a later message with the same id, should the position be from a
- *backup.
+ * comes. The digest tells it from a later message with the same id, should the position be from a
+ * backup.
  */
 #include "postgres.h"
 
