@@ -276,7 +276,7 @@ append_run(StringInfo out, const char *bytes, int at, int length)
 }
 
 void
-fold_words(StringInfo out, const char *bytes, int length)
+fold_beyond_ascii(StringInfo out, const char *bytes, int length)
 {
 	for (int at = 0; at < length;)
 	{
@@ -290,4 +290,15 @@ fold_words(StringInfo out, const char *bytes, int length)
 			append_segment(out, segment, count);
 	}
 	out->data[out->len] = '\0';
+}
+
+void
+fold_words(StringInfo out, const char *bytes, int length)
+{
+	int start = out->len;
+
+	fold_beyond_ascii(out, bytes, length);
+	for (char *at = out->data + start; at < out->data + out->len; at++)
+		if (U8_IS_SINGLE(*at))
+			*at = u_isalnum(*at) ? (char) pg_ascii_tolower(*at) : ' ';
 }

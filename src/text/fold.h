@@ -7,10 +7,10 @@
 
 #include "lib/stringinfo.h"
 
-/*
- * Append a UTF-8 text, folded so that every byte outside ASCII belongs to a word.  ASCII may be
- * left as it is.  Invalid bytes part words.
- */
+/* Append the words of a UTF-8 text, with spaces between them.  Invalid bytes part words. */
 extern void fold_words(StringInfo out, const char *bytes, int length);
+
+/* The same, except that ASCII may be left as it is. */
+extern void fold_beyond_ascii(StringInfo out, const char *bytes, int length);
 
 #endif

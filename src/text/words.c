@@ -180,7 +180,7 @@ words_of_text(const char *bytes, int length)
 		pfree(marked.edges);
 		bytes = encoding_to_utf8(bytes, &length);
 		initStringInfo(&folded);
-		fold_words(&folded, bytes, length);
+		fold_beyond_ascii(&folded, bytes, length);
 		marked = mark_words(folded.data, folded.len);
 		pfree(folded.data);
 	}
