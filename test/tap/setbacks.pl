@@ -29,14 +29,15 @@ is( join(',', $heard =~ /"seq":(\d+)/g),
 	$node->safe_psql('postgres', q{SELECT string_agg(seq::text, ',' ORDER BY seq) FROM tornado.results('fan')}),
 	'every result of a large round is notified, in order');
 
-# Some 130 rows fit in a batch, and each gives 300 kB.
+# Some 500 rows fit in a batch, and each gives 100 kB.
 $node->safe_psql(
 	'postgres', q{
 	SELECT tornado.unregister_query('fan');
 	SELECT tornado.register_query('wide', $$SELECT id, repeat('x', size) FROM posts WHERE size > 0$$);
-	INSERT INTO posts SELECT i, 300000 FROM generate_series(1, 300) i;
 	SELECT tornado.sync();
-	INSERT INTO posts SELECT i, 300000 FROM generate_series(1, 700) i;
+	INSERT INTO posts SELECT i, 100000 FROM generate_series(1, 1000) i;
+	SELECT tornado.sync();
+	INSERT INTO posts SELECT i, 100000 FROM generate_series(1, 2500) i;
 	SELECT tornado.sync()});
 cmp_ok($node->safe_psql('postgres', q{SELECT count(DISTINCT at) FROM tornado.results('wide')}),
 	'>', 2, 'rounds get smaller after one with many results');

@@ -24,6 +24,10 @@ my @reasons = (
 	],
 	[ 'general', qr/^. remove \{"ratio": 2\}/, 'An indexed query takes a result back at once when its successor raises an error.' ],
 	[ 'registration', qr/^< checked: /, 'A comparison with < or > now narrows a search down.' ],
+	[
+		'index|index_differential', qr/^<  t$|^>  f$|^. +1 \| 1\d{4}$/,
+		'One statement makes one segment, where they count on many; and a few dead rows in that are only marked.'
+	],
 	[ 'ts_join', qr/^. error .*is neither a source nor a stream/, 'An error names the rows that raised it.' ],
 	[
 		'actions',

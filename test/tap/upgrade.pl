@@ -124,7 +124,8 @@ is_deeply([ summed(feed($new, 'far')) ], [ '{"id": 1}', '{"id": 2}' ], 'the node
 
 is( $new->safe_psql(
 		'postgres', q{
-		SELECT tornado.verify_index('cars_geom_body_t_idx') \gset
+		SELECT tornado.verify_index(c.oid) FROM pg_class c JOIN pg_am a ON a.oid = relam
+		WHERE amname = 'tornado' AND relname ~ '^cars_geom' \gset
 		SELECT tornado.set_params('arrived', '{"least": 4001}') \gset
 		INSERT INTO cars (n) VALUES (4001), (4002);
 		SELECT tornado.sync() \gset
