@@ -26,6 +26,7 @@
 #include "base/compat.h"
 #include "feed/feed.h"
 #include "feed/notify.h"
+#include "feed/seq.h"
 
 #define CHUNK_SIZE (BLCKSZ - 160)
 #define ROWS_AT_ONCE 64
@@ -54,8 +55,15 @@ typedef struct Chunk
 #define SH_SCOPE static inline
 #define SH_DECLARE
 #define SH_DEFINE
-#include "feed/seq.h"
 #include "lib/simplehash.h"
+
+#define ST_SORT sort_chunks
+#define ST_ELEMENT_TYPE Chunk
+#define ST_COMPARE(a, b) (((a)->query > (b)->query) - ((a)->query < (b)->query))
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
 
 struct FeedWriter
 {
@@ -197,18 +205,31 @@ feed_append(FeedWriter *writer, const QueryRef *query, FeedEntry *entry)
 	notifier_send(&writer->notifier, query, entry);
 }
 
-TimestampTz
-feed_end(FeedWriter *writer)
+/* In the order of the feed's index, since entering them there is most of what small ones cost. */
+static void
+store_chunks(FeedWriter *writer)
 {
+	Chunk *sorted =
+		MemoryContextAllocHuge(writer->context, sizeof(Chunk) * writer->chunks->members);
+	Size count = 0;
 	chunks_iterator iterator;
-	Chunk *chunk;
+	const Chunk *chunk;
 
 	chunks_start_iterate(writer->chunks, &iterator);
 	while ((chunk = chunks_iterate(writer->chunks, &iterator)))
+		sorted[count++] = *chunk;
+	sort_chunks(sorted, count);
+	for (Size i = 0; i < count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		store_chunk(writer, chunk);
+		store_chunk(writer, &sorted[i]);
 	}
+}
+
+TimestampTz
+feed_end(FeedWriter *writer)
+{
+	store_chunks(writer);
 	flush_rows(writer);
 	for (int i = 0; i < ROWS_AT_ONCE && writer->slots[i]; i++)
 		ExecDropSingleTupleTableSlot(writer->slots[i]);

@@ -133,14 +133,28 @@ notification_write(StringInfo payload, const char *query, int query_length, cons
 	appendStringInfoCharMacro(payload, '}');
 }
 
+/* Results mostly follow each other on one channel. */
+static void
+turn_to(Notifier *notifier, const text *channel)
+{
+	int length = (int) VARSIZE_ANY_EXHDR(channel);
+
+	if (length == notifier->channel_length &&
+		memcmp(notifier->channel, VARDATA_ANY(channel), length) == 0)
+		return;
+	text_to_cstring_buffer(channel, notifier->channel, sizeof(notifier->channel));
+	notifier->channel_length = (int) strlen(notifier->channel);
+	notifier->is_heard = listeners_may_exist(notifier->channel);
+}
+
 void
 notifier_send(Notifier *notifier, const QueryRef *query, const FeedEntry *entry)
 {
 	StringInfo payload = &notifier->payload;
-	char channel[NAMEDATALEN];
+	const char *channel = notifier->channel;
 
-	text_to_cstring_buffer(query->channel, channel, sizeof(channel));
-	if (notifier->room <= 0 || !listeners_may_exist(channel))
+	turn_to(notifier, query->channel);
+	if (notifier->room <= 0 || !notifier->is_heard)
 		return;
 	resetStringInfo(payload);
 	notification_write(payload, VARDATA_ANY(query->name), (int) VARSIZE_ANY_EXHDR(query->name),

@@ -16,6 +16,11 @@ typedef struct Notifier
 	int64 room;	   /* bytes */
 	int64 pending; /* bytes that wait in memory for the commit */
 	StringInfoData payload;
+
+	/* of the last result */
+	char channel[NAMEDATALEN];
+	int channel_length;
+	bool is_heard;
 } Notifier;
 
 /* What a payload has besides its entry's line, but for an unusually long name. */
