@@ -61,6 +61,7 @@ static struct
 	TimestampTz next_trim;
 	XLogRecPtr start_lsn; /* 0 once all that was waiting at the start has passed */
 	bool has_replanned;
+	bool had_backlog; /* after the last round */
 } coordinator;
 
 /* After anything but an orderly end there is work left. */
@@ -203,6 +204,11 @@ run_round(void)
 					  coordinator.sync.ticket != 0 || adapt_is_asked());
 	finish_round(&dispatch, true);
 	intake_note_results(pool_result_bytes() - result_bytes);
+
+	/* The rounds of a backlog are the largest, and the next one may be long in coming. */
+	if (coordinator.had_backlog && !intake_first())
+		worker_give_back_memory();
+	coordinator.had_backlog = intake_first() != NULL;
 }
 
 /* Without a stream there can be no query, so no worker slots are taken until there is one. */

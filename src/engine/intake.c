@@ -15,8 +15,11 @@
 #include "engine/services.h"
 #include "stream/recycle.h"
 
-/* Of batches.  Enough to spread a commit's cost thin, and little enough to stay in the caches. */
-#define ROUND_SIZE ((Size) 2 * 1024 * 1024)
+/*
+ * Of batches.  Enough to spread a commit's cost thin, and little enough to stay in the caches.
+ * With one batch more it is still short of the power of two at which its buffers would double.
+ */
+#define ROUND_SIZE ((Size) 1920 * 1024)
 
 /* Of results.  A round takes fewer batches if those of the last one have given more than this. */
 #define ROUND_RESULTS ((int64) 64 * 1024 * 1024)
