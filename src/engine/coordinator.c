@@ -160,7 +160,8 @@ await_version(void)
 	}
 }
 
-static void
+/* Returns how many queries had results. */
+static int64
 finish_round(Dispatch *dispatch, bool is_progress)
 {
 	MergeOutcome outcome = dispatch_end(dispatch);
@@ -168,6 +169,7 @@ finish_round(Dispatch *dispatch, bool is_progress)
 	coordinator.next_trim = Min(coordinator.next_trim, outcome.first_expiry);
 	round_commit(&outcome, is_progress);
 	lanes_publish();
+	return outcome.queries;
 }
 
 /* Windows cannot go back, and the timers of sources and sinks would be as late as the clock was. */
@@ -190,6 +192,7 @@ run_round(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	int64 result_bytes = pool_result_bytes();
+	int64 queries;
 	Dispatch dispatch;
 
 	round_begin_transaction("delivering");
@@ -202,8 +205,8 @@ run_round(void)
 	intake_dispatch(&dispatch);
 	dispatch_exchange(&dispatch, intake_first() ? dispatch_wall : now,
 					  coordinator.sync.ticket != 0 || adapt_is_asked());
-	finish_round(&dispatch, true);
-	intake_note_results(pool_result_bytes() - result_bytes);
+	queries = finish_round(&dispatch, true);
+	intake_note_results(pool_result_bytes() - result_bytes, queries);
 
 	/* The rounds of a backlog are the largest, and the next one may be long in coming. */
 	if (coordinator.had_backlog && !intake_first())
@@ -248,7 +251,7 @@ start_engine(void)
 	intake_discover();
 	dispatch_begin(&dispatch);
 	startup_brief(&dispatch, first_wall(intake_first() ? intake_first()->at : now));
-	finish_round(&dispatch, false);
+	(void) finish_round(&dispatch, false);
 	turns_begin(now);
 }
 

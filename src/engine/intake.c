@@ -21,6 +21,13 @@
  */
 #define ROUND_SIZE ((Size) 1920 * 1024)
 
+/*
+ * Each query with results costs a round a row of the feed, whether it has one result or many.  So
+ * where there are thousands, a round takes this much for each, up to a few times its usual size.
+ */
+#define SIZE_PER_QUERY 2048
+#define LARGEST_ROUND (4 * ROUND_SIZE)
+
 /* Of results.  A round takes fewer batches if those of the last one have given more than this. */
 #define ROUND_RESULTS ((int64) 64 * 1024 * 1024)
 
@@ -159,11 +166,12 @@ intake_dispatch(Dispatch *dispatch)
 }
 
 void
-intake_note_results(int64 bytes)
+intake_note_results(int64 bytes, int64 queries)
 {
 	double fitting = (double) intake.taken * ROUND_RESULTS / (double) Max(bytes, 1);
+	Size most = Max(ROUND_SIZE, Min((Size) queries * SIZE_PER_QUERY, LARGEST_ROUND));
 
 	if (intake.taken > 0)
-		intake.room = (Size) Max(
-			Min(fitting, (double) Min(2 * Max(intake.room, intake.taken), ROUND_SIZE)), 1);
+		intake.room =
+			(Size) Max(Min(fitting, (double) Min(2 * Max(intake.room, intake.taken), most)), 1);
 }

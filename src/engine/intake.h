@@ -22,7 +22,8 @@ extern const Pending *intake_first(void);
 /* Dispatch as much as a round should have, and delete it. */
 extern void intake_dispatch(Dispatch *dispatch);
 
-/* Tell what the batches of that round have given, which decides the size of the next. */
-extern void intake_note_results(int64 bytes);
+/* Tell what the batches of that round have given, and to how many queries, which decides the size
+ * of the next. */
+extern void intake_note_results(int64 bytes, int64 queries);
 
 #endif

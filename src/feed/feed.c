@@ -205,6 +205,12 @@ feed_append(FeedWriter *writer, const QueryRef *query, FeedEntry *entry)
 	notifier_send(&writer->notifier, query, entry);
 }
 
+int64
+feed_queries(const FeedWriter *writer)
+{
+	return writer->chunks->members;
+}
+
 /* In the order of the feed's index, since entering them there is most of what small ones cost. */
 static void
 store_chunks(FeedWriter *writer)

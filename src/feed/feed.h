@@ -56,6 +56,9 @@ typedef bool (*FeedVisitor)(const FeedEntry *entry, void *arg);
 extern FeedWriter *feed_begin(void);
 extern void feed_append(FeedWriter *writer, const QueryRef *query, FeedEntry *entry);
 
+/* How many queries it has results of. */
+extern int64 feed_queries(const FeedWriter *writer);
+
 /* Returns when the first of these results may be trimmed. */
 extern TimestampTz feed_end(FeedWriter *writer);
 

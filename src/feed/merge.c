@@ -101,6 +101,7 @@ merge_outcome_add(MergeOutcome *sum, const MergeOutcome *more)
 {
 	sum->wrote |= more->wrote;
 	sum->first_expiry = Min(sum->first_expiry, more->first_expiry);
+	sum->queries += more->queries;
 	sum->failed = list_concat(sum->failed, more->failed);
 }
 

@@ -17,6 +17,7 @@ typedef struct MergeOutcome
 {
 	bool wrote;				  /* anything that a client may come to rely on */
 	TimestampTz first_expiry; /* of the results delivered */
+	int64 queries;			  /* that those are of */
 	List *failed;			  /* QueryRefs, of which only the id and the version are good */
 } MergeOutcome;
 

@@ -248,7 +248,10 @@ publisher_end(Publisher *publisher)
 	if (publisher->statuses)
 		write_statuses(publisher);
 	if (publisher->feed)
+	{
+		publisher->outcome.queries = feed_queries(publisher->feed);
 		publisher->outcome.first_expiry = feed_end(publisher->feed);
+	}
 	outbox_flush_results(&publisher->outbox);
 	publisher->outcome.wrote = publisher->feed || publisher->outbox.data;
 	return publisher->outcome;
