@@ -81,12 +81,10 @@ spill(Spool *spool)
 	spool->tail.used = 0;
 }
 
-void *
-spool_add(Spool *spool, Size size)
+/* Room for an item of this aligned size. */
+static char *
+extend(Spool *spool, Size size)
 {
-	char *item;
-
-	size = MAXALIGN(size);
 	if (size > MaxAllocSize - SPOOL_MEMORY)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("row is too large"),
 				errdetail("Tornado handles rows and results of up to %zu bytes.",
@@ -94,17 +92,24 @@ spool_add(Spool *spool, Size size)
 	if (spool->tail.used > 0 && spool->tail.used + size > SPOOL_MEMORY)
 		spill(spool);
 	reserve(spool, &spool->tail, spool->tail.used + size);
-	item = spool->tail.data + spool->tail.used;
 	spool->tail.used += size;
-	memset(item, 0, size);
-	*(uint32 *) item = (uint32) size;
+	return spool->tail.data + spool->tail.used - size;
+}
+
+void *
+spool_add(Spool *spool, Size size)
+{
+	uint32 *item = memset(extend(spool, MAXALIGN(size)), 0, MAXALIGN(size));
+
+	*item = (uint32) MAXALIGN(size);
 	return item;
 }
 
 void
 spool_copy(Spool *spool, const void *item)
 {
-	memcpy(spool_add(spool, ITEM_SIZE(item)), item, ITEM_SIZE(item));
+	Assert(ITEM_SIZE(item) == MAXALIGN(ITEM_SIZE(item)));
+	memcpy(extend(spool, MAXALIGN(ITEM_SIZE(item))), item, ITEM_SIZE(item));
 }
 
 uint64
