@@ -33,6 +33,9 @@ SELECT FROM tornado.register_query('alerts', $$
     SELECT p.id, s.id AS subscription FROM posts p JOIN subscriptions s
     ON ST_Intersects(s.area, p.geom) AND tornado.contains(p.body, VARIADIC s.keywords)$$);
 
+-- Were the next query to wait for its loading, it would move to a lane, which has no partitions.
+SELECT tornado.sync('1 hour');
+
 -- Has a result for each batch, which shows when that was delivered.
 SELECT FROM tornado.register_query('pulse', 'SELECT id FROM posts WHERE is_first');
 SELECT tornado.sync('1 hour');
