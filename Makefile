@@ -49,6 +49,14 @@ override CFLAGS := $(filter-out \
 .build/include/xlocale.h:
 	@mkdir -p $(@D) && touch $@
 
+# A row passes many small functions in as many files, so they are optimised as a whole where the
+# compiler can link that way.  LTO= makes a rebuild quicker.
+ifeq ($(origin LTO),undefined)
+LTO := $(shell echo 'int main(void) { return 0; }' | \
+	$(CC) -Werror -flto=auto -fno-plt -x c - -o /dev/null >/dev/null 2>&1 && echo -flto=auto -fno-plt)
+endif
+override CFLAGS += $(LTO)
+
 # PostgreSQL::Test::Cluster comes only with servers that were configured for TAP tests.
 ifeq ($(enable_tap_tests),yes)
 PROVE_TESTS = $(wildcard test/tap/*.pl)
@@ -107,7 +115,7 @@ $(OBJS) $(module_objects): .build/flags
 .build/lint/%.o: %.c .clang-tidy .build/flags
 	@mkdir -p $(@D)
 	clang-tidy --quiet --extra-arg=-fno-caret-diagnostics $< -- -Wall -isystem $(includedir_server) $(CPPFLAGS)
-	$(CC) $(CFLAGS) $(CPPFLAGS) -Werror -c -o $@ $<
+	$(CC) $(CFLAGS) $(CPPFLAGS) -fno-lto -Werror -c -o $@ $<
 
 -include $(OBJS:.o=.d) $(module_objects:.o=.d)
 -include $(wildcard .build/lint/*/*.d .build/lint/*/*/*.d .build/lint/*/*/*/*.d)

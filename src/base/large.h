@@ -12,6 +12,7 @@
 
 #include "port/pg_bitutils.h"
 
+#define CACHE_LINE 64
 #define HUGE_PAGE ((Size) 2 * 1024 * 1024)
 
 /* GCC takes a function that only prefetches for one without effect, and drops the calls of it. */

@@ -134,7 +134,11 @@ withdraw_row(const CountedRow *row, void *arg)
 						  .exact_length = row->exact_length};
 
 	for (int64 i = 0; i < row->count; i++)
-		publish_entry(withdrawal->publisher, &result, entry_of_row(&result, FEED_REMOVE));
+	{
+		FeedEntry entry = entry_of_row(&result, FEED_REMOVE);
+
+		publish_entry(withdrawal->publisher, &result, &entry);
+	}
 }
 
 /*

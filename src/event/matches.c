@@ -37,7 +37,7 @@ end_group(Group *group)
 		entry = entry_of_row(&row, FEED_ADD);
 		entry.cause = occasion->cause;
 		entry.event_time = entry.since = occasion->event_time;
-		publish_entry(group->publisher, &row, entry);
+		publish_entry(group->publisher, &row, &entry);
 		if (query->rule->of.delays[DELAY_COOLDOWN] > 0)
 			key_set_phase(&query->keys, touch->key, PHASE_COOLING, occasion->clock);
 	}

@@ -42,7 +42,7 @@ publish_key(Publisher *publisher, const EventQuery *query, const EventKey *key, 
 	entry.event_time = op == FEED_ADD ? key->came : Max(key->went, key->shown_since);
 	entry.since = key->shown_since;
 	shown.query = query->ref;
-	publish_entry(publisher, &shown, entry);
+	publish_entry(publisher, &shown, &entry);
 }
 
 /* If the key went and came back between two steps, then to the feed its stay goes on. */

@@ -70,8 +70,10 @@ step(Publisher *publisher, EventQuery *query)
 		row.length = key->length;
 		for (; key->count != 0; key->count += op == FEED_ADD ? -1 : 1)
 		{
+			FeedEntry entry = entry_of_row(&row, op);
+
 			CHECK_FOR_INTERRUPTS();
-			publish_entry(publisher, &row, entry_of_row(&row, op));
+			publish_entry(publisher, &row, &entry);
 		}
 		release(query, key);
 	}

@@ -68,15 +68,15 @@ publisher_has_ended(const Publisher *publisher, const QueryRef *query)
 }
 
 static void
-append(Publisher *publisher, const QueryRef *query, FeedEntry entry)
+append(Publisher *publisher, const QueryRef *query, FeedEntry *entry)
 {
 	if (query_is_hubs(query->id))
 	{
-		NodeResult result = {-query->id,   query->version, entry.op,		  entry.data,
-							 entry.length, entry.exact,	   entry.exact_length};
+		NodeResult result = {-query->id,	query->version, entry->op,			entry->data,
+							 entry->length, entry->exact,	entry->exact_length};
 
 		if (query->id == publisher->query_of_change &&
-			(entry.op == FEED_ADD || entry.op == FEED_REMOVE))
+			(entry->op == FEED_ADD || entry->op == FEED_REMOVE))
 			outbox_continue_change(&publisher->outbox, &result);
 		else
 			outbox_add_result(&publisher->outbox, &result);
@@ -84,7 +84,7 @@ append(Publisher *publisher, const QueryRef *query, FeedEntry entry)
 	}
 	if (!publisher->feed)
 		publisher->feed = feed_begin();
-	feed_append(publisher->feed, query, &entry);
+	feed_append(publisher->feed, query, entry);
 }
 
 /* Deliver an error or an end.  The reason may be NULL, and the result's message empty. */
@@ -113,9 +113,9 @@ publish_notice(Publisher *publisher, const QueryResult *result, FeedOp op, const
 	}
 	appendStringInfoChar(&data, '}');
 	if (query_is_hubs(result->query.id))
-		append(publisher, &result->query, (FeedEntry){op, result->data, result->length});
+		append(publisher, &result->query, &(FeedEntry){op, result->data, result->length});
 	else
-		append(publisher, &result->query, (FeedEntry){op, data.data, data.len});
+		append(publisher, &result->query, &(FeedEntry){op, data.data, data.len});
 	pfree(data.data);
 }
 
@@ -155,10 +155,10 @@ publish_count(Publisher *publisher, int32 node, const QueryResult *row, int64 co
 
 /* A row whose action fails is skipped, unless the feed has to add up to an answer. */
 void
-publish_entry(Publisher *publisher, const QueryResult *row, FeedEntry entry)
+publish_entry(Publisher *publisher, const QueryResult *row, FeedEntry *entry)
 {
 	QueryResult error;
-	bool acted = !row->query.action || act(publisher, row, entry.op, &error);
+	bool acted = !row->query.action || act(publisher, row, entry->op, &error);
 
 	if (acted || row->query.changes)
 		append(publisher, &row->query, entry);
@@ -169,15 +169,17 @@ publish_entry(Publisher *publisher, const QueryResult *row, FeedEntry entry)
 void
 publish_row(Publisher *publisher, int32 node, const QueryResult *row, FeedOp op)
 {
+	FeedEntry entry = entry_of_row(row, op);
+
 	if (!row->query.changes || publish_count(publisher, node, row, op == FEED_ADD ? 1 : -1) != 0)
-		publish_entry(publisher, row, entry_of_row(row, op));
+		publish_entry(publisher, row, &entry);
 }
 
 void
 publish_change(Publisher *publisher, const QueryRef *query, const char *data, int length)
 {
 	Assert(query_is_hubs(query->id));
-	append(publisher, query, (FeedEntry){NODE_CHANGE, data, length});
+	append(publisher, query, &(FeedEntry){NODE_CHANGE, data, length});
 	publisher->query_of_change = query->id;
 }
 

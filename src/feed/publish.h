@@ -22,8 +22,8 @@ extern void publish_error(Publisher *publisher, const QueryResult *error);
  */
 extern int64 publish_count(Publisher *publisher, int32 node, const QueryResult *row, int64 count);
 
-/* The row tells the query, and the source to act on. */
-extern void publish_entry(Publisher *publisher, const QueryResult *row, FeedEntry entry);
+/* The row tells the query, and the source to act on.  The entry gets its seq and time. */
+extern void publish_entry(Publisher *publisher, const QueryResult *row, FeedEntry *entry);
 
 static inline FeedEntry
 entry_of_row(const QueryResult *row, FeedOp op)

@@ -77,8 +77,9 @@ put_text(char *to, const text *value)
 	return put(to + VARHDRSZ, VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value));
 }
 
+/* The data and the exact values are given apart from the result's own. */
 static void
-write_item(Spool *spool, const QueryResult *result)
+write_item(Spool *spool, const QueryResult *result, int length, const char *exact, int exact_length)
 {
 	const QueryRef *query = &result->query;
 	uint64 moment = (uint64) result->moment ^ SIGN_BIT;
@@ -90,22 +91,21 @@ write_item(Spool *spool, const QueryResult *result)
 		.id_low = pg_hton32((uint32) query->id),
 		.stage = pg_hton32(result->kind == RESULT_REMOVE ? RESULT_ADD : result->kind),
 		.rank = pg_hton32(result->rank),
-		.length = pg_hton32(result->length),
+		.length = pg_hton32(length),
 	};
-	Tail tail = {query->shape, query->keep,	   query->version,		 result->exact_length,
+	Tail tail = {query->shape, query->keep,	   query->version,		 exact_length,
 				 result->kind, query->changes, query->action != NULL};
-	Size size =
-		INTALIGN(VARHDRSZ + sizeof(Head) + result->length + sizeof(Tail) + result->exact_length) +
-		INTALIGN(VARHDRSZ + VARSIZE_ANY_EXHDR(query->name)) +
-		INTALIGN(VARHDRSZ + VARSIZE_ANY_EXHDR(query->channel)) +
-		(query->action ? sizeof(Action) : 0);
+	Size size = INTALIGN(VARHDRSZ + sizeof(Head) + length + sizeof(Tail) + exact_length) +
+				INTALIGN(VARHDRSZ + VARSIZE_ANY_EXHDR(query->name)) +
+				INTALIGN(VARHDRSZ + VARSIZE_ANY_EXHDR(query->channel)) +
+				(query->action ? sizeof(Action) : 0);
 	char *to = (char *) spool_add(spool, KEY_OFFSET + size) + KEY_OFFSET;
 
 	SET_VARSIZE(to, size);
 	to = put(to + VARHDRSZ, &head, sizeof(Head));
-	to = put(to, result->data, result->length);
+	to = put(to, result->data, length);
 	to = put(to, &tail, sizeof(Tail));
-	to = put(to, result->exact, result->exact_length);
+	to = put(to, exact, exact_length);
 	to = put_text(put_text(to, query->name), query->channel);
 	if (query->action)
 		put((char *) INTALIGN(to), query->action, sizeof(Action));
@@ -114,11 +114,13 @@ write_item(Spool *spool, const QueryResult *result)
 void
 result_write(Spool *spool, const QueryResult *result)
 {
-	QueryResult split = *result;
+	int length = result->length;
+	const char *exact = result->exact;
+	int exact_length = result->exact_length;
 
-	if (!split.exact && (split.kind == RESULT_ADD || split.kind == RESULT_REMOVE))
-		row_split_exact(split.data, &split.length, &split.exact, &split.exact_length);
-	write_item(spool, &split);
+	if (!exact && (result->kind == RESULT_ADD || result->kind == RESULT_REMOVE))
+		row_split_exact(result->data, &length, &exact, &exact_length);
+	write_item(spool, result, length, exact, exact_length);
 }
 
 const bytea *

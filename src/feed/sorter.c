@@ -15,10 +15,15 @@
 #include "utils/tuplesort.h"
 
 #include "base/compat.h"
+#include "base/large.h"
 #include "feed/sorter.h"
 
 /* Kilobytes; a full round of ordinary results stays in memory whatever work_mem is. */
 #define SORT_MEMORY Max(work_mem, 32 * 1024)
+
+/* How many keys ahead are prefetched, and how much of each. */
+#define LOOKAHEAD 8
+#define KEY_LINES 3
 
 typedef struct Entry
 {
@@ -33,6 +38,7 @@ struct Sorter
 	Size capacity;
 	Size count;
 	Size next;
+	Size sorted; /* the entries before this one are in their final order */
 	Size bytes;
 	Tuplesortstate *overflow; /* has all the keys, if there is one */
 };
@@ -113,19 +119,26 @@ sorter_add(Sorter *sorter, const bytea *key)
 void
 sorter_sort(Sorter *sorter)
 {
-	Entry *entries = sorter->entries;
-	Size first = 0;
-
 	if (sorter->overflow)
 		tuplesort_performsort(sorter->overflow);
-	sort_by_change(entries, sorter->count);
-	for (Size i = 1; i <= sorter->count; i++)
+	sort_by_change(sorter->entries, sorter->count);
+}
+
+/* Only when its turn has come, so that its keys are fetched from memory once. */
+static void
+sort_next_change(Sorter *sorter)
+{
+	Entry *first = &sorter->entries[sorter->next];
+
+	do
 	{
-		if (i < sorter->count && entries[i].change == entries[first].change)
-			continue;
-		sort_by_key(entries + first, i - first);
-		first = i;
-	}
+		const Entry *ahead = &sorter->entries[Min(sorter->sorted + LOOKAHEAD, sorter->count - 1)];
+
+		for (int line = 0; line < KEY_LINES; line++)
+			prefetch((const char *) ahead->key + line * CACHE_LINE);
+	} while (++sorter->sorted < sorter->count &&
+			 sorter->entries[sorter->sorted].change == first->change);
+	sort_by_key(first, sorter->sorted - sorter->next);
 }
 
 bytea *
@@ -134,6 +147,8 @@ sorter_next(Sorter *sorter)
 	Datum key;
 
 	CHECK_FOR_INTERRUPTS();
+	if (sorter->next == sorter->sorted && sorter->next < sorter->count)
+		sort_next_change(sorter);
 	if (sorter->next < sorter->count)
 		return sorter->entries[sorter->next++].key;
 	if (sorter->overflow && tuplesort_copy_next_datum(sorter->overflow, &key))

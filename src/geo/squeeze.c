@@ -59,10 +59,12 @@ geo_unsqueeze(const char *bytes, void *value)
 	double(*points)[2] = rectangle->points;
 	int upright = squeezed->starts_upright ? 1 : 3;
 
-	*rectangle =
-		(Rectangle){.type = SERIAL_POLYGON, .nrings = 1, .npoints = lengthof(rectangle->points)};
 	SET_VARSIZE(rectangle, sizeof(Rectangle));
 	memcpy(rectangle->header, squeezed->header, SERIAL_HEADER_SIZE);
+	rectangle->type = SERIAL_POLYGON;
+	rectangle->nrings = 1;
+	rectangle->npoints = lengthof(rectangle->points);
+	rectangle->padding = 0;
 	for (int i = 0; i < NCOORDINATES; i++)
 		points[i / 2 * 2][i % 2] = coordinate_of(squeezed, i);
 	points[4][0] = points[upright][0] = points[0][0];

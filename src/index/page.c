@@ -11,8 +11,6 @@
 #include "base/large.h"
 #include "index/storage.h"
 
-#define CACHE_LINE 64
-
 #define REINDEX_HINT "Please REINDEX it."
 
 /* Raise the error for any damage, with the detail given. */

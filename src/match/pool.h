@@ -5,7 +5,8 @@
 #ifndef TORNADO_POOL_H
 #define TORNADO_POOL_H
 
-#define CACHE_LINE 64
+#include "base/large.h"
+
 #define POOL_MAX_LINES 64
 
 /* All zeros but for the context is an empty one. */

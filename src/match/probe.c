@@ -70,7 +70,7 @@ typedef struct Subject
 	MatchWindow window; /* of the rectangle at hand */
 	TermId *terms;		/* those that some clause has, each once */
 	int nterms;
-	bool has_tag[256]; /* for NO_TERM and for each of the terms */
+	bool *has_tag; /* by tag: for NO_TERM and for each of the terms */
 } Subject;
 
 typedef struct Probe
@@ -106,7 +106,6 @@ static void
 note_terms(Matcher *matcher, Subject *subject, int known)
 {
 	advance_clock(matcher);
-	memset(subject->has_tag, false, sizeof(subject->has_tag));
 	subject->has_tag[NO_TERM] = true;
 	subject->nterms = 0;
 	for (int i = 0; i < known; i++)
@@ -432,9 +431,13 @@ void
 matcher_probe_rows(Matcher *matcher, MatchRow *rows, int nrows)
 {
 	Subject subjects[MATCH_BATCH];
+	bool tags[MATCH_BATCH][PG_UINT8_MAX + 1];
 	Probe probe = {matcher, subjects};
 
 	Assert(nrows <= MATCH_BATCH);
+	memset(tags, false, nrows * sizeof(tags[0]));
+	for (int r = 0; r < nrows; r++)
+		subjects[r].has_tag = tags[r];
 	number_terms(&probe, rows, nrows);
 	search_rows(&probe, rows, nrows);
 	sort_by_row(&probe, rows, nrows);

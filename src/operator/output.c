@@ -22,8 +22,9 @@ typedef struct Output
 	OpNode node;
 	RowWriter *writer;
 	StringInfoData json;
-	const Delta *row; /* that is being written */
-	int64 allowance;  /* how many more results this change may have */
+	const Delta *row;	/* that is being written */
+	QueryResult result; /* kept, since clearing one costs as much as writing it */
+	int64 allowance;	/* how many more results this change may have */
 	bool only_counts;
 	int64 count;
 
@@ -77,14 +78,14 @@ output_end_count(Pipeline *pipeline)
 }
 
 static void
-write_result(Pipeline *pipeline, QueryResult result)
+write_result(Pipeline *pipeline, QueryResult *result)
 {
-	result.change = pipeline->number;
-	result.moment = pipeline->moment;
-	if (!pipeline->round->muted || result.kind == RESULT_FAILED)
+	result->change = pipeline->number;
+	result->moment = pipeline->moment;
+	if (!pipeline->round->muted || result->kind == RESULT_FAILED)
 	{
-		pipeline->account.results += result.kind == RESULT_ADD || result.kind == RESULT_REMOVE;
-		result_write(pipeline->round->results, &result);
+		pipeline->account.results += result->kind == RESULT_ADD || result->kind == RESULT_REMOVE;
+		result_write(pipeline->round->results, result);
 	}
 	output_of(pipeline)->removed_binding = NO_BINDING;
 }
@@ -94,7 +95,7 @@ output_result(Pipeline *pipeline, const QueryRef *query, ResultKind kind, const 
 			  int length)
 {
 	write_result(pipeline,
-				 (QueryResult){.kind = kind, .query = *query, .data = data, .length = length});
+				 &(QueryResult){.kind = kind, .query = *query, .data = data, .length = length});
 }
 
 static void
@@ -130,12 +131,13 @@ static void
 send_row(Output *output, int32 binding, int64 count, uint32 rank)
 {
 	Pipeline *pipeline = output->node.pipeline;
-	QueryResult result = {.rank = rank,
-						  .kind = count > 0 ? RESULT_ADD : RESULT_REMOVE,
-						  .query = queries_ref(pipeline->queries, binding),
-						  .data = output->json.data,
-						  .length = output->json.len};
+	QueryResult *result = &output->result;
 
+	result->rank = rank;
+	result->kind = count > 0 ? RESULT_ADD : RESULT_REMOVE;
+	result->query = queries_ref(pipeline->queries, binding);
+	result->data = output->json.data;
+	result->length = output->json.len;
 	for (int64 i = 0; i < count || i < -count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -139,16 +139,14 @@ mark_words(const char *bytes, int length)
 	return (MarkedText){lower, edges, nedges / 2, beyond_ascii == 0};
 }
 
-/* The term for a word of a marked text. */
-static inline Term
-word_term(const char *bytes, uint32 length)
+/* The term_hash() of a word of a marked text. */
+static inline uint32
+word_hash(const char *bytes, uint32 length)
 {
-	uint64 chunk;
-
 	if (length > TERM_CHUNK)
-		return term_make(bytes, length);
-	chunk = term_chunk(bytes) & PG_UINT64_MAX >> 8 * (TERM_CHUNK - length);
-	return (Term){.bytes = bytes, .length = length, .hash = (uint32) term_stir(length, chunk)};
+		return term_hash(bytes, length);
+	return (uint32) term_stir(length,
+							  term_chunk(bytes) & PG_UINT64_MAX >> 8 * (TERM_CHUNK - length));
 }
 
 /* The position of the next edge, which must exist. */
@@ -190,9 +188,12 @@ words_of_text(const char *bytes, int length)
 	for (int i = 0; i < words.count; i++)
 	{
 		int start = next_edge(&marked, &block, &edges);
-		int end = next_edge(&marked, &block, &edges);
+		uint32 size = next_edge(&marked, &block, &edges) - start;
 
-		words.terms[i] = word_term(marked.bytes + start, end - start);
+		/* Made in place: to copy a struct just after its fields were set stalls the processor. */
+		words.terms[i] = (Term){.bytes = marked.bytes + start,
+								.length = size,
+								.hash = word_hash(marked.bytes + start, size)};
 	}
 	return words;
 }

@@ -28,8 +28,6 @@
 /* How many entries ahead their boxes and embeddings are prefetched. */
 #define LOOKAHEAD 8
 
-#define CACHE_LINE_BYTES 64
-
 #define ST_SORT sort_entries
 #define ST_ELEMENT_TYPE uint32
 #define ST_COMPARE(a, b) ((*(a) > *(b)) - (*(a) < *(b)))
@@ -137,7 +135,7 @@ prefetch_codes(const KeyIndex *index, uint32 entry)
 	const Embedding *embedding = &index->embeddings[entry];
 
 	if (index->states[entry] & (IS_SCANNED | NEEDS_EMBEDDING))
-		for (int at = 0; at < embedding->dimensions; at += CACHE_LINE_BYTES)
+		for (int at = 0; at < embedding->dimensions; at += CACHE_LINE)
 			prefetch(embedding->codes + at);
 }
 
