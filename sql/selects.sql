@@ -4,6 +4,9 @@
 CREATE TYPE mood AS ENUM ('sad', 'ok');
 CREATE DOMAIN pos AS int CHECK (VALUE > 0);
 CREATE TYPE pair AS (a int, b text);
+CREATE DOMAIN ordered_pair AS pair CHECK ((VALUE).a > 0);
+CREATE FUNCTION elements(int[]) RETURNS SETOF int IMMUTABLE LANGUAGE sql AS 'SELECT unnest($1)';
+CREATE OPERATOR @@ (RIGHTARG = int[], FUNCTION = elements);
 CREATE TABLE p (id int PRIMARY KEY, geom geometry(Point, 4326), t timestamptz DEFAULT now(), body text, n numeric, m mood,
                 arr int[], j jsonb, d pos, c pair, js json, v varchar(10), ch char(4), fl float8);
 CREATE TABLE s (id int PRIMARY KEY, area geometry, kw text[], k int, nm text);
@@ -53,6 +56,18 @@ SELECT j FROM (p JOIN s USING (id)) j
 SELECT x FROM (SELECT id, body FROM p) x
 SELECT a, b FROM p x(a, b)
 SELECT id FROM ONLY p
+SELECT id, rank() OVER (ORDER BY id) - rank() OVER (PARTITION BY m ORDER BY id) AS run, sum(n) OVER () FROM p
+SELECT id, row_number() OVER (), lag(id) OVER () FROM (SELECT * FROM p ORDER BY id DESC) x
+SELECT * FROM (SELECT id, row_number() OVER () r FROM (SELECT * FROM p ORDER BY id DESC) x) y WHERE r <= 2
+SELECT * FROM (SELECT id, rank() OVER () r FROM (SELECT * FROM p ORDER BY id DESC) x) y WHERE r <= 2
+SELECT d, rank(d) WITHIN GROUP (ORDER BY id) FROM p GROUP BY ROLLUP (d)
+SELECT id AS a, id AS b FROM p GROUP BY a, ROLLUP (b)
+SELECT 'all' AS label, m, count(*) FROM p GROUP BY GROUPING SETS (1, 2)
+SELECT DISTINCT ON (m) m, id, generate_series(1, 2) g FROM p ORDER BY m, id
+SELECT id, unnest(ARRAY[c, NULL]) e FROM p
+SELECT id, @@ arr AS e FROM p
+SELECT id, jsonb_populate_recordset(NULL::ordered_pair, '[{"a": 1}]') e FROM p
+SELECT ARRAY(SELECT '1 2'::int2vector FROM p)::text
 SELECT tableoid, id FROM p
 SELECT id FROM p WHERE id IN (SELECT id FROM s)
 SELECT id FROM p WHERE id NOT IN (SELECT k FROM s)

@@ -45,6 +45,10 @@ SELECT register('total', 'SELECT 1 AS one FROM listings HAVING sum(cost) > 100')
 SELECT * FROM tornado.why('total', 'id = 2');
 SELECT * FROM tornado.why('rolled', 'id = 2');
 
+-- PostgreSQL prints a CASE on a line of its own.
+SELECT register('case', 'SELECT id FROM listings WHERE CASE town WHEN 1 THEN cost < 60 END');
+SELECT left(condition, 9), verdict FROM tornado.why('case', 'id = 1');
+
 -- Of a set operation, each SELECT is judged that has what the rows name.
 SELECT register('both', $$
     WITH cheap AS (SELECT * FROM listings WHERE cost < 60)

@@ -9,6 +9,7 @@
 #include "commands/explain_state.h"
 #endif
 #include "executor/executor.h"
+#include "nodes/makefuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -23,6 +24,40 @@ typedef struct Destination
 	void *arg;
 	MemoryContext context;
 } Destination;
+
+Node *
+make_parameter(int id, Oid type, int32 typmod, Oid collation)
+{
+	Param *param = makeNode(Param);
+
+	param->paramkind = PARAM_EXTERN;
+	param->paramid = id;
+	param->paramtype = type;
+	param->paramtypmod = typmod;
+	param->paramcollid = collation;
+	param->location = -1;
+	return (Node *) param;
+}
+
+Query *
+make_select(RangeTblEntry *from, List *values)
+{
+	Query *query = makeNode(Query);
+	RangeTblRef *reference = makeNode(RangeTblRef);
+	ListCell *cell;
+
+	foreach(cell, values)
+		query->targetList =
+			lappend(query->targetList,
+					makeTargetEntry(lfirst(cell), (AttrNumber) (foreach_current_index(cell) + 1),
+									"value", false));
+	from->inFromCl = true;
+	reference->rtindex = 1;
+	query->commandType = CMD_SELECT;
+	query->rtable = list_make1(from);
+	query->jointree = makeFromExpr(list_make1(reference), NULL);
+	return query;
+}
 
 Query *
 rewrite_select(const Query *query)

@@ -13,6 +13,12 @@
 /* CurrentMemoryContext is reset after each row. */
 typedef void (*RowReceiver)(const Datum *values, const bool *nulls, void *arg);
 
+/* A PARAM_EXTERN. */
+extern Node *make_parameter(int id, Oid type, int32 typmod, Oid collation);
+
+/* A SELECT of these expressions from one entry, which is no table and so needs no rewriting. */
+extern Query *make_select(RangeTblEntry *from, List *values);
+
 /* Locks what the query reads, and applies views and the current role's policies to a copy. */
 extern Query *rewrite_select(const Query *query);
 

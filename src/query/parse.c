@@ -26,6 +26,7 @@
 
 #include "base/attempt.h"
 #include "base/compat.h"
+#include "base/execute.h"
 #include "geo/geo.h"
 #include "query/limits.h"
 #include "query/parse.h"
@@ -247,15 +248,7 @@ mention_at(List *mentions, int location)
 Node *
 parameter_of_type(int number, Oid type)
 {
-	Param *param = makeNode(Param);
-
-	param->paramkind = PARAM_EXTERN;
-	param->paramid = number;
-	param->paramtype = type;
-	param->paramtypmod = -1;
-	param->paramcollid = get_typcollation(type);
-	param->location = -1;
-	return (Node *) param;
+	return make_parameter(number, type, -1, get_typcollation(type));
 }
 
 /* NULL makes the parser say that there is no such parameter. */

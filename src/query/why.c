@@ -121,8 +121,9 @@ condition_text(const Query *query, Node *condition)
 {
 	size_t without = strlen(pg_get_querydef(same_tables(query, NULL), true));
 	char *with = pg_get_querydef(same_tables(query, condition), true);
+	char *text = strstr(with + without, "WHERE") + strlen("WHERE");
 
-	return strstr(with + without, "WHERE ") + strlen("WHERE ");
+	return text + strspn(text, " \n");
 }
 
 /* The text of a query with a clause after it, parsed with the values filled in. */

@@ -13,11 +13,11 @@
 #include "utils/array.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/tuplestore.h"
 
 #include "operator/join/function.h"
+#include "operator/join/table_function.h"
 
 /* The values of one column. */
 typedef struct ColumnValues
@@ -39,7 +39,7 @@ struct Function
 	/* made anew after an error, which may leave a call half done */
 	MemoryContext calls_context;
 	ExprContext *expressions;
-	List *states; /* a SetExprState for each call, or NULL for unnest() */
+	List *states; /* for each call: a SetExprState, a TableFunction, or NULL for unnest() */
 };
 
 Function *
@@ -79,7 +79,18 @@ static bool
 is_plain_unnest(const FunctionCall *call)
 {
 	return IsA(call->expr, FuncExpr) && ((FuncExpr *) call->expr)->funcid == F_UNNEST_ANYARRAY &&
-		   !type_is_rowtype(exprType((Node *) call->expr));
+		   call->desc->natts == 1 &&
+		   TupleDescAttr(call->desc, 0)->atttypid == exprType((Node *) call->expr);
+}
+
+static void *
+prepare_call(const Function *function, const FunctionCall *call)
+{
+	if (IsA(call->expr, TableFunc))
+		return table_function_create(call);
+	return is_plain_unnest(call)
+			   ? NULL
+			   : ExecInitTableFunctionResult(call->expr, function->expressions, NULL);
 }
 
 static void
@@ -93,11 +104,7 @@ prepare_calls(Function *function)
 	function->expressions = CreateStandaloneExprContext();
 	function->expressions->ecxt_scantuple = function->side->join->expressions->ecxt_scantuple;
 	foreach(cell, function->side->input->calls)
-		states =
-			lappend(states, is_plain_unnest(lfirst(cell))
-								? NULL
-								: ExecInitTableFunctionResult(((FunctionCall *) lfirst(cell))->expr,
-															  function->expressions, NULL));
+		states = lappend(states, prepare_call(function, lfirst(cell)));
 	function->states = states;
 	MemoryContextSwitchTo(caller);
 }
@@ -126,12 +133,15 @@ unnest(Function *function, const FunctionCall *call, int place)
 }
 
 static void
-call_function(Function *function, const FunctionCall *call, SetExprState *state, int place)
+call_function(Function *function, const FunctionCall *call, void *state, int place)
 {
 	ColumnValues *columns = &function->columns[place];
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(call->desc, &TTSOpsMinimalTuple);
-	Tuplestorestate *rows = ExecMakeTableFunctionResult(
-		state, function->expressions, function->arguments_context, call->desc, false);
+	Tuplestorestate *rows =
+		IsA(call->expr, TableFunc)
+			? table_function_run(state, function->side->join)
+			: ExecMakeTableFunctionResult(state, function->expressions, function->arguments_context,
+										  call->desc, false);
 
 	make_columns(columns, call->desc->natts, tuplestore_tuple_count(rows));
 	tuplestore_rescan(rows);
@@ -166,7 +176,7 @@ compute_rows(void *arg)
 		prepare_calls(function);
 	foreach(cell, input->calls)
 	{
-		SetExprState *state = list_nth(function->states, foreach_current_index(cell));
+		void *state = list_nth(function->states, foreach_current_index(cell));
 
 		if (state)
 			call_function(function, lfirst(cell), state, place);

@@ -77,20 +77,6 @@ scanner_create(Side *side)
 }
 
 static Node *
-make_parameter(int id, Oid type, int32 typmod, Oid collation)
-{
-	Param *param = makeNode(Param);
-
-	param->paramkind = PARAM_EXTERN;
-	param->paramid = id;
-	param->paramtype = type;
-	param->paramtypmod = typmod;
-	param->paramcollid = collation;
-	param->location = -1;
-	return (Node *) param;
-}
-
-static Node *
 replace_columns(Node *node, void *arg)
 {
 	const Side *side = arg;

@@ -34,7 +34,7 @@ typedef struct Rel
 	List *attributes; /* Vars */
 	List *conditions; /* of a join; of a table, its policies */
 	List *keys;		  /* SortKeys, which tell groups, partitions or moving objects apart */
-	List *order;	  /* SortKeys */
+	List *order;	  /* SortKeys; of a window without ORDER BY, those by which its rows come */
 
 	/* table */
 	InputKind reading;

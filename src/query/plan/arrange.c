@@ -112,6 +112,8 @@ limit_window(ShapePlan *plan, Block *block, Rel *item)
 			continue;
 		top = rel_copy(item);
 		top->kind = REL_TOP;
+		if (!item->window->orderClause && call->winfnoid != F_ROW_NUMBER)
+			top->order = NIL;
 		top->window = NULL;
 		top->attributes = list_make1(plan_attribute(plan, number)->var);
 		top->limit = expr_simplify(plan, (Node *) limit);

@@ -73,11 +73,13 @@ make_row(Oid type, List *fields, List *names)
 	RowExpr *row = makeNode(RowExpr);
 
 	row->args = fields;
-	row->row_typeid = type;
+	row->row_typeid = getBaseType(type);
 	row->row_format = COERCE_IMPLICIT_CAST;
 	row->colnames = type == RECORDOID ? names : NIL;
 	row->location = -1;
-	return (Node *) row;
+	if (row->row_typeid == type)
+		return (Node *) row;
+	return (Node *) makeRelabelType((Expr *) row, type, -1, InvalidOid, COERCE_IMPLICIT_CAST);
 }
 
 static bool
@@ -230,12 +232,28 @@ translate_window_function(Scope *scope, WindowFunc *call)
 									ATTRIBUTE_PREVIOUS, var->varattno);
 }
 
-/* Calls that are nested equally deeply give their rows side by side, as in ROWS FROM. */
+/* Only a function can stand in FROM. */
+static FuncExpr *
+operator_call(const OpExpr *op)
+{
+	FuncExpr *call = makeFuncExpr(get_opcode(op->opno), op->opresulttype, op->args, op->opcollid,
+								  op->inputcollid, COERCE_EXPLICIT_CALL);
+
+	call->funcretset = true;
+	return call;
+}
+
+/*
+ * Calls that are nested equally deeply give their rows side by side, as in ROWS FROM.  The elements
+ * of an array stay whole, since a row that is NULL would come back as a row of NULLs.
+ */
 static Node *
-translate_set_call(Scope *scope, Node *call)
+translate_set_call(Scope *scope, FuncExpr *original)
 {
 	int deepest = scope->set_depth;
-	TupleDesc desc = get_expr_result_tupdesc(call, true);
+	Node *call = (Node *) original;
+	TupleDesc desc =
+		original->funcid == F_UNNEST_ANYARRAY ? NULL : get_expr_result_tupdesc(call, true);
 	List *names = NIL;
 	List *columns;
 	Rel *function;
@@ -279,9 +297,10 @@ translate(Node *node, void *arg)
 		return translate_window_function(scope, (WindowFunc *) node);
 	if (IsA(node, SubLink))
 		return translate_sublink(scope, (SubLink *) node, false);
-	if ((IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset) ||
-		(IsA(node, OpExpr) && ((OpExpr *) node)->opretset))
-		return translate_set_call(scope, node);
+	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset)
+		return translate_set_call(scope, (FuncExpr *) node);
+	if (IsA(node, OpExpr) && ((OpExpr *) node)->opretset)
+		return translate_set_call(scope, operator_call((OpExpr *) node));
 	return expression_tree_mutator(node, translate, arg);
 }
 

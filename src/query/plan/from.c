@@ -337,7 +337,7 @@ separate_clocks(ShapePlan *plan, Rel *join, const Rel *function)
 	}
 }
 
-/* Functions in FROM, or VALUES. */
+/* Functions in FROM, XMLTABLE, JSON_TABLE, or VALUES. */
 static Translated
 translate_function(Scope *scope, const RangeTblEntry *rte)
 {
@@ -358,6 +358,10 @@ translate_function(Scope *scope, const RangeTblEntry *rte)
 			plan_give_up(plan, "The result of one of its functions was changed.");
 		(void) function_add_call(plan, function, translate_call(scope, call->funcexpr), desc);
 	}
+	if (rte->tablefunc)
+		(void) function_add_call(plan, function, translate_expr(scope, (Node *) rte->tablefunc),
+								 BuildDescFromLists(rte->eref->colnames, rte->coltypes,
+													rte->coltypmods, rte->colcollations));
 	if (rte->funcordinality)
 		(void) function_add_column(plan, function, INT8OID, -1, InvalidOid);
 	foreach(cell, rte->values_lists)
@@ -382,7 +386,7 @@ translate_entry(Scope *scope, int index)
 {
 	RangeTblEntry *rte = rt_fetch(index, scope->query->rtable);
 	RangeEntry *entry = &scope->entries[index];
-	Translated translated = {rel_make_join(NIL, NIL)};
+	Translated translated;
 
 	if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
 		return entry->table = translate_table(scope->plan, scope->query, rte, rte->eref->aliasname);
@@ -392,10 +396,8 @@ translate_entry(Scope *scope, int index)
 		translated = translate_query(scope->plan, rte->subquery, scope);
 	else if (rte->rtekind == RTE_CTE)
 		translated = translate_with(scope, rte);
-	else if (rte->rtekind == RTE_FUNCTION || rte->rtekind == RTE_VALUES)
-		translated = translate_function(scope, rte);
 	else
-		plan_give_up(scope->plan, "It has XMLTABLE or JSON_TABLE.");
+		translated = translate_function(scope, rte);
 	if (!translated.rel->alias)
 		translated.rel->alias = rte->eref->aliasname;
 	entry->outputs = translated.outputs;

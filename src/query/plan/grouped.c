@@ -13,7 +13,11 @@
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
+#include "base/execute.h"
 #include "query/plan/lower.h"
+
+/* Windows are numbered within their query, and each of a SELECT's gets a query of its own. */
+#define ONLY_WINDOW 1
 
 /* A node, and the columns that it asks of its child so far. */
 typedef struct Builder
@@ -90,18 +94,11 @@ filtered_column(Builder *builder, Expr *value, Expr *filter)
 static Node *
 group_parameter(Builder *builder, Node *value)
 {
-	Param *param = makeNode(Param);
-
 	if (!value || IsA(value, Const))
 		return value;
 	builder->node->parameters = lappend(builder->node->parameters, column(builder, value));
-	param->paramkind = PARAM_EXTERN;
-	param->paramid = list_length(builder->node->parameters);
-	param->paramtype = exprType(value);
-	param->paramtypmod = exprTypmod(value);
-	param->paramcollid = exprCollation(value);
-	param->location = -1;
-	return (Node *) param;
+	return make_parameter(list_length(builder->node->parameters), exprType(value),
+						  exprTypmod(value), exprCollation(value));
 }
 
 /*
@@ -126,6 +123,8 @@ call_on_columns(Builder *builder, const Node *original, bool keeps_constants)
 	foreach(cell, IsA(call, Aggref) ? ((Aggref *) call)->aggdirectargs : NIL)
 		lfirst(cell) = group_parameter(builder, lfirst(cell));
 	*filter = column(builder, *filter);
+	if (IsA(call, WindowFunc))
+		((WindowFunc *) call)->winref = ONLY_WINDOW;
 	return call;
 }
 
@@ -133,16 +132,13 @@ call_on_columns(Builder *builder, const Node *original, bool keeps_constants)
 static Query *
 query_of_group(const Builder *builder, List *values)
 {
-	Query *query = makeNode(Query);
 	RangeTblEntry *rte = makeNode(RangeTblEntry);
-	RangeTblRef *reference = makeNode(RangeTblRef);
 	ListCell *cell;
 
 	rte->rtekind = RTE_NAMEDTUPLESTORE;
 	rte->enrname = GROUP_ROWS;
 	rte->enrtuples = 100;
 	rte->eref = makeAlias(GROUP_ROWS, NIL);
-	rte->inFromCl = true;
 	foreach(cell, builder->columns)
 	{
 		rte->eref->colnames = lappend(rte->eref->colnames, makeString("value"));
@@ -150,16 +146,7 @@ query_of_group(const Builder *builder, List *values)
 		rte->coltypmods = lappend_int(rte->coltypmods, exprTypmod(lfirst(cell)));
 		rte->colcollations = lappend_oid(rte->colcollations, exprCollation(lfirst(cell)));
 	}
-	foreach(cell, values)
-		query->targetList =
-			lappend(query->targetList,
-					makeTargetEntry(lfirst(cell), (AttrNumber) (foreach_current_index(cell) + 1),
-									"value", false));
-	reference->rtindex = 1;
-	query->commandType = CMD_SELECT;
-	query->rtable = list_make1(rte);
-	query->jointree = makeFromExpr(list_make1(reference), NULL);
-	return query;
+	return make_select(rte, values);
 }
 
 /* The definitions of those of a Rel's attributes that are wanted, and are calls of this kind. */
@@ -209,6 +196,11 @@ plan_window(Builder *builder, const Rel *rel, List *targets)
 	List *values = NIL;
 	ListCell *cell;
 
+	if (!window->orderClause)
+	{
+		node->order = order;
+		order = NIL;
+	}
 	node->node.kind = PLAN_RECOMPUTE;
 	node->node.columns = list_concat(list_difference(targets, rel->attributes), calls);
 	foreach(cell, node->node.columns)
@@ -218,6 +210,7 @@ plan_window(Builder *builder, const Rel *rel, List *targets)
 	window->startOffset = group_parameter(builder, window->startOffset);
 	window->endOffset = group_parameter(builder, window->endOffset);
 	window->partitionClause = NIL;
+	window->winref = ONLY_WINDOW;
 	node->query = query_of_group(builder, list_concat_copy(values, sort_key_exprs(order)));
 	node->query->hasWindowFuncs = true;
 	node->query->windowClause = list_make1(window);

@@ -222,7 +222,7 @@ typedef struct Input
 /* A function in FROM, and the columns of its rows. */
 typedef struct FunctionCall
 {
-	Expr *expr;
+	Expr *expr; /* or a TableFunc */
 	TupleDesc desc;
 } FunctionCall;
 

@@ -150,17 +150,35 @@ begin_grouping(Scope *scope, List *order)
 		scope->join->conditions = list_make1(translate_qual(scope, query->havingQual));
 }
 
+/* The direct arguments of an ordered-set aggregate see a key that is left out as NULL. */
+static Node *
+aggregate_in_set(const Rel *group, const Rel *branch, const Node *original)
+{
+	Aggref *call = copyObjectImpl(original);
+	List *absent = list_difference(sort_key_exprs(group->keys), sort_key_exprs(branch->keys));
+	List *nulls = NIL;
+	ListCell *cell;
+
+	foreach(cell, absent)
+		nulls = lappend(nulls, makeNullConst(exprType(lfirst(cell)), exprTypmod(lfirst(cell)),
+											 exprCollation(lfirst(cell))));
+	call->aggdirectargs = (List *) replace_exprs(call->aggdirectargs, absent, nulls);
+	return (Node *) call;
+}
+
 /*
  * What an attribute of a group is in one of its grouping sets, of which "branch" groups by the
  * keys.
  */
 static Node *
-value_in_set(ShapePlan *plan, Rel *branch, List *set, const Var *var)
+value_in_set(ShapePlan *plan, const Rel *group, Rel *branch, List *set, const Var *var)
 {
 	Node *definition = attribute_of(plan, var)->definition;
 	int32 absent = 0;
 	ListCell *cell;
 
+	if (IsA(definition, Aggref))
+		definition = aggregate_in_set(group, branch, definition);
 	if (IsA(definition, Aggref) || list_member(sort_key_exprs(branch->keys), definition))
 		return (Node *) rel_define(plan, branch, definition, definition);
 	if (!IsA(definition, GroupingFunc))
@@ -169,6 +187,23 @@ value_in_set(ShapePlan *plan, Rel *branch, List *set, const Var *var)
 		absent = absent << 1 | !list_member_int(set, lfirst_int(cell));
 	return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(absent), false,
 							  true);
+}
+
+/*
+ * A key is known by its expression.  That does not tell whether a set has left it out if another
+ * key has the same one, or if it is a constant, which stands for itself elsewhere in the query.
+ */
+static bool
+has_ambiguous_key(const Scope *scope)
+{
+	List *keys = sort_key_exprs(scope->group->keys);
+	ListCell *cell;
+
+	foreach(cell, scope->grouped)
+		if (IsA(lfirst_node(TargetEntry, cell)->expr, Const) ||
+			IsA(lfirst_node(TargetEntry, cell)->expr, Param))
+			return true;
+	return list_length(list_concat_unique(NIL, keys)) < list_length(keys);
 }
 
 /* Make the group the union of one for each grouping set.  GROUPING() alone has one, of all keys. */
@@ -203,9 +238,10 @@ expand_sets(ShapePlan *plan, const Query *query, Rel *group)
 		List *values = NIL;
 
 		foreach(cell, sets)
-			values = lappend(values,
-							 value_in_set(plan, list_nth(whole.inputs, foreach_current_index(cell)),
-										  lfirst(cell), lfirst(key)));
+			values =
+				lappend(values, value_in_set(plan, group,
+											 list_nth(whole.inputs, foreach_current_index(cell)),
+											 lfirst(cell), lfirst(key)));
 		attribute_of(plan, lfirst(key))->definition = (Node *) values;
 	}
 	*group = whole;
@@ -219,13 +255,15 @@ end_grouping(const Scope *scope)
 
 	foreach(cell, scope->group->attributes)
 		has_sets |= IsA(attribute_of(scope->plan, lfirst(cell))->definition, GroupingFunc);
+	if (scope->query->groupingSets && has_ambiguous_key(scope))
+		plan_give_up(scope->plan, "Its grouping sets have a constant, or one value twice.");
 	if (has_sets && !scope->plan->general)
 		expand_sets(scope->plan, scope->query, scope->group);
 }
 
 /* One Rel for each window, each over the last.  Their functions are added as they are met. */
 static void
-begin_windows(Scope *scope)
+begin_windows(Scope *scope, List *order)
 {
 	Rel *top = scope->before_windows = scope->join;
 	ListCell *cell;
@@ -235,7 +273,8 @@ begin_windows(Scope *scope)
 		top = rel_make(REL_WINDOW, list_make1(top));
 		top->window = copyObjectImpl(lfirst(cell));
 		top->keys = translate_order(scope, top->window->partitionClause);
-		top->order = translate_order(scope, top->window->orderClause);
+		top->order =
+			top->window->orderClause ? translate_order(scope, top->window->orderClause) : order;
 		top->window->startOffset = (Node *) translate_expr(scope, top->window->startOffset);
 		top->window->endOffset = (Node *) translate_expr(scope, top->window->endOffset);
 		scope->windows = lappend(scope->windows, top);
@@ -305,6 +344,19 @@ apply_distinct(Scope *scope, Expr **values)
 	begin_stage(scope, distinct.rel);
 }
 
+/* PostgreSQL expands sets after it sorts, and so after DISTINCT ON, unless a key is one of them. */
+static bool
+expands_after_distinct(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+		if (lfirst_node(TargetEntry, cell)->ressortgroupref != 0 &&
+			expression_returns_set((Node *) lfirst_node(TargetEntry, cell)->expr))
+			return false;
+	return query->sortClause != NIL;
+}
+
 /* NULL if it is not given, or is ALL. */
 static Expr *
 translate_bound(Scope *scope, Node *bound)
@@ -367,11 +419,13 @@ translate_query(ShapePlan *plan, Query *query, Scope *outer)
 	if (groups)
 		begin_grouping(scope, inherited_order(scope));
 	if (query->hasWindowFuncs)
-		begin_windows(scope);
-	if (query->hasTargetSRFs || query->hasWindowFuncs)
+		begin_windows(scope, groups ? NIL : inherited_order(scope));
+	if (query->hasTargetSRFs ? !expands_after_distinct(query) : query->hasWindowFuncs)
 		(void) target_values(scope, values);
 	if (query->distinctClause)
 		apply_distinct(scope, values);
+	if (query->hasTargetSRFs)
+		(void) target_values(scope, values);
 	result.order = target_keys(scope, values, query->sortClause);
 	if (!result.order && !groups && !query->distinctClause)
 		result.order = inherited_order(scope);

@@ -127,8 +127,8 @@ translate_array(Scope *scope, const SubLink *link, const Translated *subquery)
 	CoalesceExpr *result = makeNode(CoalesceExpr);
 	Translated grouped = {rel_make(REL_GROUP, list_make1(subquery->rel))};
 
-	call->aggfnoid =
-		type_is_array(exprType(element)) ? F_ARRAY_AGG_ANYARRAY : F_ARRAY_AGG_ANYNONARRAY;
+	call->aggfnoid = exprType(element) == exprType((Node *) link) ? F_ARRAY_AGG_ANYARRAY
+																  : F_ARRAY_AGG_ANYNONARRAY;
 	call->aggtype = exprType((Node *) link);
 	call->aggcollid = call->inputcollid = exprCollation(element);
 	call->aggargtypes = list_make1_oid(exprType(element));

@@ -227,7 +227,8 @@ sub ranked
 	my $window = pick(
 		"sum($r.v) OVER (PARTITION BY $r.k ORDER BY $r.t)",
 		"lag($r.v) OVER (ORDER BY $order)",
-		"count(*) OVER (PARTITION BY $r.w)");
+		"count(*) OVER (PARTITION BY $r.w)",
+		"rank() OVER (ORDER BY $r.t) - rank() OVER (PARTITION BY $r.k ORDER BY $r.t)");
 
 	$defers = 1;
 	return pick(
