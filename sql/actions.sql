@@ -32,11 +32,11 @@ CALL move('A', 105);
 SELECT active();
 CALL move('A', 195, 95, 205, 115);
 SELECT active();
-SELECT act('on', 'SELECT camera FROM positions p, cameras c WHERE abs(c.x - p.x) < (SELECT 10)', 'activate');
-SELECT act('off', 'SELECT camera FROM positions p, cameras c WHERE abs(c.x - p.x) >= (SELECT 10)', 'deactivate');
+SELECT act('on', 'SELECT camera FROM positions p, cameras c WHERE abs(c.x - p.x) < (SELECT 10 LIMIT 1)', 'activate');
+SELECT act('off', 'SELECT camera FROM positions p, cameras c WHERE abs(c.x - p.x) >= (SELECT 10 LIMIT 1)', 'deactivate');
 CALL move('A', 95, 195);
 SELECT active();
-SELECT tornado.register_query('off', 'SELECT camera FROM positions p, cameras c WHERE abs(c.x - p.x) >= (SELECT 10)');
+SELECT tornado.register_query('off', 'SELECT camera FROM positions p, cameras c WHERE abs(c.x - p.x) >= (SELECT 10 LIMIT 1)');
 
 -- A switch outlives the query that set it, even in one transaction.
 BEGIN;

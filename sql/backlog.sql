@@ -83,7 +83,7 @@ INSERT INTO lefts VALUES (1, 1);
 INSERT INTO rights VALUES (10, 1), (11, 2);
 SELECT tornado.create_stream('lefts'), tornado.create_stream('rights');
 BEGIN;
-SELECT register('pairs', 'SELECT l.id AS l, r.id AS r, (SELECT 1) AS one FROM lefts l JOIN rights r USING (k)');
+SELECT register('pairs', 'SELECT l.id AS l, r.id AS r, (SELECT 1 LIMIT 1) AS one FROM lefts l JOIN rights r USING (k)');
 INSERT INTO lefts VALUES (2, 2);
 INSERT INTO rights VALUES (12, 2), (13, 1);
 SELECT tornado.set_params('pairs', '{}');
@@ -98,7 +98,7 @@ SELECT tornado.explain_query('pairs');
 -- So does one that reads a master three times: 3 rows of one key give 27 results, of which 1 is old.
 TRUNCATE lefts;
 INSERT INTO lefts VALUES (1, 1);
-SELECT register('triples', 'SELECT a.id AS a, b.id AS b, c.id AS c, (SELECT 1) AS one
+SELECT register('triples', 'SELECT a.id AS a, b.id AS b, c.id AS c, (SELECT 1 LIMIT 1) AS one
                             FROM lefts a JOIN lefts b USING (k) JOIN lefts c USING (k)');
 INSERT INTO lefts VALUES (2, 1), (3, 1);
 SELECT count(*), count(DISTINCT result) FROM news('triples') result;

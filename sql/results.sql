@@ -40,7 +40,7 @@ UNLISTEN *;
 SELECT register('output', 'SELECT 12 / id AS share FROM posts'),
        register('filter', 'SELECT id FROM posts WHERE 12 / id > 1 AND body IS NULL', 'changes'),
        register('guarded', 'SELECT id FROM posts WHERE CASE WHEN id = 0 THEN true ELSE 12 / id > 1 END'),
-       register('general', 'SELECT (SELECT 12 / id) AS share FROM posts');
+       register('general', 'SELECT (SELECT 12 / id LIMIT 1) AS share FROM posts');
 INSERT INTO posts VALUES (6), (0), (3);
 SELECT news('output');
 SELECT news('filter');

@@ -191,4 +191,12 @@ SELECT FROM tornado.register_query('narrowed', $$
     SELECT l.id FROM listings l JOIN searches s ON md5(l.title || s.title) < '01' AND l.price < s.high$$);
 SELECT FROM tornado.register_query('no join', $$SELECT id FROM listings WHERE strpos(title, 'house') > 0$$);
 
+-- unaccent() is stable only for its dictionary.
+CREATE EXTENSION unaccent SCHEMA testing;
+CREATE TABLE menus (id int, dish text);
+SELECT tornado.create_stream('menus');
+SELECT register('plain letters', $$SELECT id FROM menus WHERE unaccent(dish) = 'creme brulee'$$, 'changes');
+INSERT INTO menus VALUES (1, 'crème brûlée'), (2, 'crêpe');
+SELECT news('plain letters');
+
 \i test/lib/end.psql

@@ -38,7 +38,18 @@ typedef struct Place
 
 static void survey_select(Query *query, Place place);
 
-/* Most stable functions are so only for depending on settings, which a query keeps. */
+static bool
+function_is_from(Oid function, const char *extension)
+{
+	Oid owner = getExtensionOfObject(ProcedureRelationId, function);
+
+	return OidIsValid(owner) && owner == get_extension_oid(extension, true);
+}
+
+/*
+ * Most stable functions are so only for depending on settings, which a query keeps, or on
+ * dictionaries, which are watched.
+ */
 static bool
 function_is_unsteady(Oid function, void *arg)
 {
@@ -49,8 +60,7 @@ function_is_unsteady(Oid function, void *arg)
 		meaning_owns_function(function))
 		return false;
 	if (function >= FirstNormalObjectId)
-		return getExtensionOfObject(ProcedureRelationId, function) !=
-			   get_extension_oid("pg_trgm", false);
+		return !function_is_from(function, "pg_trgm") && !function_is_from(function, "unaccent");
 	name = get_func_name(function);
 	for (size_t i = 0; i < lengthof(prefixes); i++)
 		if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
@@ -79,7 +89,10 @@ survey_function(Oid function, void *arg)
 				errhint("If its result depends only on its arguments and on tables, declare it "
 						"IMMUTABLE or STABLE."));
 	if (function >= FirstNormalObjectId)
+	{
 		survey->functions = list_append_unique_oid(survey->functions, function);
+		survey->searches_text |= function_is_from(function, "unaccent");
+	}
 	else if (!survey->searches_text)
 	{
 		const char *name = get_func_name(function);

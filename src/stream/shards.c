@@ -203,7 +203,7 @@ shards_keep_objects(const Stream *stream)
 
 	foreach(cell, keeps ? tree_members(stream->relation, true) : NIL)
 	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
+		Relation table = table_open(lfirst_oid(cell), AccessShareLock);
 		PartitionKey key = RelationGetPartitionKey(table);
 
 		keeps &= key->partnatts == 1 && key->partattrs[0] == get_attnum(lfirst_oid(cell), object);

@@ -19,7 +19,7 @@ my @reasons = (
 		'Aggregates, subqueries, outer joins and the like have the strategy indexed, and so draw no NOTICE.'
 	],
 	[
-		'backlog|registration', qr/^< (?:reason|each round): |^> (?:read |aggregate: |  )/,
+		'backlog|registration', qr/^< (?:reason|each round): |^> (?:read |for a row |aggregate: |  )/,
 		'For those, explain_query() shows a tree of operators.'
 	],
 	[ 'general', qr/^. remove \{"ratio": 2\}/, 'An indexed query takes a result back at once when its successor raises an error.' ],

@@ -100,12 +100,13 @@ add_policies(ShapePlan *plan, Rel *table)
 	query = rewrite_for_shape(plan->shape, plan_scan_query(table->relation, table->check_as));
 	foreach(cell, linitial_node(RangeTblEntry, query->rtable)->securityQuals)
 	{
-		if (checkExprHasSubLink(lfirst(cell)))
+		Node *policy = sublinks_unwrap(lfirst(cell), NULL);
+
+		if (checkExprHasSubLink(policy))
 			plan_give_up(plan, "A policy on one of its tables has a subquery.");
 		else
-			table->conditions =
-				lappend(table->conditions,
-						translate_qual(scope_of_table(plan, query, table), lfirst(cell)));
+			table->conditions = lappend(table->conditions,
+										translate_qual(scope_of_table(plan, query, table), policy));
 	}
 }
 

@@ -10,6 +10,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -150,8 +151,33 @@ translate_array(Scope *scope, const SubLink *link, const Translated *subquery)
 	return (Node *) result;
 }
 
+/* The expression of a subquery that is nothing more, such as (SELECT now()); else NULL. */
+static Node *
+bare_value(const SubLink *link)
+{
+	const Query *query = castNode(Query, link->subselect);
+	Node *value;
+
+	if (link->subLinkType != EXPR_SUBLINK || query->rtable || query->cteList ||
+		query->jointree->quals || query->hasAggs || query->hasWindowFuncs || query->hasTargetSRFs ||
+		query->groupingSets || query->havingQual || query->limitCount || query->limitOffset)
+		return NULL;
+	value = copyObjectImpl(linitial_node(TargetEntry, query->targetList)->expr);
+	IncrementVarSublevelsUp(value, -1, 1);
+	return value;
+}
+
 Node *
-translate_sublink(Scope *scope, const SubLink *link, bool is_qual)
+sublinks_unwrap(Node *node, void *arg)
+{
+	Node *value = node && IsA(node, SubLink) ? bare_value((SubLink *) node) : NULL;
+
+	return value ? sublinks_unwrap(value, arg)
+				 : expression_tree_mutator(node, sublinks_unwrap, arg);
+}
+
+static Node *
+translate_subquery(Scope *scope, const SubLink *link, bool is_qual)
 {
 	Node *test = (Node *) translate_expr(scope, link->testexpr);
 	Translated subquery = translate_query(scope->plan, castNode(Query, link->subselect), scope);
@@ -178,4 +204,12 @@ translate_sublink(Scope *scope, const SubLink *link, bool is_qual)
 		default:
 			return translate_unsupported(scope->plan, (Node *) link, "It has an odd subquery.");
 	}
+}
+
+Node *
+translate_sublink(Scope *scope, const SubLink *link, bool is_qual)
+{
+	Node *value = bare_value(link);
+
+	return value ? (Node *) translate_expr(scope, value) : translate_subquery(scope, link, is_qual);
 }

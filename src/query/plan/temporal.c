@@ -38,6 +38,7 @@ static const struct
 	{"float4", {RISES, WANDERS}},
 	{"float8", {RISES, WANDERS}},
 	{"numeric", {RISES, WANDERS}},
+	{"exp", {RISES, WANDERS}},
 	{"date_trunc", {WANDERS, RISES}, true},
 	{"date_bin", {WANDERS, RISES}, true},
 	{"date", {RISES, WANDERS}, true},
@@ -285,17 +286,82 @@ add_unit(const AtomSearch *search, Node *time, const char *unit)
 	return true;
 }
 
-static Node *
-range_bound(Oid function, Node *range, const Node *element)
+/* The two ends of a range, or else the value itself. */
+static List *
+ends_of(const AtomSearch *search, Node *value)
 {
-	return (Node *) makeFuncExpr(function, exprType(element), list_make1(range), InvalidOid,
-								 InvalidOid, COERCE_EXPLICIT_CALL);
+	static const Oid bounds[] = {F_LOWER_ANYRANGE, F_UPPER_ANYRANGE};
+	Oid element = get_range_subtype(exprType(value));
+	List *args = arguments_of(value);
+	List *ends = NIL;
+
+	if (is_among(name_of_call(value), " tstzrange tsrange ") &&
+		!time_clocks_in(search->plan, list_copy_tail(args, 2)))
+		return list_make2(linitial(args), lsecond(args));
+	if (!OidIsValid(element) || time_clocks_in(search->plan, value))
+		return list_make1(value);
+	for (size_t i = 0; i < lengthof(bounds); i++)
+		ends = lappend(ends, makeFuncExpr(bounds[i], element, list_make1(value), InvalidOid,
+										  InvalidOid, COERCE_EXPLICIT_CALL));
+	return ends;
+}
+
+/* Is it the clock, or that with a fixed interval added?  Two such times do not pass each other. */
+static bool
+keeps_pace(const AtomSearch *search, Node *time)
+{
+	List *args = arguments_of(time);
+
+	return IsA(time, Var) || (is_among(name_of_call(time), " + - ") && IsA(linitial(args), Var) &&
+							  !time_clocks_in(search->plan, llast(args)));
+}
+
+/* A test between two periods, of which one may be a moment, changes only as their ends cross. */
+static bool
+add_periods(const AtomSearch *search, List *first, List *second)
+{
+	List *moving = NIL;
+	List *fixed = NIL;
+	ListCell *cell;
+	ListCell *other;
+
+	if (time_clocks_in(search->plan, first) && time_clocks_in(search->plan, second))
+		return false;
+	foreach(cell, list_concat_copy(first, second))
+		if (time_clocks_in(search->plan, lfirst(cell)))
+			moving = lappend(moving, lfirst(cell));
+		else
+			fixed = lappend(fixed, lfirst(cell));
+	foreach(cell, moving)
+		if (time_trend(search->plan, lfirst(cell)) == WANDERS || !is_quantity(lfirst(cell)) ||
+			(list_length(moving) > 1 && !keeps_pace(search, lfirst(cell))))
+			return false;
+	foreach(cell, moving)
+		foreach(other, fixed)
+			if (!add_crossing(search, lfirst(cell), lfirst(other), InvalidOid))
+				return false;
+	return moving != NIL;
+}
+
+/* OVERLAPS, or an operator of ranges. */
+static bool
+add_range_test(const AtomSearch *search, Node *node)
+{
+	const char *name = name_of_call(node);
+	List *args = arguments_of(node);
+
+	if (strcmp(name, "overlaps") == 0 && list_length(args) == 4)
+		return add_periods(search, list_make2(linitial(args), lsecond(args)),
+						   list_copy_tail(args, 2));
+	return is_among(name, " @> <@ && << >> &< &> -|- ") && list_length(args) == 2 &&
+		   (type_is_range(exprType(linitial(args))) || type_is_range(exprType(lsecond(args)))) &&
+		   add_periods(search, ends_of(search, linitial(args)), ends_of(search, lsecond(args)));
 }
 
 /*
- * A comparison of a moving value with a fixed one that is not monotonic: equality, being in a
- * range, or one of the time of day.  That rises until midnight, and atoms are searched in their
- * order.
+ * A comparison of a moving value with a fixed one that is not monotonic: equality, or one of the
+ * time of day or of an absolute value.  Those are monotonic until midnight or until the sign
+ * changes, and atoms are searched in their order.
  */
 static bool
 add_comparison(const AtomSearch *search, Node *node)
@@ -315,13 +381,12 @@ add_comparison(const AtomSearch *search, Node *node)
 		strcmp(name_of_call(moving), "time") == 0)
 		return add_unit(search, linitial(arguments_of(moving)), "day") &&
 			   add_crossing(search, moving, fixed, InvalidOid);
+	if (is_among(name, " = <> < <= > >= ") && strcmp(name_of_call(moving), "abs") == 0)
+		return time_trend(search->plan, linitial(arguments_of(moving))) != WANDERS &&
+			   add_crossing(search, linitial(arguments_of(moving)), moving, InvalidOid) &&
+			   add_crossing(search, moving, fixed, InvalidOid);
 	if (time_trend(search->plan, moving) == WANDERS || !is_quantity(moving))
 		return false;
-	if (is_among(name, " @> <@ ") && type_is_range(exprType(fixed)))
-		return add_crossing(search, moving, range_bound(F_LOWER_ANYRANGE, fixed, moving),
-							InvalidOid) &&
-			   add_crossing(search, moving, range_bound(F_UPPER_ANYRANGE, fixed, moving),
-							InvalidOid);
 	return is_among(name, " = <> ") &&
 		   add_crossing(search, moving, fixed, ((OpExpr *) node)->inputcollid);
 }
@@ -353,7 +418,7 @@ find_atoms(Node *node, void *arg)
 		add_atom(search, node, time_trend(search->plan, node));
 		return false;
 	}
-	if (add_comparison(search, node) || add_field(search, node))
+	if (add_comparison(search, node) || add_range_test(search, node) || add_field(search, node))
 		return false;
 	return expression_tree_walker(node, find_atoms, arg);
 }

@@ -76,6 +76,9 @@ extern Expr *translate_qual(Scope *scope, Node *node);
 extern Node *translate_sublink(Scope *scope, const SubLink *link, bool is_qual);
 extern Rel *apply_make(ApplyKind kind, Rel *subquery, char *alias);
 
+/* A mutator that puts x in place of (SELECT x), as policies have it so that x is evaluated once. */
+extern Node *sublinks_unwrap(Node *node, void *arg);
+
 /* The attribute that sums up the subquery of an APPLY_EXISTS or APPLY_SCALAR. */
 extern Var *apply_summary(ShapePlan *plan, Rel *apply);
 

@@ -41,6 +41,11 @@ sub of_time
 		"CASE WHEN $r.t > $clock - $span THEN $r.v > 1 ELSE $r.k = 2 END",
 		"date_bin('5 min', $r.t, '2024-01-01') = date_bin('5 min', $clock, '2024-01-01')",
 		"age($clock, $r.t) < $span",
+		"tstzrange($clock - $span, $clock) " . pick("\@> $r.t", "&& tstzrange($r.t, $r.t + $span)"),
+		"($r.t, $span) OVERLAPS ($clock, $clock - $span)",
+		"abs(extract(epoch FROM $r.t + $span - $clock)) < 100",
+		"$r.v * exp(extract(epoch FROM $r.t - $clock) / 600) > 1",
+		"$r.t > (SELECT $clock - $span)",
 		"extract(epoch FROM $clock - $r.t) / 60 BETWEEN 1 AND $r.v",
 		"extract(minute FROM $clock) % 4 <> $r.k");
 }
