@@ -139,7 +139,8 @@ install_released() {
 	(
 		umask 022
 		copy_server "$root"
-		build -C "$source" install DESTDIR="$root" COPT=-O0 WRAPPERS=
+		# On a server with assertions, one of its files lacks this header.
+		build -C "$source" install DESTDIR="$root" COPT="-O0 -include postgres.h -include miscadmin.h" WRAPPERS=
 	)
 	git archive "$commit" sql expected test | tar -x -C "$scratch/tmp/released"
 	bring "$scratch/tmp/released"
