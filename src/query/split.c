@@ -13,53 +13,27 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_aggregate.h"
-#include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_coerce.h"
-#include "parser/parse_func.h"
-#include "parser/parse_oper.h"
 #include "parser/parse_relation.h"
-#include "parser/parser.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
-#include "utils/syscache.h"
 
 #include "base/compat.h"
 #include "feed/json.h"
-#include "query/split.h"
+#include "query/split_columns.h"
 #include "query/survey.h"
 #include "stream/shards.h"
 
 #define PARTIAL_ROWS "partial_rows"
-
-/* How the hub gets an aggregate's value from the nodes' values. */
-typedef enum Combination
-{
-	COMBINE_NONE,	 /* it needs the rows */
-	COMBINE_AGAIN,	 /* by the same aggregate, as for max() */
-	COMBINE_SUM,	 /* by adding them */
-	COMBINE_COUNT,	 /* likewise, but it is never NULL */
-	COMBINE_AVERAGE, /* from sums and counts */
-	COMBINE_DISTINCT /* the nodes group by its arguments too, and it runs over those */
-} Combination;
-
-typedef struct Splitter
-{
-	SplitQuery *split;
-	Query *level;	 /* the SELECT that is cut; it becomes the hub's */
-	List *key_exprs; /* of its GROUP BY, or that all its windows partition by */
-	bool keeps_keys; /* the SELECTs around the level take its rows one by one */
-} Splitter;
 
 /* Puts one WITH query in the place of its references. */
 typedef struct Inliner
@@ -69,8 +43,6 @@ typedef struct Inliner
 } Inliner;
 
 PG_FUNCTION_INFO_V1(tornado_partial_row);
-
-static Node *for_hub(Node *node, void *arg);
 
 static bool
 inline_references(Node *node, void *arg)
@@ -169,245 +141,6 @@ find_level(Splitter *splitter, Query *query)
 		splitter->level = query;
 }
 
-static Node *
-cast_to(Node *value, Oid type)
-{
-	return coerce_to_target_type(NULL, value, exprType(value), type, -1, COERCION_EXPLICIT,
-								 COERCE_EXPLICIT_CAST, -1);
-}
-
-/*
- * A domain is sent as its base type, since an outer join may have made it NULL against its rules.
- */
-static Node *
-column_of(const TargetEntry *sent)
-{
-	Node *expr = (Node *) sent->expr;
-	int32 typmod = exprTypmod(expr);
-	Oid type = getBaseTypeAndTypmod(exprType(expr), &typmod);
-	Expr *column = (Expr *) makeVar(1, sent->resno, type, typmod, exprCollation(expr), 0);
-
-	if (type == exprType(expr))
-		return (Node *) column;
-	return (Node *) makeRelabelType(column, exprType(expr), exprTypmod(expr), exprCollation(expr),
-									COERCE_IMPLICIT_CAST);
-}
-
-/* Have the nodes send the value of an expression. */
-static TargetEntry *
-send_value(const Splitter *splitter, Node *expr)
-{
-	List **columns = &splitter->split->nodes->targetList;
-	ListCell *cell;
-
-	foreach(cell, *columns)
-		if (equal(lfirst_node(TargetEntry, cell)->expr, expr))
-			return lfirst(cell);
-	*columns =
-		lappend(*columns, makeTargetEntry((Expr *) expr, (AttrNumber) (list_length(*columns) + 1),
-										  NULL, false));
-	return llast(*columns);
-}
-
-/* Likewise, and if they send groups have them group by it. */
-static TargetEntry *
-send_key(const Splitter *splitter, Node *expr)
-{
-	TargetEntry *sent = send_value(splitter, expr);
-	Query *nodes = splitter->split->nodes;
-
-	if (splitter->split->form == SPLIT_GROUPS && sent->ressortgroupref == 0)
-	{
-		SortGroupClause *clause = makeNode(SortGroupClause);
-
-		/* The query is only ever turned into text, for which no operators are needed. */
-		clause->tleSortGroupRef = sent->ressortgroupref = sent->resno;
-		nodes->groupClause = lappend(nodes->groupClause, clause);
-	}
-	return sent;
-}
-
-static bool
-is_anonymous_row(Node *expr)
-{
-	return get_typtype(exprType(expr)) == TYPTYPE_PSEUDO;
-}
-
-static Combination
-combination_of(const Aggref *call)
-{
-	const char *name = get_func_namespace(call->aggfnoid) == PG_CATALOG_NAMESPACE
-						   ? get_func_name(call->aggfnoid)
-						   : "";
-	HeapTuple tuple;
-	Form_pg_aggregate form;
-	bool is_own_combination;
-	ListCell *cell;
-
-	foreach(cell, call->args)
-		if (is_anonymous_row((Node *) lfirst_node(TargetEntry, cell)->expr))
-			return COMBINE_NONE;
-	if (call->aggdistinct)
-		return COMBINE_DISTINCT;
-	if (call->aggorder)
-		return COMBINE_NONE;
-	if (strcmp(name, "count") == 0)
-		return COMBINE_COUNT;
-	if (strcmp(name, "sum") == 0)
-		return COMBINE_SUM;
-	if (strcmp(name, "avg") == 0)
-		return COMBINE_AVERAGE;
-
-	tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(call->aggfnoid));
-	if (!tuple)
-		elog(ERROR, "cache lookup failed for aggregate %u", call->aggfnoid);
-	form = (Form_pg_aggregate) GETSTRUCT(tuple);
-	is_own_combination = form->aggcombinefn == form->aggtransfn && func_strict(form->aggtransfn) &&
-						 !OidIsValid(form->aggfinalfn) &&
-						 heap_attisnull(tuple, Anum_pg_aggregate_agginitval, NULL);
-	ReleaseSysCache(tuple);
-	return is_own_combination ? COMBINE_AGAIN : COMBINE_NONE;
-}
-
-static ParseState *
-target_list_parser(void)
-{
-	ParseState *parser = make_parsestate(NULL);
-
-	parser->p_expr_kind = EXPR_KIND_SELECT_TARGET;
-	return parser;
-}
-
-/* A call of one of PostgreSQL's aggregates. */
-static Node *
-make_aggregate(const char *name, Node *argument, Expr *filter)
-{
-	Aggref *call =
-		castNode(Aggref, ParseFuncOrColumn(target_list_parser(), SystemFuncName(pstrdup(name)),
-										   list_make1(argument), NULL, NULL, false, -1));
-
-	call->aggfilter = filter;
-	return (Node *) call;
-}
-
-/* The sum of the values that an aggregate has on the nodes. */
-static Node *
-total_of(const Splitter *splitter, Node *call)
-{
-	return make_aggregate("sum", column_of(send_value(splitter, call)), NULL);
-}
-
-static Node *
-or_zero(Node *number)
-{
-	CoalesceExpr *result = makeNode(CoalesceExpr);
-
-	result->coalescetype = INT8OID;
-	result->args = list_make2(number, makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-												Int64GetDatum(0), false, FLOAT8PASSBYVAL));
-	result->location = -1;
-	return (Node *) result;
-}
-
-/* avg() adds reals up in double precision, which sum() does not. */
-static Node *
-combine_average(const Splitter *splitter, const Aggref *call)
-{
-	Node *value = (Node *) linitial_node(TargetEntry, call->args)->expr;
-	Node *term = call->aggtype == FLOAT8OID ? cast_to(value, FLOAT8OID) : value;
-	Node *sum = total_of(splitter, make_aggregate("sum", term, call->aggfilter));
-	Node *count = total_of(splitter, make_aggregate("count", value, call->aggfilter));
-
-	return (Node *) make_op(target_list_parser(), SystemFuncName("/"), sum, count, NULL, -1);
-}
-
-/* An argument is not evaluated for a row that the filter rejects, where it might raise an error. */
-static Node *
-only_if(Expr *filter, Node *value)
-{
-	CaseExpr *result = makeNode(CaseExpr);
-	CaseWhen *when = makeNode(CaseWhen);
-
-	if (!filter)
-		return value;
-	when->expr = filter;
-	when->result = (Expr *) value;
-	result->casetype = exprType(value);
-	result->casecollid = exprCollation(value);
-	result->args = list_make1(when);
-	result->defresult = (Expr *) makeNullConst(result->casetype, -1, result->casecollid);
-	return (Node *) result;
-}
-
-/* The aggregate runs on the hub, over the values of its arguments. */
-static Node *
-aggregate_on_hub(Splitter *splitter, const Aggref *original)
-{
-	Aggref *call = copyObjectImpl(original);
-	ListCell *cell;
-
-	foreach(cell, call->args)
-	{
-		TargetEntry *argument = lfirst(cell);
-		Node *value = (Node *) argument->expr;
-
-		if (is_anonymous_row(value))
-			argument->expr = (Expr *) for_hub(value, splitter);
-		else if (!IsA(value, Const) && !IsA(value, Param))
-			argument->expr =
-				(Expr *) column_of(send_key(splitter, only_if(call->aggfilter, value)));
-	}
-	if (call->aggfilter)
-		call->aggfilter = (Expr *) column_of(send_key(splitter, (Node *) call->aggfilter));
-	call->aggdirectargs = (List *) for_hub((Node *) call->aggdirectargs, splitter);
-	return (Node *) call;
-}
-
-static Node *
-split_aggregate(Splitter *splitter, Aggref *call)
-{
-	Aggref *again;
-
-	switch (splitter->split->form == SPLIT_GROUPS ? combination_of(call) : COMBINE_NONE)
-	{
-		case COMBINE_AGAIN:
-			again = copyObjectImpl(call);
-			linitial_node(TargetEntry, again->args)->expr =
-				(Expr *) column_of(send_value(splitter, (Node *) call));
-			again->aggfilter = NULL;
-			return (Node *) again;
-		case COMBINE_SUM:
-			return cast_to(total_of(splitter, (Node *) call), call->aggtype);
-		case COMBINE_COUNT:
-			return or_zero(cast_to(total_of(splitter, (Node *) call), INT8OID));
-		case COMBINE_AVERAGE:
-			return combine_average(splitter, call);
-		default:
-			return aggregate_on_hub(splitter, call);
-	}
-}
-
-/*
- * An expression of the level, over partial rows.  A column that is no key is either of a query
- * without groups, or depends on a primary key among the keys.
- */
-static Node *
-for_hub(Node *node, void *arg)
-{
-	Splitter *splitter = arg;
-
-	if (!node)
-		return NULL;
-	if (IsA(node, Var) || list_member(splitter->key_exprs, node))
-		return column_of(send_value(splitter, node));
-	if (IsA(node, Aggref))
-		return split_aggregate(splitter, (Aggref *) node);
-	if (!IsA(node, SubLink))
-		return expression_tree_mutator(node, for_hub, arg);
-	splitter->split->obstacle = "It has a subquery after grouping, which is done on the hub.";
-	return node;
-}
-
 static bool
 collect_aggregates(Node *node, void *arg)
 {
@@ -426,7 +159,7 @@ ignores_nulls_of(const Aggref *call, int entry)
 	Node *value = call->args ? (Node *) linitial_node(TargetEntry, call->args)->expr : NULL;
 
 	plain.aggdistinct = NIL;
-	return combination_of(&plain) != COMBINE_NONE && rangeTableEntry_used(value, entry, 0) &&
+	return partial_can_combine(&plain) && rangeTableEntry_used(value, entry, 0) &&
 		   !contain_nonstrict_functions(value);
 }
 
@@ -490,19 +223,19 @@ split_groups(Splitter *splitter)
 	split->nodes = copyObjectImpl(split->source);
 	split->form = has_groups(level) ? SPLIT_GROUPS : SPLIT_ROWS;
 	foreach(cell, calls)
-		if (combination_of(lfirst(cell)) == COMBINE_NONE)
+		if (!partial_can_combine(lfirst(cell)))
 			split->form = SPLIT_ROWS;
 	foreach(cell, has_groups(level) ? level->groupClause : common_partition(level))
 	{
 		Node *key = get_sortgroupclause_expr(lfirst(cell), level->targetList);
 
 		splitter->key_exprs = lappend(splitter->key_exprs, key);
-		add_key(splitter, lfirst(cell), send_key(splitter, key));
+		add_key(splitter, lfirst(cell), partial_send_key(splitter, key));
 	}
 	if (has_groups(level))
 		excuse_outer_join(splitter, calls);
-	level->targetList = (List *) for_hub((Node *) level->targetList, splitter);
-	level->havingQual = for_hub(level->havingQual, splitter);
+	level->targetList = (List *) partial_expression((Node *) level->targetList, splitter);
+	level->havingQual = partial_expression(level->havingQual, splitter);
 	if (level->distinctClause || (has_groups(level) && level->hasWindowFuncs))
 		split->keys = NIL;
 	split->always_has_row = split->form == SPLIT_GROUPS && calls && !split->nodes->groupClause;
@@ -519,11 +252,11 @@ split_first(const Splitter *splitter)
 
 	if (nodes->limitCount && nodes->limitOffset)
 		nodes->limitCount = (Node *) makeFuncExpr(
-			F_INT8PL, INT8OID, list_make2(nodes->limitCount, or_zero(nodes->limitOffset)),
+			F_INT8PL, INT8OID, list_make2(nodes->limitCount, make_or_zero(nodes->limitOffset)),
 			InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 	nodes->limitOffset = NULL;
 	forboth(cell, level->targetList, sent, nodes->targetList)
-		lfirst_node(TargetEntry, cell)->expr = (Expr *) column_of(lfirst(sent));
+		lfirst_node(TargetEntry, cell)->expr = (Expr *) partial_column(lfirst(sent));
 	foreach(cell, level->distinctClause)
 		add_key(splitter, lfirst(cell), get_sortgroupclause_tle(lfirst(cell), nodes->targetList));
 	level->hasTargetSRFs = false;
@@ -560,7 +293,7 @@ read_partial_rows(const Splitter *splitter)
 	foreach(cell, split->nodes->targetList)
 	{
 		TargetEntry *sent = lfirst(cell);
-		Node *column = strip_implicit_coercions(column_of(sent));
+		Node *column = strip_implicit_coercions(partial_column(sent));
 
 		sent->resjunk = false;
 		sent->resname = psprintf("partial %d", sent->resno);
@@ -578,6 +311,19 @@ read_partial_rows(const Splitter *splitter)
 		addRangeTableEntryForENR(parser, makeRangeVar(NULL, PARTIAL_ROWS, -1), true)->p_rtindex;
 	query_take_range_table(splitter->level, parser);
 	splitter->level->jointree = makeFromExpr(list_make1(reference), NULL);
+}
+
+/* Does it read only a subquery whose rows are sorted, as they will not be on the hub? */
+static bool
+reads_in_order(const Query *query)
+{
+	List *from = query->jointree->fromlist;
+	const Query *subquery =
+		list_length(from) == 1 && IsA(linitial(from), RangeTblRef)
+			? rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable)->subquery
+			: NULL;
+
+	return subquery && (subquery->sortClause || reads_in_order(subquery));
 }
 
 /* The hub runs its part when partial rows change, and at no other time. */
@@ -632,6 +378,8 @@ split_query(const Query *query)
 		return NULL;
 	if (level->groupingSets)
 		split->obstacle = "It has GROUPING SETS, ROLLUP or CUBE.";
+	if (level->hasDistinctOn && level->hasTargetSRFs)
+		split->obstacle = "It has DISTINCT ON beside a function that returns a set.";
 	if (split->obstacle)
 		return split;
 
@@ -643,6 +391,11 @@ split_query(const Query *query)
 		split_groups(&splitter);
 	else
 		split_first(&splitter);
+	if (reads_in_order(split->source) &&
+		(split->form == SPLIT_ROWS || (split->form == SPLIT_FIRST && !level->sortClause &&
+									   (level->hasDistinctOn || has_limit(level)))))
+		split->obstacle =
+			"It counts on the order of a subquery.  Move that ORDER BY to where it matters.";
 	read_partial_rows(&splitter);
 	if (!split->obstacle)
 		check_rest(split);

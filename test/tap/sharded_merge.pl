@@ -175,6 +175,10 @@ like(($hub->psql('postgres', register('no', $_->[1])))[2], $_->[0], "refused: $_
   [ qr/nullable side/, 'SELECT z.id, sum(coalesce(p.id, 1)) FROM zones z LEFT JOIN posts p ON p.size = z.id GROUP BY 1' ],
   [ qr/rows of other nodes/, 'SELECT count(*) FROM zones z WHERE EXISTS (SELECT FROM posts p WHERE p.size = z.id)' ],
   [ qr/LATERAL/, 'SELECT z.id, n FROM zones z, LATERAL (SELECT count(*) AS n FROM posts WHERE size = z.id) c' ],
+  [ qr/order of a subquery/, 'SELECT array_agg(id) FROM (SELECT * FROM posts ORDER BY size, id) p' ],
+  [ qr/order of a subquery/, 'WITH p AS (SELECT * FROM posts ORDER BY id) SELECT row_number() OVER (), id FROM (TABLE p) q' ],
+  [ qr/order of a subquery/, 'SELECT id FROM (SELECT * FROM posts ORDER BY size, id) p LIMIT 2' ],
+  [ qr/returns a set/, 'SELECT DISTINCT ON (size) id, generate_series(1, 2) FROM posts ORDER BY size, id' ],
   [ qr/ROLLUP/, 'SELECT count(*) FROM posts GROUP BY ROLLUP (size)' ],
   [ qr/no named type/, 'SELECT DISTINCT (id, size) AS pair FROM posts' ];
 

@@ -17,6 +17,9 @@ my %queries = (
 	nearest => [ q{SELECT id FROM cars_latest ORDER BY geom <-> 'POINT(3 3)', id LIMIT 3}, 'changes' ]);
 my $written = 0;
 
+plan skip_all => 'a hub of version 0.1.0 fails an assertion of the server'
+  if $hub->safe_psql('postgres', 'SHOW debug_assertions') eq 'on';
+
 sub register
 {
 	my ($name) = @_;
