@@ -10,6 +10,7 @@
 #endif
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -24,6 +25,34 @@ typedef struct Destination
 	void *arg;
 	MemoryContext context;
 } Destination;
+
+void
+receive_into_set(const Datum *values, const bool *nulls, void *arg)
+{
+	const ReturnSetInfo *result = arg;
+
+	tuplestore_putvalues(result->setResult, result->setDesc, unconstify(Datum *, values),
+						 unconstify(bool *, nulls));
+}
+
+Node *
+make_only_if(Expr *filter, Node *value)
+{
+	CaseExpr *choice;
+	CaseWhen *branch;
+
+	if (!filter)
+		return value;
+	branch = makeNode(CaseWhen);
+	*branch = (CaseWhen){branch->xpr, filter, (Expr *) value, -1};
+	choice = makeNode(CaseExpr);
+	choice->casetype = exprType(value);
+	choice->casecollid = exprCollation(value);
+	choice->args = list_make1(branch);
+	choice->defresult = (Expr *) makeNullConst(choice->casetype, -1, choice->casecollid);
+	choice->location = -1;
+	return (Node *) choice;
+}
 
 Node *
 make_parameter(int id, Oid type, int32 typmod, Oid collation)

@@ -13,6 +13,15 @@
 /* CurrentMemoryContext is reset after each row. */
 typedef void (*RowReceiver)(const Datum *values, const bool *nulls, void *arg);
 
+/* A RowReceiver that adds each row to the setResult of a ReturnSetInfo. */
+extern void receive_into_set(const Datum *values, const bool *nulls, void *arg);
+
+/*
+ * CASE WHEN filter THEN value END, so that the value raises no error for a row that is left out.
+ * Without a filter it is the value itself.
+ */
+extern Node *make_only_if(Expr *filter, Node *value);
+
 /* A PARAM_EXTERN. */
 extern Node *make_parameter(int id, Oid type, int32 typmod, Oid collation);
 

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "base/execute.h"
 #include "query/split_columns.h"
 
 /* How the hub gets an aggregate's value from the nodes' values. */
@@ -188,24 +189,6 @@ combine_average(const Splitter *splitter, const Aggref *call)
 	return (Node *) make_op(target_list_parser(), SystemFuncName("/"), sum, count, NULL, -1);
 }
 
-/* An argument is not evaluated for a row that the filter rejects, where it might raise an error. */
-static Node *
-only_if(Expr *filter, Node *value)
-{
-	CaseExpr *result = makeNode(CaseExpr);
-	CaseWhen *when = makeNode(CaseWhen);
-
-	if (!filter)
-		return value;
-	when->expr = filter;
-	when->result = (Expr *) value;
-	result->casetype = exprType(value);
-	result->casecollid = exprCollation(value);
-	result->args = list_make1(when);
-	result->defresult = (Expr *) makeNullConst(result->casetype, -1, result->casecollid);
-	return (Node *) result;
-}
-
 /* The aggregate runs on the hub, over the values of its arguments. */
 static Node *
 aggregate_on_hub(Splitter *splitter, const Aggref *original)
@@ -222,7 +205,7 @@ aggregate_on_hub(Splitter *splitter, const Aggref *original)
 			argument->expr = (Expr *) partial_expression(value, splitter);
 		else if (!IsA(value, Const) && !IsA(value, Param))
 			argument->expr = (Expr *) partial_column(
-				partial_send_key(splitter, only_if(call->aggfilter, value)));
+				partial_send_key(splitter, make_only_if(call->aggfilter, value)));
 	}
 	if (call->aggfilter)
 		call->aggfilter =

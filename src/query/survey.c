@@ -6,10 +6,8 @@
 
 #include "access/table.h"
 #include "access/transam.h"
-#include "catalog/dependency.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
-#include "commands/extension.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
@@ -19,6 +17,7 @@
 
 #include "base/catalog.h"
 #include "base/compat.h"
+#include "base/extension.h"
 #include "geo/geo.h"
 #include "meaning/meaning.h"
 #include "query/survey.h"
@@ -38,14 +37,6 @@ typedef struct Place
 
 static void survey_select(Query *query, Place place);
 
-static bool
-function_is_from(Oid function, const char *extension)
-{
-	Oid owner = getExtensionOfObject(ProcedureRelationId, function);
-
-	return OidIsValid(owner) && owner == get_extension_oid(extension, true);
-}
-
 /*
  * Most stable functions are so only for depending on settings, which a query keeps, or on
  * dictionaries, which are watched.
@@ -60,7 +51,8 @@ function_is_unsteady(Oid function, void *arg)
 		meaning_owns_function(function))
 		return false;
 	if (function >= FirstNormalObjectId)
-		return !function_is_from(function, "pg_trgm") && !function_is_from(function, "unaccent");
+		return !extension_has_function("pg_trgm", function) &&
+			   !extension_has_function("unaccent", function);
 	name = get_func_name(function);
 	for (size_t i = 0; i < lengthof(prefixes); i++)
 		if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
@@ -91,7 +83,7 @@ survey_function(Oid function, void *arg)
 	if (function >= FirstNormalObjectId)
 	{
 		survey->functions = list_append_unique_oid(survey->functions, function);
-		survey->searches_text |= function_is_from(function, "unaccent");
+		survey->searches_text |= extension_has_function("unaccent", function);
 	}
 	else if (!survey->searches_text)
 	{

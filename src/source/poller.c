@@ -9,9 +9,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/dependency.h"
-#include "catalog/pg_proc.h"
-#include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/timestamp.h"
@@ -75,8 +72,7 @@ disconnect_servers(void)
 	links_begin();
 	function =
 		schema_function(extension_schema("postgres_fdw"), "postgres_fdw_disconnect_all", 0, NULL);
-	if (OidIsValid(function) && getExtensionOfObject(ProcedureRelationId, function) ==
-									get_extension_oid("postgres_fdw", true))
+	if (OidIsValid(function) && extension_has_function("postgres_fdw", function))
 		(void) OidFunctionCall0(function);
 	links_commit();
 }

@@ -175,15 +175,6 @@ find_plan(FmgrInfo *site, const char *text, ParamListInfo estimates)
 	return plan;
 }
 
-static void
-put_row(const Datum *values, const bool *nulls, void *arg)
-{
-	const ReturnSetInfo *result = arg;
-
-	tuplestore_putvalues(result->setResult, result->setDesc, unconstify(Datum *, values),
-						 unconstify(bool *, nulls));
-}
-
 Datum
 tornado_ts_join(PG_FUNCTION_ARGS)
 {
@@ -205,6 +196,6 @@ tornado_ts_join(PG_FUNCTION_ARGS)
 		params->params[i] =
 			(ParamExternData){PG_GETARG_DATUM(i), PG_ARGISNULL(i), 0, argument_types[i]};
 	execute_select(find_plan(fcinfo->flinfo, select_text(fcinfo, result->setDesc), params), params,
-				   NULL, put_row, result);
+				   NULL, receive_into_set, result);
 	return (Datum) 0;
 }

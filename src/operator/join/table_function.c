@@ -22,12 +22,6 @@ struct TableFunction
 	PlannedStmt *statement;
 };
 
-typedef struct Collector
-{
-	TupleDesc desc;
-	Tuplestorestate *rows;
-} Collector;
-
 static Node *
 columns_to_parameters(Node *node, void *arg)
 {
@@ -62,20 +56,12 @@ table_function_create(const FunctionCall *call)
 	return function;
 }
 
-static void
-collect_row(const Datum *values, const bool *nulls, void *arg)
-{
-	const Collector *collector = arg;
-
-	tuplestore_putvalues(collector->rows, collector->desc, unconstify(Datum *, values),
-						 unconstify(bool *, nulls));
-}
-
 Tuplestorestate *
 table_function_run(const TableFunction *function, MatchJoin *join)
 {
 	ParamListInfo parameters = makeParamList(list_length(function->arguments));
-	Collector collector = {function->desc, tuplestore_begin_heap(false, false, work_mem)};
+	ReturnSetInfo rows = {.setResult = tuplestore_begin_heap(false, false, work_mem),
+						  .setDesc = function->desc};
 	ListCell *cell;
 
 	foreach(cell, function->arguments)
@@ -85,6 +71,6 @@ table_function_run(const TableFunction *function, MatchJoin *join)
 		*parameter = (ParamExternData){.ptype = exprType(lfirst(cell))};
 		parameter->value = frame_value(join, lfirst(cell), &parameter->isnull);
 	}
-	execute_select(function->statement, parameters, NULL, collect_row, &collector);
-	return collector.rows;
+	execute_select(function->statement, parameters, NULL, receive_into_set, &rows);
+	return rows.setResult;
 }

@@ -76,18 +76,9 @@ key_columns(Builder *builder, List *keys)
 static Expr *
 filtered_column(Builder *builder, Expr *value, Expr *filter)
 {
-	CaseExpr *choice = makeNode(CaseExpr);
-	CaseWhen *branch = makeNode(CaseWhen);
-
-	if (!filter || IsA(value, Var) || IsA(value, Const))
+	if (IsA(value, Var) || IsA(value, Const))
 		return column(builder, value);
-	*branch = (CaseWhen){branch->xpr, filter, value, -1};
-	choice->casetype = exprType((Node *) value);
-	choice->casecollid = exprCollation((Node *) value);
-	choice->args = list_make1(branch);
-	choice->defresult = (Expr *) makeNullConst(choice->casetype, -1, choice->casecollid);
-	choice->location = -1;
-	return column(builder, choice);
+	return column(builder, make_only_if(filter, (Node *) value));
 }
 
 /* A value that is the same for all rows of a group, and that the executor wants ahead of those. */
